@@ -1,0 +1,1 @@
+//! Tower layers that keep a service useful under overload.
