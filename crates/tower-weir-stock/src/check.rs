@@ -1,0 +1,33 @@
+//! The limits on arguments. Every [`Stock`](crate::Stock) calls these checks, so that all refuse the same input.
+
+use std::time::Duration;
+
+use crate::StockError;
+
+/// The longest buyer id, in bytes. Any e-mail address fits.
+pub const MAX_BUYER_BYTES: usize = 256;
+/// The shortest hold: remote stores count in milliseconds.
+pub const MIN_HOLD: Duration = Duration::from_millis(1);
+/// The longest hold: 365 days.
+pub const MAX_HOLD: Duration = Duration::from_secs(365 * 86_400);
+
+/// Accepts any text of 1 to [`MAX_BUYER_BYTES`] bytes.
+#[inline]
+pub fn buyer(id: &str) -> Result<(), StockError> {
+    match id.len() {
+        1..=MAX_BUYER_BYTES => Ok(()),
+        bytes => Err(StockError::InvalidBuyer { bytes }),
+    }
+}
+
+/// Accepts any quantity but 0.
+#[inline]
+pub fn quantity(quantity: u64) -> Result<(), StockError> {
+    if quantity == 0 { Err(StockError::ZeroQuantity) } else { Ok(()) }
+}
+
+/// Accepts a time from [`MIN_HOLD`] to [`MAX_HOLD`].
+#[inline]
+pub fn hold(time: Duration) -> Result<(), StockError> {
+    if (MIN_HOLD..=MAX_HOLD).contains(&time) { Ok(()) } else { Err(StockError::InvalidHold { time }) }
+}

@@ -1,0 +1,177 @@
+//! The stock of one process.
+
+mod ledger;
+mod shelf;
+
+use std::{
+    fmt,
+    sync::atomic::{
+        AtomicU64,
+        Ordering::{Acquire, Release},
+    },
+    time::Duration,
+};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::time::Instant;
+
+use crate::{Reply, Stock, StockError, Ticket, check};
+use ledger::{Ledger, Moment};
+use shelf::Shelf;
+pub use shelf::Taken;
+
+/// A [`Stock`] in this process's memory. A restart forgets every sale.
+///
+/// It remembers live tickets only, so it grows with the stock and not with the crowd. Tickets are numbered from 1 in
+/// order of issue. Holds follow tokio's clock, but need no runtime and no task: the first call that an expired hold
+/// would affect puts it back on sale.
+pub struct MemoryStock {
+    total: u64,
+    shelf: Shelf,
+    ledger: RwLock<Ledger>,
+    /// A copy of [`Ledger::next_expiry`] that can be read without the lock.
+    next_expiry: AtomicU64,
+    opened: Instant,
+}
+
+impl MemoryStock {
+    /// Opens a sale of `total` items. With 0 it is sold out from the start.
+    pub fn new(total: u64) -> Self {
+        Self {
+            total,
+            shelf: Shelf::new(total),
+            ledger: RwLock::default(),
+            next_expiry: AtomicU64::new(Moment::NEVER.0),
+            opened: Instant::now(),
+        }
+    }
+
+    /// Claims `quantity` items for nobody in particular, all or none.
+    ///
+    /// This is lock-free, unless too few items are on sale and an expired hold has to be collected. Unlike
+    /// [`Stock::claim`], it buys again each time it is called.
+    ///
+    /// ```
+    /// let stock = tower_weir_stock::MemoryStock::new(2);
+    /// let pair = stock.take(2)?;
+    /// assert!(stock.take(1).is_err());
+    /// pair.release();
+    /// assert!(stock.take(1).is_ok());
+    /// # Ok::<(), tower_weir_stock::StockError>(())
+    /// ```
+    #[inline]
+    pub fn take(&self, quantity: u64) -> Result<Taken<'_>, StockError> {
+        check::quantity(quantity)?;
+        self.shelf.take(quantity).or_else(|_| {
+            // Look again even if nothing is due: another thread may just have collected it.
+            self.collect_expired();
+            self.shelf.take(quantity)
+        })?;
+        Ok(Taken { shelf: &self.shelf, quantity })
+    }
+
+    fn now(&self) -> Moment {
+        Moment::OPENING.plus(self.opened.elapsed())
+    }
+
+    /// The time, if a hold has expired by now. Without holds the clock is not read.
+    #[inline]
+    fn overdue(&self) -> Option<Moment> {
+        let next = Moment(self.next_expiry.load(Acquire));
+        (next != Moment::NEVER).then(|| self.now()).filter(|&now| next <= now)
+    }
+
+    #[inline]
+    fn collect_expired(&self) {
+        if self.overdue().is_some() {
+            self.write(|_| ());
+        }
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Ledger> {
+        self.collect_expired();
+        self.ledger.read()
+    }
+
+    /// Changes the ledger, after clearing it of expired holds.
+    fn write<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut ledger = self.ledger.write();
+        if let Some(now) = self.overdue() {
+            self.shelf.put_back(ledger.expire(now));
+        }
+        let outcome = change(&mut ledger);
+        // Stored last: whoever sees that nothing is due also sees the expired items on the shelf.
+        self.next_expiry.store(ledger.next_expiry().0, Release);
+        outcome
+    }
+
+    /// A hold if `hold` is given, else a sale.
+    fn issue(&self, buyer: &str, quantity: u64, hold: Option<Duration>) -> Result<Ticket, StockError> {
+        check::buyer(buyer)?;
+        check::quantity(quantity)?;
+        hold.map_or(Ok(()), check::hold)?;
+
+        // The crowd, which is too late or is asking again, shares the lock. Both facts are read under it, or a
+        // buyer's two requests could race and one hear "sold out" because the other took the last item.
+        let (existing, left) = {
+            let ledger = self.read();
+            (ledger.get(buyer), self.shelf.left())
+        };
+        let entry = match existing {
+            None if left < quantity => return Err(StockError::SoldOut { left }),
+            Some(entry) if hold.is_some() || entry.expiry.is_none() => entry,
+            _ => self.write(|ledger| match ledger.get(buyer) {
+                Some(entry) if hold.is_some() => Ok(entry),
+                Some(entry) => ledger.confirm(buyer, entry.number).ok_or(StockError::NoSuchTicket),
+                None => {
+                    self.shelf.take(quantity)?;
+                    Ok(ledger.issue(buyer, quantity, hold.map(|time| self.now().plus(time))))
+                }
+            })?,
+        };
+        Ok(entry.ticket(|| self.now()))
+    }
+}
+
+impl Stock for MemoryStock {
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
+        Reply::now(self.issue(buyer, quantity, None))
+    }
+
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
+        Reply::now(self.issue(buyer, quantity, Some(time)))
+    }
+
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
+        Reply::now(check::buyer(buyer).and_then(|()| {
+            let entry = self.write(|ledger| ledger.confirm(buyer, number)).ok_or(StockError::NoSuchTicket)?;
+            Ok(entry.ticket(|| self.now()))
+        }))
+    }
+
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
+        Reply::now(check::buyer(buyer).map(|()| {
+            self.write(|ledger| ledger.remove(buyer, number).map(|entry| self.shelf.put_back(entry.quantity))).is_some()
+        }))
+    }
+
+    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
+        Reply::now(check::buyer(buyer).map(|()| self.read().get(buyer).map(|entry| entry.ticket(|| self.now()))))
+    }
+
+    fn left(&self) -> Reply<'_, u64> {
+        self.collect_expired();
+        Reply::now(Ok(self.shelf.left()))
+    }
+
+    fn total(&self) -> u64 {
+        self.total
+    }
+}
+
+// Written by hand to keep buyers' ids out of logs.
+impl fmt::Debug for MemoryStock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStock").field("total", &self.total).finish_non_exhaustive()
+    }
+}

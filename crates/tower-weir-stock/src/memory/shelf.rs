@@ -1,0 +1,58 @@
+//! The count of items on sale, which named and anonymous buyers both draw on.
+
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{AcqRel, Acquire},
+};
+
+use crate::StockError;
+
+#[derive(Debug)]
+pub(super) struct Shelf(AtomicU64);
+
+impl Shelf {
+    pub(super) fn new(total: u64) -> Self {
+        Self(AtomicU64::new(total))
+    }
+
+    pub(super) fn left(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    /// Subtracting first and undoing on failure would let one large order make others see a false "sold out".
+    #[inline]
+    pub(super) fn take(&self, quantity: u64) -> Result<(), StockError> {
+        match self.0.fetch_update(AcqRel, Acquire, |left| left.checked_sub(quantity)) {
+            Ok(_) => Ok(()),
+            Err(left) => Err(StockError::SoldOut { left }),
+        }
+    }
+
+    /// Cannot overflow: only what was taken comes back, and only once.
+    pub(super) fn put_back(&self, quantity: u64) {
+        self.0.fetch_add(quantity, AcqRel);
+    }
+}
+
+/// Items claimed by [`MemoryStock::take`](crate::MemoryStock::take). Dropping this leaves them sold.
+///
+/// They cannot be released twice:
+///
+/// ```compile_fail,E0382
+/// let stock = tower_weir_stock::MemoryStock::new(1);
+/// let taken = stock.take(1).unwrap();
+/// taken.release();
+/// taken.release();
+/// ```
+#[derive(Debug)]
+pub struct Taken<'a> {
+    pub(super) shelf: &'a Shelf,
+    pub(super) quantity: u64,
+}
+
+impl Taken<'_> {
+    /// Puts the items back on sale.
+    pub fn release(self) {
+        self.shelf.put_back(self.quantity);
+    }
+}

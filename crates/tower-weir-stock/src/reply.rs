@@ -1,0 +1,49 @@
+use std::{
+    fmt,
+    future::{Ready, ready},
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use crate::StockError;
+
+/// The future that a [`Stock`](crate::Stock) answers with.
+///
+/// An answer that is known at once, such as "sold out", needs no allocation, even behind `dyn Stock`.
+/// The call may therefore have taken effect before its reply is awaited.
+#[must_use = "await the reply: the call may have failed, or not yet begun"]
+pub struct Reply<'a, T>(State<'a, Result<T, StockError>>);
+
+enum State<'a, T> {
+    Now(Ready<T>),
+    Later(Pin<Box<dyn Future<Output = T> + Send + 'a>>),
+}
+
+impl<'a, T> Reply<'a, T> {
+    /// An answer that is already known.
+    pub fn now(answer: Result<T, StockError>) -> Self {
+        Self(State::Now(ready(answer)))
+    }
+
+    /// An answer that has to be fetched.
+    pub fn later(answer: impl Future<Output = Result<T, StockError>> + Send + 'a) -> Self {
+        Self(State::Later(Box::pin(answer)))
+    }
+}
+
+impl<T> Future for Reply<'_, T> {
+    type Output = Result<T, StockError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match &mut self.get_mut().0 {
+            State::Now(answer) => Pin::new(answer).poll(cx),
+            State::Later(answer) => answer.as_mut().poll(cx),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Reply<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").finish_non_exhaustive()
+    }
+}

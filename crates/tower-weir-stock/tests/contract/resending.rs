@@ -1,0 +1,53 @@
+//! A stock that answers late and delivers every command twice, as a client does after a lost reply.
+
+use std::time::Duration;
+
+use tower_weir_stock::{MemoryStock, Reply, Stock, Ticket};
+
+#[derive(Debug)]
+pub(crate) struct Resending(MemoryStock);
+
+impl Resending {
+    pub(crate) fn new(total: u64) -> Self {
+        Self(MemoryStock::new(total))
+    }
+}
+
+fn twice<'a, T: Send + 'a>(send: impl Fn() -> Reply<'a, T> + Send + 'a) -> Reply<'a, T> {
+    Reply::later(async move {
+        let _lost = send().await;
+        tokio::task::yield_now().await;
+        send().await
+    })
+}
+
+impl Stock for Resending {
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
+        twice(move || self.0.claim(buyer, quantity))
+    }
+
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
+        twice(move || self.0.hold(buyer, quantity, time))
+    }
+
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
+        twice(move || self.0.confirm(buyer, number))
+    }
+
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
+        // Only the first copy can answer `true`, so a store that resends has to keep that answer.
+        Reply::later(async move { Ok(self.0.release(buyer, number).await? | self.0.release(buyer, number).await?) })
+    }
+
+    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
+        twice(move || self.0.ticket(buyer))
+    }
+
+    fn left(&self) -> Reply<'_, u64> {
+        twice(|| self.0.left())
+    }
+
+    fn total(&self) -> u64 {
+        self.0.total()
+    }
+}
