@@ -1,1 +1,5 @@
 //! What the behaviour tests share.
+
+mod calls;
+
+pub use calls::{Backend, MILLISECOND, SECOND, get, reason, send, settle, text};

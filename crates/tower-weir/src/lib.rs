@@ -1,1 +1,130 @@
-//! Tower layers that keep a service useful under overload.
+//! Six tower layers that keep a service useful when more traffic arrives than it can serve.
+//!
+//! | Layer | What it does |
+//! |---|---|
+//! | [`DegradeLayer`](degrade) | lets a feature step aside, and answers with its last good reply or a fallback |
+//! | [`RateLimitLayer`](rate_limit) | holds each caller to a count in a period |
+//! | [`PriorityShedLayer`](priority_shed) | refuses the least important requests first |
+//! | [`CircuitBreakerLayer`](circuit_breaker) | stops calling a backend that is failing |
+//! | [`LeakyQueueLayer`](leaky_queue) | lets requests out at a steady rate |
+//! | [`ConcurrencyLimitLayer`](concurrency_limit) | caps how many run at once |
+//!
+//! Mount those that you need in that order, outermost first.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tower::ServiceBuilder;
+//! use tower_weir::{
+//!     key, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, LeakyQueueLayer, Priority, PriorityShedLayer,
+//!     Quota, RateLimitLayer,
+//! };
+//! # use axum::{Router, routing::{get, post}};
+//! # #[derive(Clone)]
+//! # struct User;
+//! # impl User { fn priority(&self) -> Priority { Priority::HIGH } }
+//! # async fn buy() {}
+//! # async fn reviews() {}
+//!
+//! let per_buyer = RateLimitLayer::builder()
+//!     .name("buyer")
+//!     .key(key::header("x-user-id")) // or .key_fn(|head| ...); with neither, one budget for all
+//!     .quota(Quota::exact(2, Duration::from_secs(5)))
+//!     .quota(Quota::fixed_window(1000, Duration::from_secs(86_400)))
+//!     .build()?;
+//! let queue = LeakyQueueLayer::builder()
+//!     .rate(500, Duration::from_secs(1))
+//!     .capacity(1000)
+//!     .max_wait(Duration::from_secs(2))
+//!     .build()?;
+//! let workers = ConcurrencyLimitLayer::builder()
+//!     .limit(64) // or .adaptive(Adaptive::default())
+//!     .queue(256, Duration::from_millis(200))
+//!     .build()?;
+//! let breaker = CircuitBreakerLayer::builder()
+//!     .minimum_calls(10)
+//!     .failure_rate(0.5)
+//!     .slow_call(Duration::from_secs(3))
+//!     .open_for(Duration::from_secs(5))
+//!     .build()?;
+//! let shed = PriorityShedLayer::builder()
+//!     .pressure(queue.pressure().max(workers.pressure()))
+//!     .classify(|head| head.extensions().get::<User>().map_or(Priority::NORMAL, User::priority))
+//!     .build()?;
+//! let degrade = DegradeLayer::builder()
+//!     .name("reviews")
+//!     .pressure(workers.pressure())
+//!     .last_good(Duration::from_secs(600))
+//!     .fallback(|_head, _cause| http::Response::new("[]".into())) // Response<Bytes>
+//!     .build()?;
+//!
+//! // The breaker stands before the queues, so nobody waits in line to hear that the circuit is open.
+//! let checkout = ServiceBuilder::new().layer(per_buyer).layer(shed).layer(breaker).layer(queue).layer(workers);
+//! let app: Router = Router::new()
+//!     .route("/buy", post(buy).layer(checkout))
+//!     .route("/reviews", get(reviews).layer(degrade));
+//! # Ok::<(), tower_weir::ConfigError>(())
+//! ```
+//!
+//! # What holds for every layer
+//!
+//! - **Its state is made by `build`.** Every clone draws on one budget, however many routes and connections it serves.
+//! - **It is its own handle.** `stats`, `pressure`, `set_enforcement` and the setters work on any clone while traffic
+//!   flows, and keep what has been spent.
+//! - **It is always ready, and decides in `call`**, so a refusal never waits behind a busy inner service. An outer
+//!   `LoadShed` or `Balance` therefore sees no backpressure through it. The inner service must be `Clone`.
+//! - **A refusal is a [`Rejection`]**, in a response's extensions or an error's sources. [`Reason`] lists the statuses.
+//! - **It serves three protocols**: [`HttpServer`] from `builder()`, which covers gRPC; [`HttpClient`] from
+//!   `for_client()`; and, Degrade aside, [`Plain`] from `builder_for()`.
+//! - **It runs no task, and reads tokio's clock**, so tests in paused time just work. Waiting needs tokio's timer.
+//!
+//! # Features
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `axum` | keys from axum's peer address and matched route, and whole URIs inside nested routers |
+//! | `tonic` | keys from tonic's peer address, and `NamedService` for the services |
+//! | `quanta` | the CPU's clock for rate limiters |
+
+#![forbid(unsafe_code)]
+
+pub mod circuit_breaker;
+pub mod concurrency_limit;
+pub mod degrade;
+pub mod key;
+pub mod leaky_queue;
+pub mod priority_shed;
+pub mod rate_limit;
+
+mod admission;
+mod algorithm;
+mod atomic;
+mod clock;
+mod config;
+mod deadline;
+mod name;
+mod pressure;
+mod priority;
+mod protocol;
+mod quota;
+mod rejection;
+mod stats;
+mod store;
+mod wait_queue;
+
+pub use admission::{Enforcement, ResponseBody, ResponseFuture};
+pub use circuit_breaker::{CircuitBreaker, CircuitBreakerLayer};
+pub use concurrency_limit::{ConcurrencyLimit, ConcurrencyLimitLayer};
+pub use config::ConfigError;
+pub use deadline::Deadline;
+pub use degrade::{Degrade, DegradeLayer};
+pub use key::Key;
+pub use leaky_queue::{LeakyQueue, LeakyQueueLayer};
+pub use pressure::Pressure;
+pub use priority::Priority;
+pub use priority_shed::{PriorityShed, PriorityShedLayer};
+pub use protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply};
+pub use quota::Quota;
+pub use rate_limit::{RateLimit, RateLimitLayer, RateLimiter};
+pub use rejection::{Reason, Rejection};
+pub use stats::Stats;
+pub use wait_queue::QueueOrder;

@@ -1,0 +1,149 @@
+//! The one response body: the inner service's, perhaps watched, or one that a layer wrote.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+pub enum BodyEnd<'a> {
+    Complete,
+    Trailers(&'a HeaderMap),
+    Broken,
+}
+
+/// Sees a body pass. One that is dropped without an `end` saw only a part.
+pub trait Watcher {
+    fn data(&mut self, data: &Bytes);
+    fn end(self, end: BodyEnd<'_>);
+}
+
+/// A layer whose responses have a [`ResponseBody`].
+pub trait Watches {
+    type Watcher: Watcher;
+}
+
+pin_project! {
+    /// The body of a response that passed through the layer `L`: the inner body `B`, or a refusal or fallback.
+    ///
+    /// axum, tonic and hyper take it as it is. Where a type must be exactly axum's own, map it back:
+    ///
+    /// ```
+    /// use axum::{body::Body, http::Response, routing::get, Router};
+    /// use tower::{util::BoxCloneService, ServiceBuilder};
+    ///
+    /// let service = ServiceBuilder::new()
+    ///     .map_response(|response: Response<_>| response.map(Body::new))
+    ///     .layer(tower_weir::ConcurrencyLimitLayer::builder().limit(8).build()?)
+    ///     .service(Router::new().route("/", get("hello")));
+    /// let _: BoxCloneService<axum::extract::Request, Response<Body>, _> = BoxCloneService::new(service);
+    /// # Ok::<(), tower_weir::ConfigError>(())
+    /// ```
+    pub struct ResponseBody<L, B>
+    where
+        L: Watches,
+    {
+        #[pin]
+        kind: Kind<B, L::Watcher>,
+    }
+}
+
+pin_project! {
+    #[project = KindProjection]
+    enum Kind<B, W> {
+        Inner { #[pin] body: B, watcher: Option<W> },
+        Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
+    }
+}
+
+impl<L: Watches, B> ResponseBody<L, B> {
+    pub(crate) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
+        Self { kind: Kind::Whole { data, trailers: trailers.map(Box::new) } }
+    }
+
+    #[inline]
+    pub(crate) fn watched(body: B, mut watcher: Option<L::Watcher>) -> Self
+    where
+        B: Body,
+    {
+        // Nobody polls a body that is over before it starts.
+        if let Some(watcher) = watcher.take_if(|_| body.is_end_stream()) {
+            watcher.end(BodyEnd::Complete);
+        }
+        Self { kind: Kind::Inner { body, watcher } }
+    }
+}
+
+impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    #[inline]
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        Poll::Ready(match self.project().kind.project() {
+            KindProjection::Inner { mut body, watcher } => {
+                let frame = ready!(body.as_mut().poll_frame(cx));
+                if watcher.is_some() {
+                    show(watcher, frame.as_ref(), body.is_end_stream());
+                }
+                frame
+            }
+            KindProjection::Whole { data, .. } if !data.is_empty() => Some(Ok(Frame::data(std::mem::take(data)))),
+            KindProjection::Whole { trailers, .. } => trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))),
+        })
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        match &self.kind {
+            Kind::Inner { body, .. } => body.is_end_stream(),
+            Kind::Whole { data, trailers } => data.is_empty() && trailers.is_none(),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        match &self.kind {
+            Kind::Inner { body, .. } => body.size_hint(),
+            Kind::Whole { data, trailers: None } => SizeHint::with_exact(data.len() as u64),
+            // An exact size would become a Content-Length, and HTTP/1 then drops the trailers.
+            Kind::Whole { .. } => SizeHint::default(),
+        }
+    }
+}
+
+fn show<W: Watcher, E>(watcher: &mut Option<W>, frame: Option<&Result<Frame<Bytes>, E>>, is_last: bool) {
+    let end = match frame {
+        None => BodyEnd::Complete,
+        Some(Err(_)) => BodyEnd::Broken,
+        Some(Ok(frame)) => {
+            if let Some((watcher, data)) = watcher.as_mut().zip(frame.data_ref()) {
+                watcher.data(data);
+            }
+            match frame.trailers_ref() {
+                Some(trailers) => BodyEnd::Trailers(trailers),
+                None if is_last => BodyEnd::Complete,
+                None => return,
+            }
+        }
+    };
+    if let Some(watcher) = watcher.take() {
+        watcher.end(end);
+    }
+}
+
+/// An empty body. tonic's interceptors and tower-http's CORS layer need one.
+impl<L: Watches, B> Default for ResponseBody<L, B> {
+    fn default() -> Self {
+        Self::whole(Bytes::new(), None)
+    }
+}
+
+impl<L: Watches, B> fmt::Debug for ResponseBody<L, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! The settings and state that every layer has.
+
+use std::time::Duration;
+
+use super::Mode;
+use crate::atomic::{Shared, Word};
+use crate::clock::Nanos;
+use crate::config::{ConfigError, Subject};
+use crate::name::Name;
+use crate::protocol::{Flavor, Protocol, Refusal, Style};
+use crate::rejection::Rejection;
+use crate::stats::Counters;
+
+/// Whether a layer acts on its decisions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Enforcement {
+    /// It refuses, delays and degrades.
+    #[default]
+    Enforce,
+    /// It decides as usual and counts what it would have refused, but lets everything through at once.
+    Shadow,
+    /// It decides nothing. What was spent before stays spent.
+    Off,
+}
+
+impl Word for Enforcement {
+    fn pack(self) -> u64 {
+        self as u64
+    }
+
+    #[inline]
+    fn unpack(bits: u64) -> Self {
+        match bits {
+            0 => Self::Enforce,
+            1 => Self::Shadow,
+            _ => Self::Off,
+        }
+    }
+}
+
+pub(crate) struct CommonSettings {
+    kind: &'static str,
+    pub(crate) name: String,
+    pub(crate) enforcement: Enforcement,
+    pub(crate) ready_timeout: Duration,
+    pub(crate) style: Style,
+}
+
+impl CommonSettings {
+    /// `kind` is the layer in words, such as "rate limit".
+    pub(crate) fn new(kind: &'static str) -> Self {
+        Self {
+            kind,
+            name: kind.replace(' ', "_"),
+            enforcement: Enforcement::Enforce,
+            ready_timeout: Duration::from_secs(10),
+            style: Style::default(),
+        }
+    }
+
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        Subject { kind: self.kind, name: &self.name }
+    }
+
+    pub(crate) fn checked_name(&self) -> Result<Name, ConfigError> {
+        Name::new(&self.name).map_err(|problem| self.subject().error("name", problem))
+    }
+
+    pub(crate) fn build(self) -> Result<Common, ConfigError> {
+        Ok(Common {
+            name: self.checked_name()?,
+            kind: self.kind,
+            enforcement: Shared::new(self.enforcement),
+            ready_timeout: self.ready_timeout.into(),
+            style: self.style,
+            counters: Counters::new(),
+        })
+    }
+}
+
+pub struct Common {
+    kind: &'static str,
+    pub(crate) name: Name,
+    enforcement: Shared<Enforcement>,
+    pub(crate) ready_timeout: Nanos,
+    style: Style,
+    pub(crate) counters: Counters,
+}
+
+impl Common {
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        Subject { kind: self.kind, name: self.name.as_str() }
+    }
+
+    pub(crate) fn enforcement(&self) -> Enforcement {
+        self.enforcement.get()
+    }
+
+    pub(crate) fn set_enforcement(&self, enforcement: Enforcement) {
+        self.enforcement.set(enforcement);
+        tracing::info!(layer = self.name.as_str(), ?enforcement, "enforcement set");
+    }
+
+    /// `None` when the layer is off.
+    #[inline]
+    pub(crate) fn mode(&self) -> Option<Mode> {
+        match self.enforcement.get() {
+            Enforcement::Enforce => Some(Mode::Enforce),
+            Enforcement::Shadow => Some(Mode::Shadow),
+            Enforcement::Off => None,
+        }
+    }
+
+    /// Counts a refusal, and puts it in the caller's protocol.
+    pub(crate) fn refuse<P: Protocol>(&self, refusal: Refusal, flavor: Flavor) -> P::Refused {
+        self.counters.refused(refusal.reason);
+        P::render(Rejection::new(refusal.reason, self.name, refusal.retry_after), refusal, flavor, &self.style)
+    }
+}

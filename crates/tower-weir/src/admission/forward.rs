@@ -1,0 +1,65 @@
+//! Hands a request to the inner service, calling only an instance that was made ready.
+
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::time::{Sleep, sleep};
+use tower_service::Service;
+
+use crate::clock::Nanos;
+
+pub(crate) enum Forwarded<S: Service<Req>, Req> {
+    Called(S::Future),
+    Failed(S::Error),
+    Unready(Box<Unready<S, Req>>),
+}
+
+/// Polls `inner` once, and calls it if it is ready.
+#[inline]
+pub(crate) fn forward<S: Service<Req> + Clone, Req>(inner: &mut S, request: Req) -> Forwarded<S, Req> {
+    match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Ok(())) => Forwarded::Called(inner.call(request)),
+        Poll::Ready(Err(error)) => Forwarded::Failed(error),
+        Poll::Pending => {
+            // The polled instance may now stand in a line for capacity, so it goes with the request.
+            let clone = inner.clone();
+            Forwarded::Unready(Box::new(Unready::new(mem::replace(inner, clone), request)))
+        }
+    }
+}
+
+pub(crate) enum NotCalled<E> {
+    Failed(E),
+    NeverReady,
+}
+
+/// A request with an instance of the inner service of its own.
+pub(crate) struct Unready<S, Req> {
+    inner: S,
+    request: Option<Req>,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl<S: Service<Req>, Req> Unready<S, Req> {
+    pub(crate) fn new(inner: S, request: Req) -> Self {
+        Self { inner, request: Some(request), timer: None }
+    }
+
+    pub(crate) fn request_mut(&mut self) -> Option<&mut Req> {
+        self.request.as_mut()
+    }
+
+    pub(crate) fn poll_call(
+        &mut self,
+        cx: &mut Context<'_>,
+        timeout: Nanos,
+    ) -> Poll<Result<S::Future, NotCalled<S::Error>>> {
+        if self.inner.poll_ready(cx).map_err(NotCalled::Failed)?.is_ready() {
+            let request = self.request.take().ok_or(NotCalled::NeverReady)?;
+            return Poll::Ready(Ok(self.inner.call(request)));
+        }
+        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(timeout.into()))).as_mut().poll(cx));
+        Poll::Ready(Err(NotCalled::NeverReady))
+    }
+}

@@ -1,0 +1,207 @@
+//! The path of one request through an admitting layer.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep};
+use tower_service::Service;
+
+use super::{Answers, Forwarded, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, forward};
+use crate::protocol::{Ending, Flavor, Protocol, Reads, Refusal, Report, Sealed};
+use crate::rejection::Reason;
+
+type Refused<L> = <<L as Gate>::Protocol as Sealed>::Refused;
+
+pin_project! {
+    /// The future of every admitting layer `L`, over the inner service `S`.
+    pub struct ResponseFuture<L, S, Req>
+    where
+        L: Gate,
+        S: Service<Req>,
+    {
+        #[pin]
+        stage: Stage<L, S, Req>,
+        permit: Option<L::Permit>,
+        time_limit: Option<Box<TimeLimit<L>>>,
+    }
+}
+
+pin_project! {
+    #[project = StageProjection]
+    enum Stage<L, S, Req>
+    where
+        L: Gate,
+        S: Service<Req>,
+    {
+        Running { #[pin] future: S::Future },
+        // Boxed, or every request's future would have room for a request and a service, at each layer.
+        Delayed { delayed: Box<Delayed<L, S, Req>> },
+        Refused { refused: Option<Box<Refused<L>>> },
+        Failed { error: Option<S::Error> },
+    }
+}
+
+/// A request that waits for the layer's decision, and then for the inner service.
+struct Delayed<L: Gate, S, Req> {
+    layer: L,
+    flavor: Flavor,
+    decision: Option<(Waiting<L::Permit>, Instant)>,
+    call: Box<Unready<S, Req>>,
+}
+
+struct TimeLimit<L> {
+    layer: L,
+    flavor: Flavor,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl<L, S, Req> ResponseFuture<L, S, Req>
+where
+    L: Gate<Protocol: Reads<Req>>,
+    S: Service<Req> + Clone,
+{
+    /// The `call` of every admitting layer.
+    #[inline]
+    pub(crate) fn start(layer: &L, inner: &mut S, mut request: Req) -> Self {
+        let common = layer.common();
+        let mut permit = None;
+        if let Some(mode) = common.mode() {
+            match L::Protocol::read(&request, |head| layer.admit(head, mode)) {
+                Verdict::Go(granted) => permit = granted,
+                Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
+                Verdict::No(_) if mode == Mode::Shadow => common.counters.would_refuse(),
+                Verdict::No(refusal) => return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request))),
+            }
+        }
+        let mut time_limit = None;
+        if let Some(permit) = &permit {
+            if let Some(extensions) = L::Protocol::extensions_mut(&mut request) {
+                permit.label(extensions);
+            }
+            if let Some(limit) = permit.time_limit() {
+                let (flavor, timer) = (L::Protocol::flavor(&request), Box::pin(sleep(limit.into())));
+                time_limit = Some(Box::new(TimeLimit { layer: layer.clone(), flavor, timer }));
+            }
+        }
+        let stage = match forward(inner, request) {
+            Forwarded::Called(future) => {
+                common.counters.admitted();
+                Stage::Running { future }
+            }
+            Forwarded::Failed(error) => Stage::Failed { error: Some(error) },
+            Forwarded::Unready(call) => Self::delayed(layer, call, None),
+        };
+        Self { stage, permit, time_limit }
+    }
+
+    fn at(stage: Stage<L, S, Req>) -> Self {
+        Self { stage, permit: None, time_limit: None }
+    }
+
+    #[cold]
+    fn wait(layer: &L, inner: &S, mut request: Req, decision: Waiting<L::Permit>) -> Self {
+        // `grpc-timeout` is relative. Pin it down, or a queue further in would start it afresh.
+        let deadline = L::Protocol::read(&request, |head| L::Built::as_http(head)?.deadline());
+        if let Some((deadline, extensions)) = deadline.zip(L::Protocol::extensions_mut(&mut request)) {
+            extensions.insert(deadline);
+        }
+        // A fresh clone has not been made ready, so the waiter holds no inner capacity.
+        Self::at(Self::delayed(layer, Box::new(Unready::new(inner.clone(), request)), Some(decision)))
+    }
+
+    #[cold]
+    fn delayed(layer: &L, mut call: Box<Unready<S, Req>>, decision: Option<Waiting<L::Permit>>) -> Stage<L, S, Req> {
+        let flavor = call.request_mut().map_or(Flavor::Http, |request| L::Protocol::flavor(request));
+        let decision = decision.map(|decision| (decision, Instant::now()));
+        Stage::Delayed { delayed: Box::new(Delayed { layer: layer.clone(), flavor, decision, call }) }
+    }
+}
+
+impl<L: Gate, S: Service<Req>, Req> Stage<L, S, Req> {
+    #[inline(never)]
+    fn refused(layer: &L, refusal: Refusal, flavor: Flavor) -> Self {
+        Self::Refused { refused: Some(Box::new(layer.common().refuse::<L::Protocol>(refusal, flavor))) }
+    }
+
+    /// Refuses a request that the inner service kept waiting, which its permit counts against that service.
+    fn abandoned(layer: &L, permit: &mut Option<L::Permit>, reason: Reason, flavor: Flavor) -> Self {
+        if let Some(mut permit) = permit.take() {
+            permit.hear(&Report::bare(Ending::Failure));
+        }
+        Self::refused(layer, reason.into(), flavor)
+    }
+}
+
+impl<L: Gate, S: Service<Req>, Req> Delayed<L, S, Req> {
+    #[cold]
+    fn poll(&mut self, cx: &mut Context<'_>, permit: &mut Option<L::Permit>) -> Poll<Stage<L, S, Req>> {
+        let common = self.layer.common();
+        if let Some((decision, since)) = &mut self.decision {
+            let decided = ready!(decision.as_mut().poll(cx));
+            common.counters.waited(since.elapsed().into());
+            self.decision = None;
+            match decided {
+                Ok(granted) => *permit = granted,
+                Err(_) if common.mode() != Some(Mode::Enforce) => common.counters.would_refuse(),
+                Err(refusal) => return Poll::Ready(Stage::refused(&self.layer, refusal, self.flavor)),
+            }
+        }
+        Poll::Ready(match ready!(self.call.poll_call(cx, common.ready_timeout)) {
+            Ok(future) => {
+                common.counters.admitted();
+                Stage::Running { future }
+            }
+            Err(NotCalled::Failed(error)) => Stage::Failed { error: Some(error) },
+            Err(NotCalled::NeverReady) => Stage::abandoned(&self.layer, permit, Reason::WaitTooLong, self.flavor),
+        })
+    }
+}
+
+impl<L, S, Req> Future for ResponseFuture<L, S, Req>
+where
+    L: Gate<Protocol: Answers<L, S::Response, S::Error>>,
+    S: Service<Req>,
+{
+    type Output = Result<
+        <L::Protocol as Answers<L, S::Response, S::Error>>::Response,
+        <L::Protocol as Answers<L, S::Response, S::Error>>::Error,
+    >;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        loop {
+            let next = match this.stage.as_mut().project() {
+                StageProjection::Running { future } => match future.poll(cx) {
+                    Poll::Ready(result) => return Poll::Ready(L::Protocol::reply(result, this.permit.take())),
+                    Poll::Pending => Poll::Pending,
+                },
+                StageProjection::Delayed { delayed } => delayed.poll(cx, this.permit),
+                StageProjection::Refused { refused } => {
+                    return refused.take().map_or(Poll::Pending, |refused| Poll::Ready(L::Protocol::refuse(*refused)));
+                }
+                StageProjection::Failed { error } => {
+                    let Some(error) = error.take() else { return Poll::Pending };
+                    return Poll::Ready(L::Protocol::reply(Err(error), this.permit.take()));
+                }
+            };
+            let next = match (next, this.time_limit.as_mut()) {
+                (Poll::Ready(next), _) => next,
+                (Poll::Pending, None) => return Poll::Pending,
+                (Poll::Pending, Some(limit)) => {
+                    ready!(limit.timer.as_mut().poll(cx));
+                    Stage::abandoned(&limit.layer, this.permit, Reason::TimedOut, limit.flavor)
+                }
+            };
+            this.stage.set(next);
+        }
+    }
+}
+
+impl<L: Gate, S: Service<Req>, Req> fmt::Debug for ResponseFuture<L, S, Req> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

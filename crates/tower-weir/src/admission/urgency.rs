@@ -1,0 +1,34 @@
+//! Reads what a queue needs to know of a request: its priority and its deadline.
+
+use crate::clock::{Clock, Moment};
+use crate::deadline::Deadline;
+use crate::priority::Priority;
+use crate::protocol::{HeadFn, Protocol};
+
+pub(crate) struct Urgency<P: Protocol> {
+    pub(crate) priority: Option<HeadFn<P, Priority>>,
+    pub(crate) deadline: Option<HeadFn<P, Option<Deadline>>>,
+}
+
+impl<P: Protocol> Urgency<P> {
+    pub(crate) fn new() -> Self {
+        Self { priority: None, deadline: None }
+    }
+
+    pub(crate) fn priority(&self, head: &P::Head<'_>) -> Priority {
+        match (P::as_http(head), &self.priority) {
+            (Some(head), _) if head.is_guaranteed() => Priority::CRITICAL,
+            (_, Some(priority)) => priority(head),
+            (head, None) => head.map(|head| head.priority()).unwrap_or_default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self, head: &P::Head<'_>, clock: &Clock) -> Option<Moment> {
+        let deadline = match &self.deadline {
+            Some(deadline) => deadline(head),
+            None => P::as_http(head)?.deadline(),
+        };
+        Some(clock.moment(deadline?.instant()))
+    }
+}

@@ -1,0 +1,127 @@
+//! The rate algorithms, one file each. No I/O, no async and no clock: `now` is an argument.
+//!
+//! An algorithm holds a quota's settings, and its `Usage` holds what one key has spent.
+
+mod bucket;
+mod calendar;
+mod fixed;
+mod log;
+mod smooth;
+
+pub(crate) use bucket::{Bucket, FineMoment, WholeBucket};
+pub use calendar::CalendarUnit;
+pub(crate) use fixed::{Boundary, FixedWindow};
+pub(crate) use log::Log;
+pub(crate) use smooth::Smooth;
+
+use crate::clock::Moment;
+
+/// A cost that fits at some time fits at every later time, so several quotas agree on the latest of their times.
+pub(crate) trait Algorithm {
+    type Usage;
+
+    /// The usage of a key that has spent nothing since the limiter was built.
+    fn fresh(&self, built: Moment) -> Self::Usage;
+
+    /// The greatest cost that can ever fit.
+    fn capacity(&self) -> u64;
+
+    /// The first time from `now` on at which `cost` fits behind all that is booked.
+    fn earliest(&self, usage: &Self::Usage, now: Moment, cost: u64) -> Moment;
+
+    /// Books `cost` at `at`, whether it fits or not.
+    fn charge(&self, usage: &mut Self::Usage, at: Moment, cost: u64);
+
+    /// Takes back up to `amount` of what was booked at `at`.
+    fn refund(&self, usage: &mut Self::Usage, at: Moment, now: Moment, amount: u64);
+
+    /// How many requests of cost 1 would pass at `now`.
+    fn remaining(&self, usage: &Self::Usage, now: Moment) -> u64;
+
+    /// From this time on the usage is as good as fresh, and can be forgotten.
+    fn idle_at(&self, usage: &Self::Usage) -> Moment;
+
+    /// Carries `usage` over from other settings of this algorithm.
+    fn adopt(&self, previous: &Self, usage: &mut Self::Usage, now: Moment);
+}
+
+macro_rules! rules {
+    ($($kind:ident),*) => {
+        /// Any one algorithm.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum Rule { $($kind($kind),)* }
+
+        /// What one key has spent under one [`Rule`].
+        #[derive(Clone, Debug)]
+        pub(crate) enum Usage { $($kind(<$kind as Algorithm>::Usage),)* }
+
+        /// A usage of another kind than its rule cannot arise, and would count as fresh.
+        impl Rule {
+            pub(crate) fn fresh(&self, built: Moment) -> Usage {
+                match self { $(Self::$kind(rule) => Usage::$kind(rule.fresh(built)),)* }
+            }
+
+            pub(crate) fn capacity(&self) -> u64 {
+                match self { $(Self::$kind(rule) => rule.capacity(),)* }
+            }
+
+            pub(crate) fn earliest(&self, usage: &Usage, now: Moment, cost: u64) -> Moment {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) => rule.earliest(usage, now, cost),)*
+                    _ => now,
+                }
+            }
+
+            pub(crate) fn charge(&self, usage: &mut Usage, at: Moment, cost: u64) {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) if cost > 0 => rule.charge(usage, at, cost),)*
+                    _ => {}
+                }
+            }
+
+            pub(crate) fn refund(&self, usage: &mut Usage, at: Moment, now: Moment, amount: u64) {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) => rule.refund(usage, at, now, amount),)*
+                    _ => {}
+                }
+            }
+
+            pub(crate) fn remaining(&self, usage: &Usage, now: Moment) -> u64 {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) => rule.remaining(usage, now),)*
+                    _ => self.capacity(),
+                }
+            }
+
+            pub(crate) fn idle_at(&self, usage: &Usage) -> Moment {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) => rule.idle_at(usage),)*
+                    _ => Moment::ZERO,
+                }
+            }
+
+            /// What was spent under `previous`, as usage of this rule.
+            pub(crate) fn adopt(&self, previous: &Self, usage: &Usage, now: Moment, built: Moment) -> Usage {
+                if previous.idle_at(usage) <= now {
+                    return self.fresh(built);
+                }
+                let mut adopted = usage.clone();
+                match (self, previous, &mut adopted) {
+                    _ if self == previous => {}
+                    $((Self::$kind(rule), Self::$kind(old), Usage::$kind(usage)) => rule.adopt(old, usage, now),)*
+                    _ => {
+                        // Between algorithms only the amount carries over, as if it had all been spent just now.
+                        let unspent = previous.remaining(&previous.fresh(built), now);
+                        let spent = unspent.saturating_sub(previous.remaining(usage, now));
+                        adopted = self.fresh(built);
+                        let room = self.remaining(&adopted, now);
+                        self.charge(&mut adopted, now, if room == 0 { spent } else { spent.min(room) });
+                    }
+                }
+                adopted
+            }
+        }
+    };
+}
+
+rules!(Bucket, FixedWindow, Log, Smooth);

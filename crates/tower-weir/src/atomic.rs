@@ -1,0 +1,61 @@
+//! Shared cells for readings and settings, which order nothing else.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::clock::{Moment, Nanos};
+
+/// A value that fits in 64 bits.
+pub(crate) trait Word: Copy {
+    fn pack(self) -> u64;
+    fn unpack(bits: u64) -> Self;
+}
+
+macro_rules! words {
+    ($($type:ty: $pack:expr, $unpack:expr;)*) => {$(
+        impl Word for $type {
+            #[inline]
+            fn pack(self) -> u64 {
+                $pack(self)
+            }
+
+            #[inline]
+            fn unpack(bits: u64) -> Self {
+                $unpack(bits)
+            }
+        }
+    )*};
+}
+
+words! {
+    f64: f64::to_bits, f64::from_bits;
+    bool: u64::from, |bits| bits != 0;
+    usize: |count| count as u64, |bits| bits as usize;
+    Nanos: |span: Nanos| span.0, Nanos;
+    Moment: |moment: Moment| moment.0, Moment;
+}
+
+/// A typed atomic cell with relaxed ordering.
+#[derive(Default)]
+pub(crate) struct Shared<T>(AtomicU64, PhantomData<T>);
+
+impl<T: Word> Shared<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(AtomicU64::new(value.pack()), PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> T {
+        T::unpack(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, value: T) {
+        self.0.store(value.pack(), Relaxed);
+    }
+
+    /// Of several threads that make the same change, exactly one gets `true`.
+    pub(crate) fn change(&self, from: T, to: T) -> bool {
+        self.0.compare_exchange(from.pack(), to.pack(), Relaxed, Relaxed).is_ok()
+    }
+}

@@ -1,0 +1,187 @@
+//! One circuit, shared between threads. A healthy one is used without its lock.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use super::machine::{CircuitState, Machine, Pass, Settings};
+use super::window::Sample;
+use crate::atomic::Shared;
+use crate::clock::{Clock, Moment, Nanos};
+use crate::key::Key;
+use crate::name::Name;
+use crate::store::Expires;
+
+/// The low bits of `Inner::summary`. The epoch is above them.
+const PLAINLY_CLOSED: usize = 1;
+const IGNORES_SUCCESSES: usize = 2;
+/// Pressure fades this fast without calls, or a shedder would turn away the very probes that could lower it.
+const FADE: Nanos = Nanos::from_millis(500);
+
+/// A circuit's move from one state to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StateChange {
+    /// The circuit's key, if the breaker has keys.
+    pub key: Option<Key>,
+    /// The state before.
+    pub from: CircuitState,
+    /// The state after.
+    pub to: CircuitState,
+}
+
+pub(super) type Listener = Box<dyn Fn(&StateChange) + Send + Sync>;
+
+/// What the circuits of one breaker share.
+pub(super) struct Board {
+    pub(super) name: Name,
+    pub(super) clock: Clock,
+    pub(super) settings: ArcSwap<Settings>,
+    pub(super) slow_call: Shared<Nanos>,
+    pub(super) timeout: Option<Nanos>,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) changes: broadcast::Sender<StateChange>,
+}
+
+struct Inner {
+    board: Arc<Board>,
+    key: Key,
+    machine: Mutex<Machine>,
+    // Copies of what is under the lock, for readers that must not take it.
+    summary: Shared<usize>,
+    pressure: Shared<f64>,
+    fades_from: Shared<Moment>,
+    idle_at: Shared<Moment>,
+}
+
+/// A handle on the circuit of one key. [`CircuitBreakerLayer::circuit`](crate::CircuitBreakerLayer::circuit) gives it.
+#[derive(Clone)]
+pub struct Circuit(Arc<Inner>);
+
+impl Circuit {
+    pub(super) fn new(board: Arc<Board>, key: Key) -> Self {
+        Self(Arc::new(Inner {
+            idle_at: Shared::new(board.clock.now()),
+            board,
+            key,
+            machine: Mutex::new(Machine::new()),
+            summary: Shared::new(PLAINLY_CLOSED),
+            pressure: Shared::default(),
+            fades_from: Shared::default(),
+        }))
+    }
+
+    /// Whether the circuit lets calls through.
+    pub fn state(&self) -> CircuitState {
+        self.0.machine.lock().state()
+    }
+
+    /// Refuses every call until [`reset`](Self::reset).
+    pub fn force_open(&self) {
+        self.change(self.board().clock.now(), |machine, _| machine.force(CircuitState::ForcedOpen));
+    }
+
+    /// Lets every call through, unjudged, until [`reset`](Self::reset).
+    pub fn force_closed(&self) {
+        self.change(self.board().clock.now(), |machine, _| machine.force(CircuitState::ForcedClosed));
+    }
+
+    /// Closes the circuit, ends any forcing, and forgets all calls.
+    pub fn reset(&self) {
+        self.change(self.board().clock.now(), |machine, _| machine.reset());
+    }
+
+    #[inline]
+    pub(super) fn board(&self) -> &Board {
+        &self.0.board
+    }
+
+    #[inline]
+    pub(super) fn is_plainly_closed(&self) -> bool {
+        self.0.summary.get() & PLAINLY_CLOSED != 0
+    }
+
+    /// A pass, or the wait to suggest.
+    #[inline]
+    pub(super) fn admit(&self, now: Moment) -> Result<Pass, Option<Nanos>> {
+        match self.0.summary.get() {
+            summary if summary & PLAINLY_CLOSED != 0 => Ok(Pass { epoch: summary >> 2, batch: None }),
+            _ => self.change(now, |machine, settings| machine.admit(settings, now)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn finish(&self, pass: Pass, sample: Option<Sample>, now: Moment) {
+        let changes_nothing = match sample {
+            Some(Sample { failed, slow }) => !failed && !slow && self.0.summary.get() & IGNORES_SUCCESSES != 0,
+            None => pass.batch.is_none(),
+        };
+        if !changes_nothing {
+            self.change(now, |machine, settings| machine.finish(settings, pass, sample, now));
+        }
+    }
+
+    /// Notes a use, so that a healthy circuit is not forgotten between calls. The caller holds the table's lock.
+    pub(super) fn touch(&self, now: Moment) {
+        if self.is_plainly_closed() && self.0.idle_at.get() + Nanos::SECOND < now {
+            self.0.idle_at.set(now);
+        }
+    }
+
+    pub(super) fn pressure(&self) -> f64 {
+        match self.0.pressure.get() {
+            0.0 => 0.0,
+            pressure => pressure * (-(self.board().clock.now() - self.0.fades_from.get()).over(FADE)).exp(),
+        }
+    }
+
+    #[inline(never)]
+    fn change<T>(&self, now: Moment, change: impl FnOnce(&mut Machine, &Settings) -> T) -> T {
+        let Inner { board, key, summary, .. } = &*self.0;
+        let settings = **board.settings.load();
+        let mut machine = self.0.machine.lock();
+        let (from, result) = (machine.state(), change(&mut machine, &settings));
+        let flags = usize::from(machine.is_plainly_closed()) * PLAINLY_CLOSED
+            + usize::from(machine.ignores_successes(&settings)) * IGNORES_SUCCESSES;
+        summary.set(machine.epoch << 2 | flags);
+        let (pressure, fades_from) = machine.pressure(&settings, now);
+        self.0.fades_from.set(fades_from);
+        self.0.pressure.set(pressure);
+        self.0.idle_at.set(machine.idle_at(now));
+        let to = machine.state();
+        drop(machine);
+        if from != to {
+            board.announce(StateChange { key: (!key.is_none()).then_some(*key), from, to });
+        }
+        result
+    }
+}
+
+impl Board {
+    fn announce(&self, change: StateChange) {
+        let StateChange { key, from, to } = &change;
+        match to {
+            CircuitState::Open => tracing::warn!(layer = self.name.as_str(), ?key, ?from, "circuit opened"),
+            _ => tracing::info!(layer = self.name.as_str(), ?key, ?from, ?to, "circuit changed state"),
+        }
+        // It fails only when nobody is subscribed.
+        _ = self.changes.send(change.clone());
+        self.listeners.iter().for_each(|listener| listener(&change));
+    }
+}
+
+impl Expires for Circuit {
+    fn idle_at(&self) -> Moment {
+        // A call in progress, or a user's handle, must not be left with a circuit that the table has dropped.
+        if Arc::strong_count(&self.0) > 1 { Moment::NEVER } else { self.0.idle_at.get() }
+    }
+}
+
+impl fmt::Debug for Circuit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Circuit").field("key", &self.0.key).field("state", &self.state()).finish()
+    }
+}

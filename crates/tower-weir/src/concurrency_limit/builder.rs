@@ -1,0 +1,124 @@
+//! The concurrency limit's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ConcurrencyLimitLayer;
+use super::layer::State;
+use super::per_key::PerKey;
+use super::pool::Pool;
+use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
+use crate::clock::Nanos;
+use crate::config::{ConfigError, Subject};
+use crate::key::Keying;
+use crate::pressure::Pressure;
+use crate::protocol::{HttpServer, Protocol};
+use crate::store::DEFAULT_MAX_KEYS;
+use crate::wait_queue::{Bounds, QueueOrder};
+
+/// Builds a [`ConcurrencyLimitLayer`]. It needs a [`limit`](Self::limit), or a [`limit_per_key`](Self::limit_per_key).
+#[must_use]
+pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
+    common: CommonSettings,
+    keying: Keying<P>,
+    urgency: Urgency<P>,
+    limit: Option<usize>,
+    limit_per_key: Option<usize>,
+    max_keys: usize,
+    bounds: Bounds,
+    hold_for: Option<Duration>,
+}
+
+common_settings!(ConcurrencyLimitBuilder);
+key_settings!(
+    ConcurrencyLimitBuilder,
+    "Makes keys take turns in the queue, where the longest line is the first to lose a place, and allows a \
+     [`limit_per_key`](Self::limit_per_key).",
+    when_missing
+);
+urgency_settings!(ConcurrencyLimitBuilder);
+
+impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            common: CommonSettings::new("concurrency limit"),
+            keying: Keying::new(),
+            urgency: Urgency::new(),
+            limit: None,
+            limit_per_key: None,
+            max_keys: DEFAULT_MAX_KEYS,
+            bounds: Bounds { capacity: 0, max_wait: Nanos::ZERO, order: QueueOrder::Adaptive },
+            hold_for: None,
+        }
+    }
+
+    /// The most requests that may run at once. 0 refuses everything.
+    pub fn limit(mut self, requests: usize) -> Self {
+        self.limit = Some(requests);
+        self
+    }
+
+    /// The most requests that one key may have running or waiting, as nginx's `limit_conn`. More get a 429.
+    pub fn limit_per_key(mut self, requests: usize) -> Self {
+        self.limit_per_key = Some(requests);
+        self
+    }
+
+    /// The most keys that may have requests in progress. The default is 1,000,000. More are refused with a 503.
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.max_keys = keys;
+        self
+    }
+
+    /// Lets up to `capacity` requests wait up to `max_wait` for a slot. By default none wait.
+    ///
+    /// Higher priorities go first, and a full queue drops its lowest priority for a higher one.
+    pub fn queue(mut self, capacity: usize, max_wait: Duration) -> Self {
+        self.bounds = Bounds { capacity, max_wait: max_wait.into(), ..self.bounds };
+        self
+    }
+
+    /// Who goes first within a priority. The default is [`QueueOrder::Adaptive`].
+    pub fn order(mut self, order: QueueOrder) -> Self {
+        self.bounds.order = order;
+        self
+    }
+
+    /// Checks the settings and makes the layer, with the state that all its clones share.
+    pub fn build(self) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
+        self.keying.check(subject)?;
+        self.hold_for.map_or(Ok(()), |max| subject.not_zero("hold_through_body", max))?;
+        if self.limit_per_key.is_some() && !is_keyed {
+            return Err(no_key(subject));
+        }
+        let limit = match (self.limit, self.limit_per_key) {
+            (Some(limit), _) => limit,
+            (None, Some(_)) if self.bounds.capacity == 0 => usize::MAX,
+            (None, Some(_)) => return Err(subject.error("queue", "is never used by limit_per_key alone; add a limit")),
+            (None, None) => return Err(subject.error("limit", "is missing; give the most that may run at once")),
+        };
+        let per_key = is_keyed.then(|| PerKey::new(self.limit_per_key.unwrap_or(usize::MAX), self.max_keys));
+        let pool = Arc::new(Pool::new(limit, self.bounds, per_key, self.hold_for.map(Nanos::from)));
+        Ok(ConcurrencyLimitLayer::new(State {
+            common: self.common.build()?,
+            pool: pool.clone(),
+            keying: self.keying,
+            urgency: self.urgency,
+            pressure: Pressure::new(move || pool.reading()),
+        }))
+    }
+}
+
+impl ConcurrencyLimitBuilder {
+    /// Keeps the slot until the response's body ends or is dropped, but for no longer than `max` after its head.
+    /// A body that outlasts `max` goes on without a slot.
+    pub fn hold_through_body(mut self, max: Duration) -> Self {
+        self.hold_for = Some(max);
+        self
+    }
+}
+
+pub(super) fn no_key(subject: Subject<'_>) -> ConfigError {
+    subject.error("limit_per_key", "needs a key; give one with key or key_fn")
+}

@@ -1,0 +1,45 @@
+//! How many requests each key has in progress, running or waiting.
+
+use crate::atomic::Shared;
+use crate::clock::Moment;
+use crate::rejection::Reason;
+use crate::store::{Expires, KeyTable, Place, Slots};
+
+#[derive(Default)]
+pub(super) struct InProgress {
+    requests: usize,
+    last_entered: Moment,
+}
+
+impl Expires for InProgress {
+    fn idle_at(&self) -> Moment {
+        if self.requests > 0 { Moment::NEVER } else { self.last_entered }
+    }
+}
+
+pub(super) struct PerKey {
+    pub(super) table: KeyTable<Slots<InProgress>>,
+    pub(super) limit: Shared<usize>,
+}
+
+impl PerKey {
+    pub(super) fn new(limit: usize, max_keys: usize) -> Self {
+        Self { table: KeyTable::new(Some(max_keys), Slots::default), limit: Shared::new(limit) }
+    }
+
+    pub(super) fn enter(&self, place: Place, now: Moment) -> Result<(), Reason> {
+        let entered = self.table.update(place, now, |keys, census| {
+            let key = keys.entry(place, census, now, InProgress::default)?;
+            if key.requests >= self.limit.get() {
+                return Ok(Err(Reason::KeyConcurrencyExceeded));
+            }
+            *key = InProgress { requests: key.requests + 1, last_entered: now };
+            Ok(Ok(()))
+        });
+        entered.unwrap_or(Err(Reason::TooManyKeys))
+    }
+
+    pub(super) fn leave(&self, place: Place) {
+        self.table.visit(place, |keys, _| keys.get_mut(place).map(|key| key.requests -= 1));
+    }
+}

@@ -1,0 +1,234 @@
+//! The slots. Taking and returning one is a single atomic step while nobody waits.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use super::holds::{HoldId, Holds};
+use super::per_key::PerKey;
+use super::timing::Timing;
+use crate::atomic::Shared;
+use crate::clock::{Clock, Moment, Nanos};
+use crate::pressure::{Reading, Signal};
+use crate::rejection::Reason;
+use crate::store::Place;
+use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
+
+/// Set in `state` while anyone waits. It bars the lock-free way in, and sends whoever returns a slot to the queue.
+/// Sharing a word with the count means that a return either sees the flag, or is seen by whoever sets it.
+const QUEUED: usize = 1 << (usize::BITS - 1);
+
+struct Locked {
+    queue: WaitQueue,
+    bounds: Bounds,
+    holds: Holds,
+}
+
+/// What every request writes, away from what it only reads.
+#[derive(Default)]
+#[repr(align(64))]
+struct Busy {
+    state: AtomicUsize,
+    requests: Shared<usize>,
+}
+
+pub(super) struct Pool {
+    pub(super) clock: Clock,
+    pub(super) per_key: Option<PerKey>,
+    pub(super) hold_for: Option<Nanos>,
+    pub(super) timing: Timing,
+    busy: Busy,
+    limit: Shared<usize>,
+    locked: Mutex<Locked>,
+    // Copies of what is under the lock, for readers that must not take it.
+    capacity: Shared<usize>,
+    waiting: Shared<usize>,
+    fill: Shared<f64>,
+    next_hold_end: Shared<Moment>,
+}
+
+impl Pool {
+    pub(super) fn new(limit: usize, bounds: Bounds, per_key: Option<PerKey>, hold_for: Option<Nanos>) -> Self {
+        Self {
+            clock: Clock::new(),
+            per_key,
+            hold_for,
+            timing: Timing::default(),
+            busy: Busy::default(),
+            limit: Shared::new(limit),
+            locked: Mutex::new(Locked { queue: WaitQueue::default(), bounds, holds: Holds::new() }),
+            capacity: Shared::new(bounds.capacity),
+            waiting: Shared::default(),
+            fill: Shared::default(),
+            next_hold_end: Shared::new(Moment::NEVER),
+        }
+    }
+
+    /// Takes a slot if one is free and nobody waits for it.
+    #[inline]
+    pub(super) fn try_take(&self) -> bool {
+        self.try_take_below(self.limit.get())
+    }
+
+    /// Takes a slot also for a request that would have been queued.
+    pub(super) fn try_take_in_shadow(&self) -> bool {
+        self.limit() > 0 && self.try_take_below(self.limit().saturating_add(self.capacity.get()))
+    }
+
+    #[inline]
+    fn try_take_below(&self, limit: usize) -> bool {
+        let limit = limit.min(QUEUED - 1);
+        self.busy.state.try_update(AcqRel, Relaxed, |state| (state < limit).then(|| state + 1)).is_ok()
+    }
+
+    #[inline]
+    pub(super) fn give_back(&self) {
+        if self.busy.state.fetch_sub(1, AcqRel) & QUEUED != 0 {
+            self.tend(self.clock.now(), |_| {});
+        }
+    }
+
+    /// Roughly how many requests came before this one. Threads may share a number.
+    #[inline]
+    pub(super) fn next_request_number(&self) -> usize {
+        let number = self.busy.requests.get();
+        self.busy.requests.set(number.wrapping_add(1));
+        number
+    }
+
+    pub(super) fn has_queue(&self) -> bool {
+        self.capacity.get() > 0 && self.limit() > 0
+    }
+
+    /// Queues a request. `None` means that it got a slot after all.
+    pub(super) fn join(&self, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Reason> {
+        self.tend(now, |Locked { queue, bounds, .. }| match self.try_take() {
+            true => Ok(None),
+            false => queue.join(arrival, *bounds, now).map(Some),
+        })
+    }
+
+    pub(super) fn hold(&self, max: Nanos, key: Option<Place>) -> HoldId {
+        let now = self.clock.now();
+        self.tend(now, |locked| locked.holds.add(now + max, key))
+    }
+
+    /// Whether the slot is still the caller's to give back.
+    pub(super) fn end_hold(&self, hold: HoldId) -> bool {
+        self.locked.lock().holds.remove(hold)
+    }
+
+    #[inline]
+    pub(super) fn reclaim_overdue_holds(&self) {
+        if self.hold_for.is_some() {
+            let now = self.clock.now();
+            if now >= self.next_hold_end.get() {
+                self.tend(now, |_| {});
+            }
+        }
+    }
+
+    /// Runs `visit` under the lock, and hands free slots to waiters before and after.
+    #[inline(never)]
+    fn tend<T>(&self, now: Moment, visit: impl FnOnce(&mut Locked) -> T) -> T {
+        let mut locked = self.locked.lock();
+        let reclaimed = locked.holds.expire(now);
+        self.hand_out(&mut locked.queue, reclaimed.len(), now);
+        let result = visit(&mut locked);
+        self.hand_out(&mut locked.queue, 0, now);
+        self.publish(&locked);
+        let next_event = locked.holds.next_end;
+        let wakers = locked.queue.take_wakers(next_event);
+        drop(locked);
+        if let Some(per_key) = &self.per_key {
+            reclaimed.into_iter().flatten().for_each(|key| per_key.leave(key));
+        }
+        wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    fn hand_out(&self, queue: &mut WaitQueue, reclaimed: usize, now: Moment) {
+        let state = &self.busy.state;
+        let returned = reclaimed + queue.take_returned(now);
+        if returned > 0 {
+            state.fetch_sub(returned, AcqRel);
+        }
+        if queue.waiting() > 0 {
+            state.fetch_or(QUEUED, AcqRel);
+        }
+        // With the flag set, the count can only fall behind our back.
+        while queue.waiting() > 0 && self.in_flight() < self.limit() {
+            if queue.offer(now, now) {
+                state.fetch_add(1, AcqRel);
+            }
+        }
+        if queue.waiting() == 0 && state.load(Relaxed) & QUEUED != 0 {
+            state.fetch_and(!QUEUED, AcqRel);
+        }
+    }
+
+    fn publish(&self, Locked { queue, bounds, holds }: &Locked) {
+        // Keys take turns, so one key's long line costs the others a single place.
+        let is_keyed = self.per_key.is_some();
+        let ahead = if is_keyed { queue.keys() } else { queue.waiting() } as f64;
+        let by_length = ahead / bounds.capacity.max(1) as f64;
+        // The wait is predicted. A measured one would lag behind the queue, and make a shedder swing.
+        let by_wait = ahead / self.limit().max(1) as f64 * self.timing.mean().over(bounds.max_wait);
+        self.fill.set(if queue.is_standing() && !is_keyed { 1.0 } else { by_length.max(by_wait).min(1.0) });
+        self.waiting.set(queue.waiting());
+        self.capacity.set(bounds.capacity);
+        self.next_hold_end.set(holds.next_end);
+    }
+
+    pub(super) fn set_limit(&self, limit: usize) {
+        self.tend(self.clock.now(), |_| self.limit.set(limit));
+    }
+
+    pub(super) fn set_queue(&self, capacity: usize, max_wait: Nanos) {
+        self.tend(self.clock.now(), |locked| locked.bounds = Bounds { capacity, max_wait, ..locked.bounds });
+    }
+
+    pub(super) fn release_all(&self) {
+        let now = self.clock.now();
+        self.tend(now, |locked| self.busy.state.fetch_add(locked.queue.grant_all(now), AcqRel));
+    }
+
+    #[inline]
+    pub(super) fn limit(&self) -> usize {
+        self.limit.get()
+    }
+
+    #[inline]
+    pub(super) fn in_flight(&self) -> usize {
+        self.busy.state.load(Acquire) & !QUEUED
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting.get()
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        // Stalled bodies must not keep the pressure up, or a shedder would turn away all who could reclaim them.
+        self.reclaim_overdue_holds();
+        let (in_flight, limit) = (self.in_flight(), self.limit());
+        let level = match self.waiting() {
+            0 if in_flight < limit => in_flight as f64 / limit as f64,
+            0 => 1.0,
+            _ => 1.0 + self.fill.get(),
+        };
+        Reading { level, signal: if self.has_queue() { Signal::Queue } else { Signal::Occupancy } }
+    }
+}
+
+impl Owner for Arc<Pool> {
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut WaitQueue, Moment) -> T) -> Option<T> {
+        Some(self.tend(now, |locked| visit(&mut locked.queue, locked.holds.next_end)))
+    }
+}

@@ -1,0 +1,222 @@
+//! The last good reply for each resource.
+//!
+//! A resource has an index entry, which says what its replies vary on, and an entry for each variant and user. Those
+//! are named after the index's serial number, so removing the index puts all of them out of reach at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use http::header::{AGE, HOST};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use sha2::{Digest, Sha256};
+
+use super::cache_rules::{self, Terms};
+use super::recorder::Recorder;
+use crate::clock::{Clock, Moment, Nanos};
+use crate::key::Key;
+use crate::protocol::{BoxError, Head};
+
+/// What an entry takes beside its content, counted generously.
+const ENTRY_OVERHEAD: usize = 256;
+const FIELD_OVERHEAD: usize = 96;
+
+/// A SHA-256, so that no request can be made to collide with another's.
+pub(super) type EntryId = [u8; 32];
+
+#[derive(Default)]
+struct IdWriter(Sha256);
+
+impl IdWriter {
+    fn part(mut self, part: &[u8]) -> Self {
+        self.0.update((part.len() as u64).to_le_bytes());
+        self.0.update(part);
+        self
+    }
+
+    fn finish(self) -> EntryId {
+        self.0.finalize().into()
+    }
+}
+
+/// Where a request's reply belongs.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    resource: EntryId,
+    user: Key,
+}
+
+impl Target {
+    pub(super) fn new(head: &Head<'_>, user: Key) -> Self {
+        let uri = full_uri(head);
+        let id = IdWriter::default()
+            .part(b"resource")
+            .part(uri.scheme_str().unwrap_or_default().as_bytes())
+            .part(uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()))
+            .part(head.headers().get(HOST).map_or(&[], HeaderValue::as_bytes))
+            .part(uri.path_and_query().map_or(&[], |path| path.as_str().as_bytes()));
+        Self { resource: id.finish(), user }
+    }
+}
+
+/// A nested axum router takes its prefix off the URI, and two prefixes are two resources.
+fn full_uri<'a>(head: &Head<'a>) -> &'a Uri {
+    #[cfg(feature = "axum")]
+    if let Some(original) = head.extensions().get::<axum::extract::OriginalUri>() {
+        return original;
+    }
+    head.uri()
+}
+
+struct Index {
+    serial: u64,
+    vary: Vec<HeaderName>,
+}
+
+impl Index {
+    fn variant(&self, user: &Key, request: &HeaderMap) -> EntryId {
+        let mut id = IdWriter::default().part(&self.serial.to_le_bytes()).part(user.encoded());
+        for values in self.vary.iter().map(|name| request.get_all(name)) {
+            id = id.part(&(values.iter().count() as u64).to_le_bytes());
+            id = values.iter().fold(id, |id, value| id.part(value.as_bytes()));
+        }
+        id.finish()
+    }
+}
+
+pub(super) struct Stored {
+    status: StatusCode,
+    fields: Vec<(HeaderName, HeaderValue)>,
+    pub(super) body: Bytes,
+    arrived: Moment,
+    age_on_arrival: Nanos,
+    expires: Moment,
+}
+
+impl Stored {
+    fn size(&self) -> usize {
+        let fields = self.fields.iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
+        ENTRY_OVERHEAD + fields.sum::<usize>() + self.body.len()
+    }
+}
+
+#[derive(Clone)]
+enum Entry {
+    Index(Arc<Index>),
+    Reply(Arc<Stored>),
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<EntryId, Entry> for BySize {
+    fn weight(&self, _: &EntryId, entry: &Entry) -> u64 {
+        (match entry {
+            Entry::Index(index) => {
+                index.vary.iter().map(|name| name.as_str().len() + FIELD_OVERHEAD).sum::<usize>() + ENTRY_OVERHEAD
+            }
+            Entry::Reply(stored) => stored.size(),
+        }) as u64
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CacheLimits {
+    pub(super) max_age: Nanos,
+    pub(super) max_bytes: usize,
+    pub(super) max_body_bytes: usize,
+}
+
+pub(super) struct LastGood {
+    entries: Cache<EntryId, Entry, BySize>,
+    pub(super) limits: CacheLimits,
+    /// The bytes of replies that are still arriving. They have a bound of their own, equal to the cache's.
+    pub(super) arriving: AtomicUsize,
+    serials: AtomicU64,
+    clock: Clock,
+}
+
+impl LastGood {
+    pub(super) fn new(limits: CacheLimits) -> Result<Self, BoxError> {
+        // Each shard must have room for several of the largest entries.
+        let shards = 1 << (limits.max_bytes / limits.max_body_bytes.max(4096) / 8).clamp(1, 16).ilog2();
+        let options = OptionsBuilder::new()
+            .shards(shards)
+            .weight_capacity((limits.max_bytes / shards * shards) as u64)
+            .estimated_items_capacity((limits.max_bytes / 4096).clamp(32 * shards, 1 << 20))
+            .build()?;
+        Ok(Self {
+            entries: Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default()),
+            limits,
+            arriving: AtomicUsize::new(0),
+            serials: AtomicU64::new(0),
+            clock: Clock::new(),
+        })
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.entries.weight()
+    }
+
+    fn index(&self, target: &Target) -> Option<Arc<Index>> {
+        match self.entries.get(&target.resource)? {
+            Entry::Index(index) => Some(index),
+            Entry::Reply(_) => None,
+        }
+    }
+
+    pub(super) fn replay(&self, target: &Target, request: &HeaderMap) -> Option<Response<Bytes>> {
+        let id = self.index(target).filter(|_| !cache_rules::forbids_replay(request))?.variant(&target.user, request);
+        let (Entry::Reply(stored), now) = (self.entries.get(&id)?, self.clock.now()) else { return None };
+        if now >= stored.expires {
+            self.entries.remove(&id);
+            return None;
+        }
+        let mut response = Response::new(stored.body.clone());
+        *response.status_mut() = stored.status;
+        response.headers_mut().try_reserve(stored.fields.len() + 2).ok()?;
+        response.headers_mut().extend(stored.fields.iter().cloned());
+        response.headers_mut().insert(AGE, ((now + stored.age_on_arrival - stored.arrived).0 / Nanos::SECOND.0).into());
+        Some(response)
+    }
+
+    /// Starts to keep a response, if it may be kept.
+    pub(super) fn record<B>(
+        self: &Arc<Self>,
+        target: &Target,
+        request: &Parts,
+        response: &Response<B>,
+    ) -> Option<Recorder> {
+        let (status, headers) = (response.status(), response.headers());
+        let index = self.index(target);
+        let Some(Terms { age, max_age, vary }) = cache_rules::terms(status, headers, !target.user.is_none()) else {
+            // The resource is gone, or may no longer be kept. Its old reply is not a good one any more.
+            if let Some(index) = index.filter(|_| matches!(status.as_u16(), 200 | 404 | 410)) {
+                self.entries.remove(&index.variant(&target.user, &request.headers));
+            }
+            return None;
+        };
+        let index = index.filter(|index| index.vary == vary).unwrap_or_else(|| {
+            let index = Arc::new(Index { serial: self.serials.fetch_add(1, Relaxed), vary });
+            self.entries.insert(target.resource, Entry::Index(index.clone()));
+            index
+        });
+        let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
+        let expires = arrived + max_age.min(self.limits.max_age) - age;
+        let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, expires };
+        let id = index.variant(&target.user, &request.headers);
+        Some(Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers)))
+    }
+
+    pub(super) fn store(&self, id: EntryId, stored: Stored) {
+        self.entries.insert(id, Entry::Reply(Arc::new(stored)));
+    }
+
+    /// Forgets every reply for a resource, whoever it was for.
+    pub(super) fn invalidate(&self, target: &Target) {
+        self.entries.remove(&target.resource);
+    }
+}

@@ -1,0 +1,205 @@
+//! The path of one request through Degrade.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use http::request::Parts;
+use http::{Request, Response, StatusCode};
+use http_body::Body;
+use pin_project_lite::pin_project;
+use tokio::time::{Sleep, sleep, timeout};
+use tower_service::Service;
+
+use super::layer::{CacheUse, State};
+use super::substitute::{Later, Substitute};
+use super::{Cause, DegradeLayer};
+use crate::admission::{Forwarded, Mode, NotCalled, ResponseBody, Unready, forward};
+use crate::protocol::{Ending, Flavor, Http, HttpServer, Reply};
+use crate::rejection::Reason;
+
+pin_project! {
+    /// The future of [`Degrade`](super::Degrade).
+    pub struct DegradeFuture<S, Req, P = HttpServer>
+    where
+        S: Service<Req>,
+        P: Http<S::Error>,
+    {
+        #[pin]
+        stage: Stage<S, Req, P::Error>,
+        rescue: Rescue,
+    }
+}
+
+pin_project! {
+    #[project = StageProjection]
+    enum Stage<S, Req, E>
+    where
+        S: Service<Req>,
+    {
+        Running { #[pin] future: S::Future },
+        Unready { call: Box<Unready<S, Req>> },
+        Failed { error: Option<S::Error> },
+        // These two are the answer if no substitute comes.
+        Answered { result: Option<Box<Result<S::Response, E>>> },
+        Refusing { reason: Reason },
+    }
+}
+
+/// What it takes to answer in the backend's place.
+struct Rescue {
+    state: Arc<State<HttpServer>>,
+    mode: Option<Mode>,
+    flavor: Flavor,
+    /// Gone once a substitute has been asked for, so that happens only once.
+    head: Option<Parts>,
+    cache_use: Option<Box<CacheUse>>,
+    budget: Option<Pin<Box<Sleep>>>,
+    substitute: Option<Later<Substitute>>,
+}
+
+impl Rescue {
+    #[cold]
+    fn step_in(&mut self, cause: Cause) {
+        let Some(head) = self.head.take() else { return };
+        self.budget = None;
+        if self.mode != Some(Mode::Enforce) {
+            return self.state.common.counters.would_refuse();
+        }
+        let limit = self.state.common.ready_timeout.into();
+        self.substitute = (self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause))
+            .map(|substitute| Box::pin(async move { timeout(limit, substitute).await.ok()? }) as Later<Substitute>);
+    }
+
+    #[inline]
+    fn cause(&self, reply: Reply<'_>) -> Option<Cause> {
+        self.head.as_ref()?;
+        match reply.ending() {
+            Ending::Failure => Some(Cause::Failure),
+            // A caller who is over a limit, or has sent a bad request, must hear so.
+            Ending::Refused(reason) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
+                Some(Cause::Refused(reason))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn pass<P: crate::Protocol, B: Body>(&self, response: Response<B>) -> Response<ResponseBody<DegradeLayer<P>, B>> {
+        let recorder =
+            self.cache_use.as_ref().and_then(|cache_use| self.state.learn(cache_use, self.head.as_ref(), &response));
+        response.map(|body| ResponseBody::watched(body, recorder))
+    }
+}
+
+impl<S, P, B> DegradeFuture<S, Request<B>, P>
+where
+    S: Service<Request<B>> + Clone,
+    P: Http<S::Error>,
+{
+    #[inline]
+    pub(super) fn start(state: &Arc<State<HttpServer>>, inner: &mut S, request: Request<B>) -> Self {
+        let (mode, flavor) = (state.common.mode(), Flavor::of(request.headers()));
+        let mut rescue =
+            Rescue { state: state.clone(), mode, flavor, head: None, cache_use: None, budget: None, substitute: None };
+        if let Some(mode) = mode {
+            rescue.cache_use = state.cache_use(&(&request).into());
+            match state.feature.off_because(&state.common.name) {
+                Some(cause) if mode == Mode::Enforce => {
+                    rescue.head = Some(request.into_parts().0);
+                    rescue.step_in(cause);
+                    return Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue };
+                }
+                Some(_) => state.common.counters.would_refuse(),
+                None => rescue.head = state.keep(&request, flavor, rescue.cache_use.as_deref()),
+            }
+            if let Some(budget) = state.time_budget.filter(|_| rescue.head.is_some()) {
+                rescue.budget = Some(Box::pin(sleep(budget.into())));
+            }
+        }
+        let stage = match forward(inner, request) {
+            Forwarded::Called(future) => {
+                state.common.counters.admitted();
+                Stage::Running { future }
+            }
+            Forwarded::Failed(error) => Stage::Failed { error: Some(error) },
+            Forwarded::Unready(call) => Stage::Unready { call },
+        };
+        Self { stage, rescue }
+    }
+}
+
+impl<S, Req, P, B> Future for DegradeFuture<S, Req, P>
+where
+    S: Service<Req, Response = Response<B>>,
+    P: Http<S::Error>,
+    B: Body,
+{
+    type Output = Result<Response<ResponseBody<DegradeLayer<P>, B>>, P::Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let (mut stage, rescue) = (this.stage, this.rescue);
+        loop {
+            if let Some(Poll::Ready(substitute)) = rescue.substitute.as_mut().map(|later| later.as_mut().poll(cx)) {
+                rescue.substitute = None;
+                if let Some((response, trailers)) = substitute {
+                    rescue.state.common.counters.degraded();
+                    return Poll::Ready(Ok(response.map(|data| ResponseBody::whole(data, trailers))));
+                }
+            }
+            let progress = match stage.as_mut().project() {
+                StageProjection::Running { future } => future.poll(cx),
+                StageProjection::Failed { error } => {
+                    error.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
+                }
+                StageProjection::Unready { call } => match call.poll_call(cx, rescue.state.common.ready_timeout) {
+                    Poll::Pending => Poll::Pending,
+                    Poll::Ready(Err(NotCalled::Failed(error))) => Poll::Ready(Err(error)),
+                    Poll::Ready(Err(NotCalled::NeverReady)) => {
+                        rescue.step_in(Cause::Slow);
+                        stage.set(Stage::Refusing { reason: Reason::WaitTooLong });
+                        continue;
+                    }
+                    Poll::Ready(Ok(future)) => {
+                        rescue.state.common.counters.admitted();
+                        stage.set(Stage::Running { future });
+                        continue;
+                    }
+                },
+                _ if rescue.substitute.is_some() => return Poll::Pending,
+                StageProjection::Answered { result } => {
+                    return result
+                        .take()
+                        .map_or(Poll::Pending, |result| Poll::Ready(result.map(|reply| rescue.pass(reply))));
+                }
+                StageProjection::Refusing { reason } => {
+                    let refused = P::deliver(rescue.state.common.refuse::<P>((*reason).into(), rescue.flavor));
+                    return Poll::Ready(refused.map(|response| response.map(|data| ResponseBody::whole(data, None))));
+                }
+            };
+            let Poll::Ready(result) = progress else {
+                // The backend goes on until a substitute has really come, since the fallback may decline.
+                ready!(rescue.budget.as_mut().map_or(Poll::Pending, |budget| budget.as_mut().poll(cx)));
+                rescue.step_in(Cause::Slow);
+                continue;
+            };
+            let result = result.map_err(P::convert);
+            let reply = result.as_ref().map_or_else(P::inspect, Reply::head);
+            match rescue.cause(reply) {
+                Some(cause) => rescue.step_in(cause),
+                None if rescue.substitute.is_some() && reply.ending() != Ending::Success => {}
+                None => return Poll::Ready(result.map(|response| rescue.pass(response))),
+            }
+            stage.set(Stage::Answered { result: Some(Box::new(result)) });
+        }
+    }
+}
+
+impl<S: Service<Req>, Req, P: Http<S::Error>> fmt::Debug for DegradeFuture<S, Req, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DegradeFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,203 @@
+//! What Degrade keeps of a request, and what it has to offer in place of the reply.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderName, Method, Request, Response};
+use http_body::Body;
+use tower_service::Service;
+
+use super::cache::{LastGood, Target};
+use super::feature::Feature;
+use super::recorder::Recorder;
+use super::substitute::{Fallback, Later, Substitute, grpc_reply};
+use super::{Cause, DegradeBuilder, DegradeFuture, Degraded, Switch, cache_rules};
+use crate::admission::{Common, Mode, ResponseBody, Watches, layer_handle};
+use crate::clock::Nanos;
+use crate::key::{Key, Keying};
+use crate::pressure::Pressure;
+use crate::protocol::{Flavor, Head, Http, HttpServer, Protocol};
+use crate::stats::Stats;
+
+layer_handle!(
+    /// Lets a feature step aside, and answers for it. See the [module](crate::degrade).
+    DegradeLayer, Degrade, DegradeBuilder, State
+);
+
+pub(super) struct State<P: Protocol> {
+    pub(super) common: Common,
+    pub(super) feature: Feature,
+    pub(super) cache: Option<Arc<LastGood>>,
+    pub(super) keying: Keying<P>,
+    pub(super) credential_headers: Vec<HeaderName>,
+    pub(super) http_fallback: Option<Fallback<Response<Bytes>>>,
+    pub(super) grpc_fallback: Option<Fallback<Bytes>>,
+    /// The only headers that the fallbacks read, if the user has said so.
+    pub(super) fallback_reads: Option<Vec<HeaderName>>,
+    pub(super) time_budget: Option<Nanos>,
+}
+
+/// What a request has to do with the cache.
+pub(super) enum CacheUse {
+    Read(Target),
+    Write(Target),
+}
+
+impl State<HttpServer> {
+    #[inline]
+    pub(super) fn cache_use(&self, head: &Head<'_>) -> Option<Box<CacheUse>> {
+        self.cache.as_ref()?;
+        if !head.method().is_safe() {
+            return Some(Box::new(CacheUse::Write(Target::new(head, Key::NONE))));
+        }
+        if head.method() != Method::GET || cache_rules::forbids_storing(head.headers()) {
+            return None;
+        }
+        let user = self.keying.key(head, &self.common.name).ok()?.unwrap_or(Key::NONE);
+        let is_safe = !user.is_none() || !cache_rules::has_credentials(head, &self.credential_headers);
+        is_safe.then(|| Box::new(CacheUse::Read(Target::new(head, user))))
+    }
+
+    /// Copies what will be needed of the head once the inner service has taken the request.
+    #[inline]
+    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Parts> {
+        let has_fallback = match flavor {
+            Flavor::Http => self.http_fallback.is_some(),
+            Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
+            Flavor::GrpcWebText => false,
+        };
+        // What a reply varies on is not known until it comes.
+        let may_vary = matches!(cache_use, Some(CacheUse::Read(_)));
+        if !has_fallback && !may_vary {
+            return None;
+        }
+        let (mut kept, ()) = Request::new(()).into_parts();
+        (kept.method, kept.uri, kept.version) = (request.method().clone(), request.uri().clone(), request.version());
+        let headers = request.headers();
+        match &self.fallback_reads {
+            Some(names) if !may_vary => {
+                kept.headers.extend(
+                    names
+                        .iter()
+                        .flat_map(|name| headers.get_all(name).iter().map(|value| (name.clone(), value.clone()))),
+                );
+            }
+            _ if headers.is_empty() => {}
+            _ => kept.headers = headers.clone(),
+        }
+        if has_fallback && self.fallback_reads.is_none() {
+            kept.extensions = request.extensions().clone();
+        }
+        Some(kept)
+    }
+
+    /// The last good reply, or else the fallback's.
+    pub(super) fn substitute(
+        &self,
+        head: Parts,
+        flavor: Flavor,
+        cache_use: Option<&CacheUse>,
+        cause: Cause,
+    ) -> Option<Later<Substitute>> {
+        if let (Some(cache), Some(CacheUse::Read(target))) = (&self.cache, cache_use)
+            && let Some(stale) = cache.replay(target, &head.headers)
+        {
+            return Some(Box::pin(ready(Some(Degraded { cause, is_stale: true }.mark((stale, None))))));
+        }
+        let degraded = Degraded { cause, is_stale: false };
+        Some(match flavor {
+            Flavor::Http => {
+                let response = self.http_fallback.as_ref()?(head, cause);
+                Box::pin(async move { Some(degraded.mark((response.await?, None))) })
+            }
+            Flavor::Grpc | Flavor::GrpcWeb => {
+                let message = self.grpc_fallback.as_ref()?(head, cause);
+                Box::pin(async move { Some(degraded.mark(grpc_reply(&message.await?, flavor)?)) })
+            }
+            Flavor::GrpcWebText => return None,
+        })
+    }
+
+    /// Lets the cache learn from a reply that is going to the caller.
+    pub(super) fn learn<B>(
+        &self,
+        cache_use: &CacheUse,
+        head: Option<&Parts>,
+        response: &Response<B>,
+    ) -> Option<Recorder> {
+        let cache = self.cache.as_ref()?;
+        match cache_use {
+            CacheUse::Read(target) => cache.record(target, head?, response),
+            CacheUse::Write(target) => {
+                if response.status().is_success() || response.status().is_redirection() {
+                    cache.invalidate(target);
+                }
+                None
+            }
+        }
+    }
+}
+
+impl<P: Protocol> DegradeLayer<P> {
+    #[inline]
+    pub(super) fn state(&self) -> &Arc<State<P::Built>> {
+        &self.state
+    }
+
+    /// The layer's counts.
+    pub fn stats(&self) -> Stats {
+        let cached_bytes = self.state.cache.as_ref().map_or(0, |cache| cache.bytes());
+        Stats { cached_bytes, ..self.state.common.counters.snapshot() }
+    }
+
+    /// The pressure that the layer acts on.
+    pub fn pressure(&self) -> Pressure {
+        self.state.feature.pressure.clone()
+    }
+
+    /// Whether the feature is off now, by hand or by pressure. It is cheap, and works on a layer that is not mounted,
+    /// so a handler can use one to leave out a part of its work.
+    pub fn is_degraded(&self) -> bool {
+        let State { common, feature, .. } = &*self.state;
+        common.mode() == Some(Mode::Enforce) && feature.off_because(&common.name).is_some()
+    }
+
+    /// How the manual switch is set.
+    pub fn switch(&self) -> Switch {
+        self.state.feature.switch.get()
+    }
+
+    /// Switches the feature on or off by hand, or leaves it to the pressure again.
+    pub fn set_switch(&self, switch: Switch) {
+        self.state.feature.switch.set(switch);
+        tracing::info!(layer = self.name(), ?switch, "feature switched by hand");
+    }
+}
+
+impl<P: Protocol> Watches for DegradeLayer<P> {
+    type Watcher = Recorder;
+}
+
+impl<S, P, ReqBody, ResBody> Service<Request<ReqBody>> for Degrade<S, P>
+where
+    S: Service<Request<ReqBody>, Response = Response<ResBody>> + Clone,
+    P: Http<S::Error>,
+    ResBody: Body,
+{
+    type Response = Response<ResponseBody<DegradeLayer<P>, ResBody>>;
+    type Error = P::Error;
+    type Future = DegradeFuture<S, Request<ReqBody>, P>;
+
+    #[inline]
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
+        DegradeFuture::start(self.layer.state(), &mut self.inner, request)
+    }
+}

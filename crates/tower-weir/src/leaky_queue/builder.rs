@@ -1,0 +1,123 @@
+//! The leaky queue's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::LeakyQueueLayer;
+use super::layer::State;
+use super::outlet::{Outlet, Pace};
+use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
+use crate::algorithm::Bucket;
+use crate::clock::Nanos;
+use crate::config::{ConfigError, Subject};
+use crate::key::Keying;
+use crate::pressure::Pressure;
+use crate::protocol::{HttpServer, Protocol};
+use crate::store::DEFAULT_MAX_KEYS;
+use crate::wait_queue::{Bounds, QueueOrder};
+
+/// Builds a [`LeakyQueueLayer`]. It needs a [`rate`](Self::rate).
+#[must_use]
+pub struct LeakyQueueBuilder<P: Protocol = HttpServer> {
+    common: CommonSettings,
+    keying: Keying<P>,
+    urgency: Urgency<P>,
+    rate: Option<(u64, Duration)>,
+    without_delay: u64,
+    bounds: Bounds,
+    max_keys: usize,
+    max_waiting: usize,
+}
+
+common_settings!(LeakyQueueBuilder);
+key_settings!(LeakyQueueBuilder, "Gives each key a rate and a queue of its own.", when_missing);
+urgency_settings!(LeakyQueueBuilder);
+
+impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            common: CommonSettings::new("leaky queue"),
+            keying: Keying::new(),
+            urgency: Urgency::new(),
+            rate: None,
+            without_delay: 1,
+            bounds: Bounds { capacity: 1000, max_wait: Nanos::from_secs(30), order: QueueOrder::Arrival },
+            max_keys: DEFAULT_MAX_KEYS,
+            max_waiting: 100_000,
+        }
+    }
+
+    /// Lets `count` requests out in each `period`, evenly spaced. A count of 0 refuses everything.
+    pub fn rate(mut self, count: u64, period: Duration) -> Self {
+        self.rate = Some((count, period));
+        self
+    }
+
+    /// How many requests an idle queue lets through at once. The default, and the least, is 1.
+    pub fn without_delay(mut self, requests: u64) -> Self {
+        self.without_delay = requests;
+        self
+    }
+
+    /// How many requests may wait. The default is 1,000. A full queue drops its lowest priority for a higher one.
+    pub fn capacity(mut self, requests: usize) -> Self {
+        self.bounds.capacity = requests;
+        self
+    }
+
+    /// The longest that a request may wait. The default is 30 s.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.bounds.max_wait = wait.into();
+        self
+    }
+
+    /// Who goes first within a priority. The default is [`QueueOrder::Arrival`].
+    pub fn order(mut self, order: QueueOrder) -> Self {
+        self.bounds.order = order;
+        self
+    }
+
+    /// The most keys to track. The default is 1,000,000. Beyond that, new keys are refused with a 503.
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.max_keys = keys;
+        self
+    }
+
+    /// With keys, the most requests that may wait over all of them. The default is 100,000.
+    pub fn max_waiting(mut self, requests: usize) -> Self {
+        self.max_waiting = requests;
+        self
+    }
+
+    /// Checks the settings and makes the layer, with the state that all its clones share.
+    pub fn build(self) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        let subject = self.common.subject();
+        self.keying.check(subject)?;
+        let (count, period) =
+            self.rate.ok_or_else(|| subject.error("rate", "is missing; give a count and a period"))?;
+        let pace = Pace { bucket: bucket(subject, count, period, self.without_delay)?, bounds: self.bounds };
+        let outlet = Arc::new(Outlet::new(pace, self.keying.is_keyed().then_some(self.max_keys), self.max_waiting));
+        Ok(LeakyQueueLayer::new(State {
+            common: self.common.build()?,
+            outlet: outlet.clone(),
+            keying: self.keying,
+            urgency: self.urgency,
+            without_delay: self.without_delay,
+            pressure: Pressure::new(move || outlet.reading()),
+        }))
+    }
+}
+
+pub(super) fn bucket(subject: Subject<'_>, count: u64, period: Duration, burst: u64) -> Result<Bucket, ConfigError> {
+    if period.is_zero() {
+        return Err(subject.error("rate", format_args!("({count} in 0s) has no period; give a time above zero")));
+    }
+    if burst == 0 {
+        return Err(subject.error("without_delay", "is 0, but an idle queue always lets one through; give 1 or more"));
+    }
+    let bucket = Bucket::new(count, period.into(), burst);
+    if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
+        return Err(subject.error("without_delay", format_args!("({burst}) is over 100 years at this rate; lower it")));
+    }
+    Ok(bucket)
+}

@@ -1,0 +1,37 @@
+//! The name of a layer or plan.
+
+use std::fmt;
+
+const MAX_LEN: usize = 63;
+
+/// Text that is safe in a header, a log line and a store key. It is held inline, so that a refusal
+/// copies it without touching a reference count that every thread shares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Name {
+    len: u8,
+    bytes: [u8; MAX_LEN],
+}
+
+impl Name {
+    pub(crate) fn new(text: &str) -> Result<Self, String> {
+        let allowed = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+        if text.is_empty() || text.len() > MAX_LEN || !text.bytes().all(allowed) {
+            return Err(format!(
+                "({text:?}) is not usable; give 1 to {MAX_LEN} printable ASCII characters, without quotes or backslashes"
+            ));
+        }
+        let mut bytes = [0; MAX_LEN];
+        bytes[..text.len()].copy_from_slice(text.as_bytes());
+        Ok(Self { len: text.len() as u8, bytes })
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        str::from_utf8(&self.bytes[..usize::from(self.len)]).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}

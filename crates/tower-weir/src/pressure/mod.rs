@@ -1,0 +1,106 @@
+//! A live reading of how busy something is.
+
+mod smoother;
+
+use std::fmt;
+use std::sync::Arc;
+
+use smoother::Smoother;
+
+/// How a reading behaves, which tells its consumers how far to trust one sample.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Signal {
+    /// Already an average, or set on purpose.
+    Steady,
+    /// Slots in use. It jumps with every request, and stops at 1.0.
+    Occupancy,
+    /// Slots in use up to 1.0, then a queue that is full at 2.0.
+    Queue,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) level: f64,
+    pub(crate) signal: Signal,
+}
+
+impl Reading {
+    pub(crate) fn steady(level: f64) -> Self {
+        Self { level, signal: Signal::Steady }
+    }
+}
+
+/// The smoother lives with the source, so that all its consumers see the same history.
+struct Source<F: ?Sized = dyn Fn() -> Reading + Send + Sync> {
+    smoother: Smoother,
+    read: F,
+}
+
+/// A cheap live reading of how busy something is: 0.0 is idle, and 1.0 is fully used.
+///
+/// It passes 1.0 when requests queue. The part above 1.0 is the queue's length or its wait, each over its bound,
+/// whichever is greater, so a full queue reads 2.0.
+///
+/// Every layer gives one. [`PriorityShedLayer`](crate::PriorityShedLayer) and [`DegradeLayer`](crate::DegradeLayer)
+/// consume them, and do their own smoothing.
+///
+/// ```
+/// use tower_weir::{ConcurrencyLimitLayer, Pressure};
+///
+/// # fn pool_in_use() -> f64 { 12.0 }
+/// let workers = ConcurrencyLimitLayer::builder().limit(64).build()?;
+/// let database = Pressure::from_fn(|| pool_in_use() / 16.0);
+/// assert_eq!(workers.pressure().max(database).level(), 0.75);
+/// # Ok::<(), tower_weir::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Pressure {
+    sources: Vec<Arc<Source>>,
+}
+
+impl Pressure {
+    /// A pressure of your own. `read` runs for each request, so keep it cheap. A negative value or NaN reads as 0.
+    pub fn from_fn(read: impl Fn() -> f64 + Send + Sync + 'static) -> Self {
+        // The cap keeps one wild value from dominating the average for long.
+        Self::new(move || {
+            Reading::steady(Some(read()).filter(|level| *level > 0.0).map_or(0.0, |level| level.min(10.0)))
+        })
+    }
+
+    pub(crate) fn new(read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+        Self { sources: vec![Arc::new(Source { smoother: Smoother::new(), read })] }
+    }
+
+    /// The greater of this pressure and `other`, at any time.
+    #[must_use]
+    pub fn max(mut self, other: Self) -> Self {
+        self.sources.extend(other.sources);
+        self
+    }
+
+    /// The reading now, from 0 to at most 10.
+    pub fn level(&self) -> f64 {
+        self.sources.iter().map(|source| (source.read)().level).fold(0.0, f64::max)
+    }
+
+    /// Each source's reading now, with its recent average.
+    #[inline]
+    pub(crate) fn samples(&self) -> impl Iterator<Item = (Reading, f64)> {
+        self.sources.iter().map(|source| {
+            let reading = (source.read)();
+            (reading, source.smoother.observe(reading))
+        })
+    }
+
+    /// The greatest recent average.
+    #[inline]
+    pub(crate) fn smoothed(&self) -> f64 {
+        self.samples().map(|(_, average)| average).fold(0.0, f64::max)
+    }
+}
+
+impl fmt::Debug for Pressure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pressure").field(&self.level()).finish()
+    }
+}

@@ -1,0 +1,61 @@
+//! gRPC's headers and status codes.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, StatusCode};
+
+pub(crate) static STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub(crate) static MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+pub(crate) static PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+
+const UNKNOWN: u16 = 2;
+const INVALID_ARGUMENT: u16 = 3;
+const DEADLINE_EXCEEDED: u16 = 4;
+const PERMISSION_DENIED: u16 = 7;
+pub(crate) const RESOURCE_EXHAUSTED: u16 = 8;
+const INTERNAL: u16 = 13;
+pub(crate) const UNAVAILABLE: u16 = 14;
+const DATA_LOSS: u16 = 15;
+
+/// The status in headers or trailers. One that cannot be read is UNKNOWN.
+pub(crate) fn status(headers: &HeaderMap) -> Option<u16> {
+    let value = headers.get(&STATUS)?;
+    Some(value.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
+}
+
+/// Whether the server is to blame. UNIMPLEMENTED is left out: any client can cause it.
+pub(crate) fn is_failure(status: u16) -> bool {
+    matches!(status, UNKNOWN | DEADLINE_EXCEEDED | INTERNAL | UNAVAILABLE | DATA_LOSS)
+}
+
+/// The gRPC twin of a refusal's HTTP status.
+pub(super) fn twin(status: StatusCode) -> u16 {
+    match status {
+        StatusCode::TOO_MANY_REQUESTS => RESOURCE_EXHAUSTED,
+        StatusCode::SERVICE_UNAVAILABLE => UNAVAILABLE,
+        StatusCode::GATEWAY_TIMEOUT => DEADLINE_EXCEEDED,
+        StatusCode::BAD_REQUEST => INVALID_ARGUMENT,
+        StatusCode::FORBIDDEN => PERMISSION_DENIED,
+        _ => INTERNAL,
+    }
+}
+
+/// Reads `grpc-timeout`: up to eight digits and a unit. A malformed one sets no deadline.
+#[inline]
+pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let (unit, digits) = headers.get(&TIMEOUT)?.as_bytes().split_last()?;
+    if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let count = digits.iter().fold(0, |count, digit| count * 10 + u64::from(digit - b'0'));
+    Some(match unit {
+        b'H' => Duration::from_secs(count * 3600),
+        b'M' => Duration::from_secs(count * 60),
+        b'S' => Duration::from_secs(count),
+        b'm' => Duration::from_millis(count),
+        b'u' => Duration::from_micros(count),
+        b'n' => Duration::from_nanos(count),
+        _ => return None,
+    })
+}

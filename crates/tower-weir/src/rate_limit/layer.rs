@@ -1,0 +1,195 @@
+//! The rate limit's decision.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::headers::{self, Headers};
+use super::permit::{Billing, RatePermit};
+use super::reservation::Booking;
+use super::{LegacyReset, RateLimitBuilder, RateLimiter};
+use crate::admission::{Common, Mode, Verdict, admitting_layer};
+use crate::atomic::Shared;
+use crate::clock::{Moment, Nanos};
+use crate::config::ConfigError;
+use crate::key::{Key, Keying};
+use crate::pressure::Pressure;
+use crate::protocol::{HeadFn, Protocol, Refusal};
+use crate::quota::Quota;
+use crate::rejection::Reason;
+use crate::stats::Stats;
+use crate::store::{Ask, Decision, PlanId};
+
+admitting_layer!(
+    /// Holds each caller to a count in a period. See the [module](crate::rate_limit).
+    RateLimitLayer, RateLimit, RateLimitBuilder, State, RatePermit<P::Built>
+);
+
+/// What the builder's closures say of a request.
+pub(super) struct Rules<P: Protocol> {
+    pub(super) deny: Vec<HeadFn<P, bool>>,
+    pub(super) skip: Vec<HeadFn<P, bool>>,
+    pub(super) plan: Option<HeadFn<P, &'static str>>,
+    pub(super) cost: Option<HeadFn<P, u64>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub(super) max_wait: Nanos,
+    pub(super) max_waiting: usize,
+    pub(super) headers_on_admitted: bool,
+    pub(super) legacy_headers: Option<LegacyReset>,
+}
+
+pub(super) struct State<P: Protocol> {
+    pub(super) common: Common,
+    pub(super) limiter: RateLimiter,
+    pub(super) keying: Keying<P>,
+    pub(super) rules: Rules<P>,
+    pub(super) billing: Option<Arc<Billing<P>>>,
+    pub(super) options: Options,
+    pub(super) waiting: Arc<AtomicUsize>,
+    pub(super) logged_unknown_plan: Shared<bool>,
+    pub(super) pressure: Pressure,
+}
+
+/// One of the layer's places for a waiting request.
+struct WaitingPlace(Arc<AtomicUsize>);
+
+impl Drop for WaitingPlace {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl<P: Protocol> State<P> {
+    #[inline]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<RatePermit<P>> {
+        if self.rules.deny.iter().any(|denies| denies(head)) {
+            return Verdict::no(Reason::Denied);
+        }
+        if self.rules.skip.iter().any(|skips| skips(head)) {
+            return Verdict::Go(None);
+        }
+        let key = match self.keying.key(head, &self.common.name) {
+            Ok(Some(key)) => key,
+            Ok(None) => return Verdict::Go(None),
+            Err(reason) => return Verdict::no(reason),
+        };
+        let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
+        let ask = Ask { plan, cost: self.rules.cost.as_ref().map_or(1, |cost| cost(head)), max_wait: Nanos::ZERO };
+        let engine = &*self.limiter.engine;
+        let now = engine.clock.now();
+        // A shadow must not show in responses.
+        let tells_quota = mode == Mode::Enforce && P::as_http(head).is_some();
+        let (decision, headers) = self.book(&key, ask, now, tells_quota);
+        match decision {
+            Decision::Booked(_) if headers.is_empty() && self.billing.is_none() => Verdict::Go(None),
+            Decision::NotBefore(at) if at <= now + self.options.max_wait => self.wait(head, &key, ask, now, mode),
+            _ => self.verdict(decision, headers, &key, ask, now, tells_quota),
+        }
+    }
+
+    /// The headers are empty unless admitted replies carry them.
+    #[inline]
+    fn book(&self, key: &Key, ask: Ask, now: Moment, tells_quota: bool) -> (Decision, Headers) {
+        let memory = &self.limiter.engine.memory;
+        if !(tells_quota && self.options.headers_on_admitted) {
+            return (memory.book(key, ask, now), Headers::new());
+        }
+        match memory.book_and_report(key, ask, now) {
+            (decision @ Decision::Booked(_), status) => {
+                (decision, headers::render(self.common.name.as_str(), &status, None, self.options.legacy_headers, now))
+            }
+            (decision, _) => (decision, Headers::new()),
+        }
+    }
+
+    fn verdict(
+        &self,
+        decision: Decision,
+        headers: Headers,
+        key: &Key,
+        ask: Ask,
+        now: Moment,
+        tells_quota: bool,
+    ) -> Verdict<RatePermit<P>> {
+        let engine = &*self.limiter.engine;
+        match engine.outcome(decision, now) {
+            Ok(_) if decision == Decision::TableFull => Verdict::Go(None),
+            Ok(at) => {
+                let bill = self.billing.clone().map(|billing| (self.booking(key, ask, at), billing));
+                Verdict::Go(Some(RatePermit { headers, bill }))
+            }
+            Err((reason, retry_after)) => {
+                let mut refusal = Refusal { reason, retry_after, headers };
+                if tells_quota && matches!(reason, Reason::RateExceeded | Reason::CostTooHigh) {
+                    let (name, status) = (self.common.name.as_str(), engine.memory.status(key, ask.plan, now));
+                    let retry_after = retry_after.map(Into::into);
+                    refusal.headers = headers::render(name, &status, retry_after, self.options.legacy_headers, now);
+                }
+                Verdict::No(refusal)
+            }
+        }
+    }
+
+    /// Books a later time for a request that does not fit now, if it has a place and the time to wait.
+    fn wait(&self, head: &P::Head<'_>, key: &Key, ask: Ask, now: Moment, mode: Mode) -> Verdict<RatePermit<P>> {
+        let http = P::as_http(head);
+        let deadline = http.and_then(|head| head.deadline());
+        let time_left =
+            deadline.map_or(Nanos::CENTURY, |end| end.instant().duration_since(tokio::time::Instant::now()).into());
+        let has_place = self.waiting.fetch_add(1, Relaxed) < self.options.max_waiting;
+        let place = WaitingPlace(self.waiting.clone());
+        let ask = Ask { max_wait: if has_place { self.options.max_wait.min(time_left) } else { Nanos::ZERO }, ..ask };
+        let tells_quota = mode == Mode::Enforce && http.is_some();
+        match self.book(key, ask, now, tells_quota) {
+            (Decision::Booked(at), headers) if mode == Mode::Enforce => {
+                let (wait, billing) = (self.booking(key, ask, at).wait(), self.billing.clone());
+                Verdict::Wait(Box::pin(async move {
+                    let booking = wait.await;
+                    drop(place);
+                    Ok(Some(RatePermit { headers, bill: booking.zip(billing) }))
+                }))
+            }
+            (decision, headers) => self.verdict(decision, headers, key, ask, now, tells_quota),
+        }
+    }
+
+    fn booking(&self, key: &Key, ask: Ask, at: Moment) -> Booking {
+        Booking::new(RateLimiter { engine: self.limiter.engine.clone(), plan: ask.plan }, key, ask.cost, at)
+    }
+
+    fn plan_named(&self, plan: &'static str) -> PlanId {
+        self.limiter.engine.plan_id(plan).unwrap_or_else(|| {
+            if self.logged_unknown_plan.change(false, true) {
+                let layer = self.common.name.as_str();
+                tracing::error!(layer, plan, "plan_fn chose a plan that was never added, so the default plan applies");
+            }
+            PlanId::DEFAULT
+        })
+    }
+}
+
+impl<P: Protocol> RateLimitLayer<P> {
+    /// The layer's counts.
+    pub fn stats(&self) -> Stats {
+        let stats = Stats { waiting: self.state.waiting.load(Relaxed), ..self.state.common.counters.snapshot() };
+        self.state.limiter.engine.memory.table.report(stats)
+    }
+
+    /// Without keys, the share that is spent of the default plan's tightest quota. With keys, the share of `max_keys`
+    /// that is in use.
+    pub fn pressure(&self) -> Pressure {
+        self.state.pressure.clone()
+    }
+
+    /// The limiter behind the layer, to look at a key, reset it, or change plans and overrides.
+    pub fn limiter(&self) -> &RateLimiter {
+        &self.state.limiter
+    }
+
+    /// Replaces the default plan's quotas, and keeps what has been spent. See [`RateLimiter::set_quotas`].
+    pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
+        self.state.limiter.set_quotas(quotas)
+    }
+}

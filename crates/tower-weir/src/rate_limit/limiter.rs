@@ -1,0 +1,210 @@
+//! The rate limiter without tower.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::reservation::Booking;
+use super::settings::{KIND, limited};
+use super::{QuotaStatus, RateLimiterBuilder, Reservation, WhenFull};
+use crate::clock::{Clock, Moment, Nanos};
+use crate::config::{ConfigError, Subject};
+use crate::key::Key;
+use crate::name::Name;
+use crate::quota::Quota;
+use crate::rejection::{Reason, Rejection};
+use crate::stats::Stats;
+use crate::store::{Ask, Decision, Memory, Plan, PlanId};
+
+pub(super) struct Engine {
+    pub(super) clock: Clock,
+    pub(super) memory: Memory,
+    pub(super) name: Name,
+    pub(super) plan_names: Vec<Name>,
+    pub(super) when_full: WhenFull,
+}
+
+impl Engine {
+    pub(super) fn plan_id(&self, name: &str) -> Option<PlanId> {
+        self.plan_names.iter().position(|known| known.as_str() == name).map(PlanId)
+    }
+
+    /// When the request may go, or why not and how long until it could.
+    #[inline]
+    pub(super) fn outcome(&self, decision: Decision, now: Moment) -> Result<Moment, (Reason, Option<Nanos>)> {
+        match decision {
+            Decision::Booked(at) => Ok(at),
+            Decision::NotBefore(at) => Err((Reason::RateExceeded, Some(at - now))),
+            Decision::NeverFits => Err((Reason::CostTooHigh, None)),
+            Decision::Denied => Err((Reason::Denied, None)),
+            Decision::TableFull if self.when_full == WhenFull::Allow => Ok(now),
+            Decision::TableFull => Err((Reason::TooManyKeys, None)),
+        }
+    }
+}
+
+/// The engine of [`RateLimitLayer`](crate::RateLimitLayer), for code that is not a tower service.
+///
+/// Each method takes a key, which is `()` for one budget for all, and a cost. Clones share their state.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_weir::{Quota, RateLimiter};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let emails = RateLimiter::builder().quota(Quota::token_bucket(2, Duration::from_secs(60))).build()?;
+///
+/// emails.try_acquire("alice", 2)?;
+/// let refused = emails.try_acquire("alice", 1).unwrap_err();
+/// assert_eq!(refused.retry_after(), Some(Duration::from_secs(30)));
+///
+/// emails.acquire("alice", 1).await?; // Waits those 30 s.
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct RateLimiter {
+    pub(super) engine: Arc<Engine>,
+    pub(super) plan: PlanId,
+}
+
+impl RateLimiter {
+    /// Starts to build a limiter.
+    pub fn builder() -> RateLimiterBuilder {
+        RateLimiterBuilder::new()
+    }
+
+    pub(super) fn new(engine: Engine) -> Self {
+        Self { engine: Arc::new(engine), plan: PlanId::DEFAULT }
+    }
+
+    /// This limiter, acting on the plan with this name, if there is one.
+    pub fn plan(&self, name: &str) -> Option<Self> {
+        Some(Self { plan: self.engine.plan_id(name)?, engine: self.engine.clone() })
+    }
+
+    #[inline]
+    fn book(&self, key: &Key, cost: u64, max_wait: Nanos) -> Result<(Moment, Moment), Rejection> {
+        let engine = &*self.engine;
+        let now = engine.clock.now();
+        match engine.outcome(engine.memory.book(key, Ask { plan: self.plan, cost, max_wait }, now), now) {
+            Ok(at) => Ok((at, now)),
+            Err((reason, wait)) => Err(Rejection::new(reason, engine.name, wait)),
+        }
+    }
+
+    /// Spends `cost` if it fits now. A refusal spends nothing.
+    #[inline]
+    pub fn try_acquire(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
+        self.book(&key.into(), cost, Nanos::ZERO).map(drop)
+    }
+
+    /// Waits until `cost` fits, and spends it. It fails only if the cost can never fit, or the key is turned away.
+    ///
+    /// The place in line is taken by this call, before the future is polled. Dropping the future cancels it, as
+    /// [`Reservation::cancel`] does.
+    pub fn acquire<K: Into<Key>>(&self, key: K, cost: u64) -> impl Future<Output = Result<(), Rejection>> + use<K> {
+        self.acquire_within(key, cost, Duration::MAX)
+    }
+
+    /// As [`acquire`](Self::acquire), but refuses at once if the wait would be longer than `timeout`.
+    pub fn acquire_within<K: Into<Key>>(
+        &self,
+        key: K,
+        cost: u64,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<(), Rejection>> + use<K> {
+        let wait = self.reserve_within(key, cost, timeout).map(Reservation::wait);
+        async move {
+            wait?.await;
+            Ok(())
+        }
+    }
+
+    /// Books `cost` for the first time at which it fits, and leaves the waiting to the caller.
+    pub fn reserve(&self, key: impl Into<Key>, cost: u64) -> Result<Reservation, Rejection> {
+        self.reserve_within(key, cost, Duration::MAX)
+    }
+
+    /// As [`reserve`](Self::reserve), but refuses if that time is more than `timeout` away.
+    pub fn reserve_within(&self, key: impl Into<Key>, cost: u64, timeout: Duration) -> Result<Reservation, Rejection> {
+        let key = key.into();
+        let (at, now) = self.book(&key, cost, timeout.into())?;
+        Ok(Reservation::new(Booking::new(self.clone(), &key, cost, at), at - now))
+    }
+
+    /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
+    pub fn charge(&self, key: impl Into<Key>, amount: u64) {
+        let Engine { memory, clock, .. } = &*self.engine;
+        memory.charge(memory.table.locate(&key.into()), self.plan, clock.now(), amount);
+    }
+
+    /// Where a key stands with each of its quotas, without spending. Empty for a key that has no quotas.
+    pub fn status(&self, key: impl Into<Key>) -> Vec<QuotaStatus> {
+        self.engine.memory.status(&key.into(), self.plan, self.engine.clock.now())
+    }
+
+    /// Forgets what a key has spent, on every plan.
+    pub fn reset(&self, key: impl Into<Key>) {
+        self.engine.memory.reset(&key.into(), self.engine.clock.now());
+    }
+
+    /// This plan's quotas.
+    pub fn quotas(&self) -> Vec<Quota> {
+        self.engine.memory.plan(self.plan).quotas().to_vec()
+    }
+
+    /// Replaces this plan's quotas. Only a plan other than the default may have none, which makes it unlimited.
+    ///
+    /// What each key has spent carries over to the new quota of the same period, or else of the same position. This
+    /// visits every live key, and holds up one shard of the table at a time.
+    pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
+        let plan = match self.plan {
+            PlanId::DEFAULT => limited(self.subject(), "quota", quotas)?,
+            _ => Plan::new(quotas).map_err(|problem| self.subject().error("plan", problem))?,
+        };
+        self.engine.memory.set_plan(self.plan, plan, self.engine.clock.now());
+        Ok(())
+    }
+
+    /// Gives one key quotas of its own, whatever its plan, and keeps what it has spent. With none it is unlimited.
+    pub fn set_quotas_for(
+        &self,
+        key: impl Into<Key>,
+        quotas: impl IntoIterator<Item = Quota>,
+    ) -> Result<(), ConfigError> {
+        self.set_override("quotas_for", &key.into(), Plan::new(quotas))
+    }
+
+    /// Refuses one key from now on, as [`Reason::Denied`].
+    pub fn deny(&self, key: impl Into<Key>) -> Result<(), ConfigError> {
+        self.set_override("deny", &key.into(), Ok(Plan::denying()))
+    }
+
+    /// Returns a key that was denied, allowed or given its own quotas to its plan.
+    pub fn clear_override(&self, key: impl Into<Key>) {
+        // Only adding an override can fail.
+        _ = self.engine.memory.set_override(&key.into(), None, self.engine.clock.now());
+    }
+
+    /// The counts of the key table: `keys` and `table_full`. Only a layer counts requests.
+    pub fn stats(&self) -> Stats {
+        self.engine.memory.table.report(Stats::default())
+    }
+
+    fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
+        plan.and_then(|plan| self.engine.memory.set_override(key, Some(plan), self.engine.clock.now()))
+            .map_err(|problem| self.subject().error(setting, problem))
+    }
+
+    fn subject(&self) -> Subject<'_> {
+        Subject { kind: KIND, name: self.engine.name.as_str() }
+    }
+}
+
+impl fmt::Debug for RateLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plan = &self.engine.plan_names[self.plan.0];
+        f.debug_struct("RateLimiter").field("name", &self.engine.name).field("plan", plan).finish_non_exhaustive()
+    }
+}

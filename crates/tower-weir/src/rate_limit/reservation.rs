@@ -1,0 +1,106 @@
+//! Quota that is booked for a time.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::time::Duration;
+
+use tokio::time::sleep_until;
+
+use super::RateLimiter;
+use super::limiter::Engine;
+use crate::clock::{Moment, Nanos};
+use crate::key::Key;
+use crate::store::Place;
+
+/// A charge that can still be corrected.
+pub(super) struct Booking {
+    limiter: RateLimiter,
+    place: Place,
+    pub(super) cost: u64,
+    at: Moment,
+}
+
+impl Booking {
+    pub(super) fn new(limiter: RateLimiter, key: &Key, cost: u64, at: Moment) -> Self {
+        Self { place: limiter.engine.memory.table.locate(key), limiter, cost, at }
+    }
+
+    /// Charges more, or refunds, so that the request has cost `actual` in all.
+    pub(super) fn settle(self, actual: u64) {
+        let (Engine { memory, clock, .. }, plan) = (&*self.limiter.engine, self.limiter.plan);
+        match actual.cmp(&self.cost) {
+            Ordering::Greater => memory.charge(self.place, plan, clock.now(), actual - self.cost),
+            Ordering::Less => memory.refund(self.place, plan, self.at, clock.now(), self.cost - actual),
+            Ordering::Equal => {}
+        }
+    }
+
+    fn cancel(&self) {
+        let Engine { memory, clock, .. } = &*self.limiter.engine;
+        memory.cancel(self.place, self.limiter.plan, self.at, clock.now(), self.cost);
+    }
+
+    /// Waits for the booked time. The booking is cancelled if the future is dropped, polled or not.
+    pub(super) fn wait(self) -> impl Future<Output = Option<Self>> {
+        wait(CancelOnDrop(Some(self)))
+    }
+}
+
+struct CancelOnDrop(Option<Booking>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if let Some(booking) = &self.0 {
+            booking.cancel();
+        }
+    }
+}
+
+async fn wait(mut guard: CancelOnDrop) -> Option<Booking> {
+    let Booking { limiter, at, .. } = guard.0.as_ref()?;
+    if limiter.engine.clock.now() < *at {
+        sleep_until(limiter.engine.clock.instant(*at)).await;
+    }
+    guard.0.take()
+}
+
+/// Quota that is booked for now or for later. Dropping it leaves the quota spent.
+#[must_use = "the quota is spent, and may be used only after the delay"]
+pub struct Reservation {
+    booking: Booking,
+    delay: Nanos,
+}
+
+impl Reservation {
+    pub(super) fn new(booking: Booking, delay: Nanos) -> Self {
+        Self { booking, delay }
+    }
+
+    /// How long after it was made the reservation may be used.
+    pub fn delay(&self) -> Duration {
+        self.delay.into()
+    }
+
+    /// Waits until the reservation may be used. Dropping the future cancels it.
+    pub fn wait(self) -> impl Future<Output = ()> {
+        let wait = self.booking.wait();
+        async move { drop(wait.await) }
+    }
+
+    /// Gives back a reservation whose time has not come, unless a later one stands behind it. The next caller would
+    /// otherwise be given the same time as that one, and the two would exceed the quota together.
+    pub fn cancel(self) {
+        self.booking.cancel();
+    }
+
+    /// Corrects the cost once the work is done: charges the rest of `actual`, or refunds what was not needed.
+    pub fn settle(self, actual: u64) {
+        self.booking.settle(actual);
+    }
+}
+
+impl fmt::Debug for Reservation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reservation").field("delay", &self.delay()).finish_non_exhaustive()
+    }
+}

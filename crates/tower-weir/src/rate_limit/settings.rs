@@ -1,0 +1,192 @@
+//! The settings of the limiter itself, which the layer's builder shares.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use super::RateLimiter;
+use super::limiter::Engine;
+use crate::admission::CommonSettings;
+use crate::clock::Clock;
+use crate::config::{ConfigError, Subject};
+use crate::key::Key;
+use crate::name::Name;
+use crate::quota::Quota;
+use crate::store::{DEFAULT_MAX_KEYS, Memory, Plan};
+
+pub(super) const KIND: &str = "rate limit";
+const DEFAULT_PLAN: &str = "default";
+const MAX_PLANS: usize = 64;
+
+/// What a new key meets when the table is full of keys that are all still limited. Either way it is counted in
+/// [`Stats::table_full`](crate::Stats::table_full).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It is refused with a 503.
+    #[default]
+    Refuse,
+    /// It passes, and nothing is recorded for it.
+    Allow,
+}
+
+#[derive(Default)]
+pub(super) struct LimiterSettings {
+    pub(super) quotas: Vec<Quota>,
+    pub(super) plans: Vec<(String, Vec<Quota>)>,
+    /// `None` denies the key.
+    pub(super) overrides: Vec<(Key, Option<Vec<Quota>>)>,
+    pub(super) max_keys: Option<usize>,
+    pub(super) when_full: WhenFull,
+    pub(super) wall_clock: Option<SystemTime>,
+    #[cfg(feature = "quanta")]
+    pub(super) cpu_clock: bool,
+}
+
+/// A plan that limits. An empty list is more likely a mistake than a wish for no limit.
+pub(super) fn limited(
+    subject: Subject<'_>,
+    setting: &'static str,
+    quotas: impl IntoIterator<Item = Quota>,
+) -> Result<Plan, ConfigError> {
+    let plan = Plan::new(quotas).map_err(|problem| subject.error(setting, problem))?;
+    match plan.quotas() {
+        [] => Err(subject.error(setting, "is missing; give at least one, such as Quota::token_bucket(count, period)")),
+        _ => Ok(plan),
+    }
+}
+
+impl LimiterSettings {
+    pub(super) fn build(self, common: &CommonSettings, is_keyed: bool) -> Result<RateLimiter, ConfigError> {
+        let (name, subject) = (common.checked_name()?, common.subject());
+        if self.plans.len() > MAX_PLANS {
+            return Err(subject.error("plan", format_args!("is given over {MAX_PLANS} times; use quotas_for instead")));
+        }
+        let (mut plan_names, mut plans) = (Vec::new(), vec![limited(subject, "quota", self.quotas)?]);
+        for name in std::iter::once(DEFAULT_PLAN).chain(self.plans.iter().map(|(name, _)| name.as_str())) {
+            let checked = Name::new(name).map_err(|problem| subject.error("plan", problem))?;
+            if plan_names.contains(&checked) {
+                return Err(subject.error("plan", format_args!("({name:?}) exists already; give it another name")));
+            }
+            plan_names.push(checked);
+        }
+        for (_, quotas) in self.plans {
+            plans.push(Plan::new(quotas).map_err(|problem| subject.error("plan", problem))?);
+        }
+        let clock = Clock::starting_at(self.wall_clock.unwrap_or_else(SystemTime::now));
+        #[cfg(feature = "quanta")]
+        let clock = if self.cpu_clock { clock.on_cpu() } else { clock };
+        let max_keys = is_keyed.then_some(self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
+        let memory = Memory::new(plans, max_keys, clock.start());
+        let limiter = RateLimiter::new(Engine { clock, memory, name, plan_names, when_full: self.when_full });
+        for (key, quotas) in self.overrides {
+            match quotas {
+                Some(quotas) => limiter.set_quotas_for(key, quotas)?,
+                None => limiter.deny(key)?,
+            }
+        }
+        Ok(limiter)
+    }
+}
+
+/// The methods of a builder with a field `limiter`.
+macro_rules! limiter_settings {
+    () => {
+        /// Adds a quota to the default plan. A request must fit all of them, and is charged to all or none. At most 8.
+        pub fn quota(mut self, quota: $crate::Quota) -> Self {
+            self.limiter.quotas.push(quota);
+            self
+        }
+
+        /// Adds a plan beside the one named `default`. With no quotas it is unlimited. At most 64.
+        ///
+        /// A key has a separate budget on each plan.
+        pub fn plan(mut self, name: impl Into<String>, quotas: impl IntoIterator<Item = $crate::Quota>) -> Self {
+            self.limiter.plans.push((name.into(), quotas.into_iter().collect()));
+            self
+        }
+
+        /// Gives one key quotas of its own, whatever its plan. At most 100,000 keys, with those allowed and denied.
+        pub fn quotas_for(
+            mut self,
+            key: impl Into<$crate::Key>,
+            quotas: impl IntoIterator<Item = $crate::Quota>,
+        ) -> Self {
+            self.limiter.overrides.push((key.into(), Some(quotas.into_iter().collect())));
+            self
+        }
+
+        /// Never limits this key.
+        pub fn allow(self, key: impl Into<$crate::Key>) -> Self {
+            self.quotas_for(key, [])
+        }
+
+        /// Always refuses this key, with a 403.
+        pub fn deny(mut self, key: impl Into<$crate::Key>) -> Self {
+            self.limiter.overrides.push((key.into(), None));
+            self
+        }
+
+        /// The most keys to track. The default is 1,000,000.
+        ///
+        /// Memory is taken only for live keys. A key is forgotten once it has regained all its quota, never before.
+        pub fn max_keys(mut self, keys: usize) -> Self {
+            self.limiter.max_keys = Some(keys);
+            self
+        }
+
+        /// What a new key meets when there are `max_keys` already. By default it is refused.
+        pub fn when_full(mut self, choice: $crate::rate_limit::WhenFull) -> Self {
+            self.limiter.when_full = choice;
+            self
+        }
+
+        /// Says what the date and time are at `build`, for tests of calendar windows in paused time.
+        ///
+        /// Either way the limiter reads the date once, and follows a monotonic clock from there.
+        pub fn starting_at(mut self, time: std::time::SystemTime) -> Self {
+            self.limiter.wall_clock = Some(time);
+            self
+        }
+
+        /// Reads the CPU's counter, which is faster than tokio's clock but does not stop in paused time.
+        #[cfg(feature = "quanta")]
+        pub fn cpu_clock(mut self) -> Self {
+            self.limiter.cpu_clock = true;
+            self
+        }
+    };
+}
+
+pub(super) use limiter_settings;
+
+/// Builds a [`RateLimiter`].
+#[must_use]
+pub struct RateLimiterBuilder {
+    common: CommonSettings,
+    limiter: LimiterSettings,
+}
+
+impl RateLimiterBuilder {
+    pub(super) fn new() -> Self {
+        Self { common: CommonSettings::new(KIND), limiter: LimiterSettings::default() }
+    }
+
+    /// Names the limiter in its refusals: up to 63 printable ASCII characters, without quotes or backslashes.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.common.name = name.into();
+        self
+    }
+
+    limiter_settings!();
+
+    /// Checks the settings and makes the limiter.
+    pub fn build(self) -> Result<RateLimiter, ConfigError> {
+        self.limiter.build(&self.common, true)
+    }
+}
+
+impl fmt::Debug for RateLimiterBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RateLimiterBuilder").field("name", &self.common.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,186 @@
+//! One shard of a rate limiter: its own copy of the plans, so that a key and its quotas change under one lock, and
+//! what each key has spent.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Census, Contents, Expires, Fingerprint, Full, Place, Plan, PlanId, Slots};
+use crate::algorithm::{Usage, WholeBucket};
+use crate::clock::Moment;
+
+struct Account {
+    usages: Box<[Usage]>,
+    idle_at: Moment,
+}
+
+impl Expires for Account {
+    fn idle_at(&self) -> Moment {
+        self.idle_at
+    }
+}
+
+/// The keys on one plan. A plan of one whole bucket keeps them in `buckets`, and any other in `accounts`.
+pub(super) struct Book {
+    pub(super) whole: Option<WholeBucket>,
+    pub(super) buckets: Slots<Moment>,
+    accounts: Slots<Account>,
+    plan: Arc<Plan>,
+}
+
+fn expand(full_at: Moment) -> [Usage; 1] {
+    [Usage::Bucket(full_at.into())]
+}
+
+impl Book {
+    fn new(plan: Arc<Plan>) -> Self {
+        Self { whole: plan.whole(), buckets: Slots::default(), accounts: Slots::default(), plan }
+    }
+
+    fn edit<T>(&mut self, at: Site<'_>, edit: impl FnOnce(&Plan, &mut [Usage]) -> T) -> Result<T, Full> {
+        let (plan, Site { place, census, now, built }) = (&*self.plan, at);
+        if self.whole.is_some() {
+            let stored = self.buckets.get_mut(place);
+            let mut usages = expand(stored.as_deref().copied().unwrap_or_default());
+            let (result, full_at) = (edit(plan, &mut usages), plan.idle_at(&usages));
+            match stored {
+                Some(stored) => *stored = full_at,
+                None if full_at > now => _ = self.buckets.insert(place, census, now, full_at)?,
+                None => {}
+            }
+            return Ok(result);
+        }
+        if let Some(account) = self.accounts.get_mut(place) {
+            let result = edit(plan, &mut account.usages);
+            account.idle_at = plan.idle_at(&account.usages);
+            return Ok(result);
+        }
+        let mut usages = plan.fresh(built);
+        let untouched = plan.idle_at(&usages);
+        let (result, idle_at) = (edit(plan, &mut usages), plan.idle_at(&usages));
+        // Looking at a key, or refusing it, must not use up a place.
+        if idle_at > untouched.max(now) {
+            self.accounts.insert(place, census, now, Account { usages, idle_at })?;
+        }
+        Ok(result)
+    }
+
+    fn take(&mut self, place: Place, census: &Census) -> Option<Box<[Usage]>> {
+        let bucket = self.buckets.remove(place, census).map(|full_at| expand(full_at).into());
+        bucket.or_else(|| Some(self.accounts.remove(place, census)?.usages))
+    }
+
+    fn restore(&mut self, print: Fingerprint, census: &Census, usages: Box<[Usage]>, now: Moment) {
+        match self.plan.idle_at(&usages) {
+            idle_at if idle_at <= now => {}
+            idle_at if self.whole.is_some() => self.buckets.restore(print, census, idle_at),
+            idle_at => self.accounts.restore(print, census, Account { usages, idle_at }),
+        }
+    }
+}
+
+/// A key with quotas of its own, whatever its plan. It is never forgotten.
+struct Override {
+    plan: Plan,
+    usages: Box<[Usage]>,
+}
+
+/// Which key is meant, and when.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    pub(super) place: Place,
+    pub(super) census: &'a Census,
+    pub(super) now: Moment,
+    pub(super) built: Moment,
+}
+
+pub(crate) struct Ledger {
+    /// A thread can read the clock, stall, and come to the lock after others. Stored time must not go back.
+    latest: Moment,
+    books: Box<[Book]>,
+    overrides: BTreeMap<Fingerprint, Override>,
+}
+
+impl Contents for Ledger {
+    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
+        // A stalled thread must not find a key forgotten at a time when it still counted.
+        self.advance(before);
+        self.books.iter_mut().map(|book| book.buckets.sweep(before, census) + book.accounts.sweep(before, census)).sum()
+    }
+}
+
+impl Ledger {
+    pub(super) fn new(plans: &[Arc<Plan>]) -> Self {
+        Self { latest: Moment::ZERO, books: plans.iter().cloned().map(Book::new).collect(), overrides: BTreeMap::new() }
+    }
+
+    /// `now`, or the latest time that this shard has seen.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Moment) -> Moment {
+        self.latest = self.latest.max(now);
+        self.latest
+    }
+
+    /// The book that holds the key, unless the key has an override.
+    #[inline]
+    pub(super) fn book(&mut self, plan: PlanId, print: Fingerprint) -> Option<&mut Book> {
+        if self.has_override(print) { None } else { self.books.get_mut(plan.0) }
+    }
+
+    #[inline]
+    pub(super) fn has_override(&self, print: Fingerprint) -> bool {
+        !self.overrides.is_empty() && self.overrides.contains_key(&print)
+    }
+
+    /// Lets `edit` see and change what a key has spent.
+    pub(super) fn edit<T>(
+        &mut self,
+        plan: PlanId,
+        at: Site<'_>,
+        edit: impl FnOnce(&Plan, &mut [Usage]) -> T,
+    ) -> Result<T, Full> {
+        match self.overrides.get_mut(&at.place.print) {
+            Some(own) => Ok(edit(&own.plan, &mut own.usages)),
+            None => self.books[plan.0].edit(at, edit),
+        }
+    }
+
+    pub(super) fn reset(&mut self, at: Site<'_>) {
+        self.books.iter_mut().for_each(|book| drop(book.take(at.place, at.census)));
+        if let Some(own) = self.overrides.get_mut(&at.place.print) {
+            own.usages = own.plan.fresh(at.built);
+        }
+    }
+
+    pub(super) fn replan(&mut self, id: PlanId, plan: &Arc<Plan>, census: &Census, now: Moment, built: Moment) {
+        let book = &mut self.books[id.0];
+        let mut old = std::mem::replace(book, Book::new(plan.clone()));
+        let buckets = old.buckets.drain(census).map(|(print, full_at)| (print, expand(full_at).into()));
+        for (print, usages) in buckets.chain(old.accounts.drain(census).map(|(print, account)| (print, account.usages)))
+        {
+            let usages: Box<[Usage]> = usages;
+            book.restore(print, census, plan.adopt(&old.plan, &usages, now, built), now);
+        }
+    }
+
+    /// Gives a key its own plan, or returns it to the default plan. What it has spent goes with it.
+    pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Plan>) {
+        let Site { place, census, now, built } = at;
+        let previous = self.overrides.remove(&place.print).filter(|own| !own.usages.is_empty());
+        let Some(plan) = plan else {
+            if let Some((own, book)) = previous.zip(self.books.first_mut()) {
+                book.take(place, census);
+                book.restore(place.print, census, book.plan.adopt(&own.plan, &own.usages, now, built), now);
+            }
+            return;
+        };
+        let mut usages = previous.map(|own| plan.adopt(&own.plan, &own.usages, now, built));
+        for book in &mut self.books {
+            // The book keeps its copy, which counts again if the override is only a passing ban.
+            if let Some(spent) = book.take(place, census) {
+                usages.get_or_insert_with(|| plan.adopt(&book.plan, &spent, now, built));
+                book.restore(place.print, census, spent, now);
+            }
+        }
+        self.overrides.insert(place.print, Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan });
+    }
+}

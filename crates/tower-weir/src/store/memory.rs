@@ -1,0 +1,230 @@
+//! A rate limiter's state in this process.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::ledger::{Ledger, Site};
+use super::shortcuts::{Lane, LastRefusal};
+use super::{Census, Decision, Fingerprint, Full, KeyTable, Place, Plan, PlanId, QuotaStatus};
+use crate::algorithm::Usage;
+use crate::clock::{Moment, Nanos};
+use crate::key::Key;
+
+const MAX_OVERRIDES: usize = 100_000;
+
+/// What a request asks of a limiter.
+#[derive(Clone, Copy)]
+pub(crate) struct Ask {
+    pub(crate) plan: PlanId,
+    pub(crate) cost: u64,
+    pub(crate) max_wait: Nanos,
+}
+
+impl Ask {
+    fn is_plain(self) -> bool {
+        self.cost == 1 && self.max_wait == Nanos::ZERO
+    }
+}
+
+/// What setters need. They take this lock before any shard's, and so run one at a time.
+struct Settings {
+    plans: Box<[Arc<Plan>]>,
+    overrides: usize,
+}
+
+pub(crate) struct Memory {
+    pub(crate) table: KeyTable<Ledger>,
+    lane: Option<Lane>,
+    refusals: Box<[LastRefusal]>,
+    settings: Mutex<Settings>,
+    built: Moment,
+}
+
+impl Memory {
+    /// The first of `plans` is the default.
+    pub(crate) fn new(plans: Vec<Plan>, max_keys: Option<usize>, built: Moment) -> Self {
+        let plans: Box<[Arc<Plan>]> = plans.into_iter().map(Arc::new).collect();
+        let table = KeyTable::new(max_keys, || Ledger::new(&plans));
+        Self {
+            lane: plans.first().and_then(|plan| plan.whole()).map(Lane::new),
+            refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
+            settings: Mutex::new(Settings { plans, overrides: 0 }),
+            table,
+            built,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn book(&self, key: &Key, ask: Ask, now: Moment) -> Decision {
+        if key.is_none() {
+            let lane = self.lane.as_ref().filter(|_| ask.plan == PlanId::DEFAULT);
+            if let Some(decision) = lane.and_then(|lane| lane.book(now, ask.cost, ask.max_wait)) {
+                return decision;
+            }
+        }
+        let place = self.table.locate(key);
+        let last_refusal = self.last_refusal(place);
+        if let Some(until) = last_refusal.until(place.print, ask.plan, now).filter(|_| ask.is_plain()) {
+            return Decision::NotBefore(until);
+        }
+        self.book_known_bucket(place, last_refusal, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
+    }
+
+    /// As `book`, and tells where the key then stands.
+    pub(crate) fn book_and_report(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Vec<QuotaStatus>) {
+        let mut status = Vec::new();
+        (self.book_any(self.table.locate(key), ask, now, Some(&mut status)), status)
+    }
+
+    /// The commonest case, without the general one's steps: a known key under a single token bucket.
+    #[inline]
+    fn book_known_bucket(&self, place: Place, last_refusal: &LastRefusal, ask: Ask, now: Moment) -> Option<Decision> {
+        self.table.tidy_if_due(now);
+        self.table.visit(place, |ledger, _| {
+            let now = ledger.advance(now);
+            let book = ledger.book(ask.plan, place.print)?;
+            let (bucket, stored) = (book.whole?, book.buckets.get_mut(place)?);
+            let (at, full_at) = bucket.book(*stored, now, ask.cost)?;
+            if at <= now + ask.max_wait {
+                *stored = full_at;
+                last_refusal.forget(place.print);
+                return Some(Decision::Booked(at));
+            }
+            if ask.is_plain() {
+                last_refusal.remember(place.print, ask.plan, at);
+            }
+            Some(Decision::NotBefore(at))
+        })
+    }
+
+    #[inline(never)]
+    fn book_any(&self, place: Place, ask: Ask, now: Moment, mut status: Option<&mut Vec<QuotaStatus>>) -> Decision {
+        let booked = self.edit(place, ask.plan, now, |plan, usages, now| {
+            let decision = plan.book(usages, now, ask.cost, ask.max_wait);
+            if let Some(status) = &mut status {
+                **status = plan.status(usages, now);
+            }
+            // The lane's bookings take no lock, and so could not make a shard forget.
+            if let Decision::NotBefore(until) = decision
+                && ask.is_plain()
+                && (self.lane.is_none() || place.print != Fingerprint::NONE)
+            {
+                self.last_refusal(place).remember(place.print, ask.plan, until);
+            }
+            decision
+        });
+        booked.unwrap_or(Decision::TableFull)
+    }
+
+    pub(crate) fn status(&self, key: &Key, plan: PlanId, now: Moment) -> Vec<QuotaStatus> {
+        self.edit(self.table.locate(key), plan, now, |plan, usages, now| plan.status(usages, now)).unwrap_or_default()
+    }
+
+    /// The share that is spent of the tightest quota, in a limiter without keys.
+    pub(crate) fn spent_share(&self, now: Moment) -> f64 {
+        let place = self.table.locate(&Key::NONE);
+        self.edit(place, PlanId::DEFAULT, now, |plan, usages, now| plan.spent_share(usages, now)).unwrap_or(0.0)
+    }
+
+    /// Charges whether the amount fits or not. With no room for the key, the charge is lost and counted.
+    pub(crate) fn charge(&self, place: Place, plan: PlanId, now: Moment, amount: u64) {
+        _ = self.edit(place, plan, now, |plan, usages, now| plan.charge(usages, now, amount));
+    }
+
+    pub(crate) fn refund(&self, place: Place, plan: PlanId, at: Moment, now: Moment, amount: u64) {
+        _ = self.edit(place, plan, now, |plan, usages, now| plan.refund(usages, at, now, amount));
+    }
+
+    pub(crate) fn cancel(&self, place: Place, plan: PlanId, at: Moment, now: Moment, cost: u64) {
+        _ = self.edit(place, plan, now, |plan, usages, now| plan.cancel(usages, at, now, cost));
+    }
+
+    pub(crate) fn reset(&self, key: &Key, now: Moment) {
+        let place = self.table.locate(key);
+        self.table.visit(place, |ledger, census| self.open_site(ledger, census, place, now, Ledger::reset));
+    }
+
+    pub(crate) fn plan(&self, id: PlanId) -> Arc<Plan> {
+        self.settings.lock().plans[id.0].clone()
+    }
+
+    pub(crate) fn set_plan(&self, id: PlanId, plan: Plan, now: Moment) {
+        let mut settings = self.settings.lock();
+        let plan = Arc::new(plan.following(&settings.plans[id.0]));
+        if plan == settings.plans[id.0] {
+            return;
+        }
+        let unkeyed = self.table.locate(&Key::NONE);
+        self.table.each(|shard, ledger, census| {
+            let now = ledger.advance(now);
+            self.refusals[shard].clear();
+            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, census, now, self.built);
+            match shard == self.table.shard_of(unkeyed) {
+                true => self.open_site(ledger, census, unkeyed, now, replan),
+                false => ledger.replan(id, &plan, census, now, self.built),
+            }
+        });
+        settings.plans[id.0] = plan;
+    }
+
+    /// Sets or removes a key's own plan. The error is the rest of a sentence.
+    pub(crate) fn set_override(&self, key: &Key, plan: Option<Plan>, now: Moment) -> Result<(), String> {
+        let (mut settings, place) = (self.settings.lock(), self.table.locate(key));
+        self.table.visit(place, |ledger, census| {
+            let count =
+                settings.overrides - usize::from(ledger.has_override(place.print)) + usize::from(plan.is_some());
+            if count > MAX_OVERRIDES {
+                return Err(format!(
+                    "would give more than {MAX_OVERRIDES} keys their own quotas; use plans for groups"
+                ));
+            }
+            settings.overrides = count;
+            self.open_site(ledger, census, place, now, |ledger, site| ledger.set_override(site, plan));
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn last_refusal(&self, place: Place) -> &LastRefusal {
+        &self.refusals[self.table.shard_of(place)]
+    }
+
+    fn edit<T>(
+        &self,
+        place: Place,
+        plan: PlanId,
+        now: Moment,
+        mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
+    ) -> Result<T, Full> {
+        self.table.update(place, now, |ledger, census| {
+            self.open_site(ledger, census, place, now, |ledger, site| {
+                ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
+            })
+        })
+    }
+
+    /// Runs `work` with both shortcuts shut, so that the ledger holds the whole truth about the key.
+    fn open_site<T>(
+        &self,
+        ledger: &mut Ledger,
+        census: &Census,
+        place: Place,
+        now: Moment,
+        work: impl FnOnce(&mut Ledger, Site<'_>) -> T,
+    ) -> T {
+        let site = Site { place, census, now: ledger.advance(now), built: self.built };
+        self.last_refusal(place).forget(place.print);
+        let Some(lane) = self.lane.as_ref().filter(|_| place.print == Fingerprint::NONE) else {
+            return work(ledger, site);
+        };
+        if let Some((full_at, book)) = lane.close().zip(ledger.book(PlanId::DEFAULT, place.print)) {
+            book.buckets.restore(place.print, census, full_at);
+        }
+        let result = work(ledger, site);
+        if let Some(book) = ledger.book(PlanId::DEFAULT, place.print).filter(|book| book.whole == Some(lane.bucket)) {
+            lane.open(book.buckets.remove(place, census).unwrap_or_default());
+        }
+        result
+    }
+}

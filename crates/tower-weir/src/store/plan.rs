@@ -1,0 +1,174 @@
+//! Several quotas that are charged all or none.
+
+use std::time::Duration;
+
+use crate::algorithm::{Rule, Usage, WholeBucket};
+use crate::clock::{Moment, Nanos};
+use crate::quota::Quota;
+
+const MAX_QUOTAS: usize = 8;
+
+/// A plan's index in its limiter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PlanId(pub(crate) usize);
+
+impl PlanId {
+    pub(crate) const DEFAULT: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    /// The cost is charged, and the request may go at this time.
+    Booked(Moment),
+    /// Nothing is charged. The cost would fit at this time.
+    NotBefore(Moment),
+    NeverFits,
+    Denied,
+    TableFull,
+}
+
+/// Where one key stands with one quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QuotaStatus {
+    /// The quota.
+    pub quota: Quota,
+    /// How many requests of cost 1 it would let through now.
+    pub remaining: u64,
+    /// How long until `remaining` grows. Zero when it is at its most.
+    pub more_in: Duration,
+}
+
+/// A plan without quotas is unlimited. Usages come in slices, one for each rule.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Plan {
+    quotas: Box<[Quota]>,
+    rules: Box<[Rule]>,
+    denies: bool,
+}
+
+impl Plan {
+    /// The plan, or what is wrong, as the rest of a sentence.
+    pub(crate) fn new(quotas: impl IntoIterator<Item = Quota>) -> Result<Self, String> {
+        let quotas: Box<[Quota]> = quotas.into_iter().take(MAX_QUOTAS + 1).collect();
+        if quotas.len() > MAX_QUOTAS {
+            return Err(format!("has more than {MAX_QUOTAS} quotas; put the rest in a second rate limit"));
+        }
+        Ok(Self { rules: quotas.iter().map(Quota::rule).collect::<Result<_, _>>()?, quotas, denies: false })
+    }
+
+    pub(crate) fn denying() -> Self {
+        Self { denies: true, ..Self::default() }
+    }
+
+    pub(crate) fn quotas(&self) -> &[Quota] {
+        &self.quotas
+    }
+
+    /// The plan's bucket, if the plan is just one, with one word of state.
+    pub(super) fn whole(&self) -> Option<WholeBucket> {
+        match &*self.rules {
+            [Rule::Bucket(bucket)] => bucket.whole(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn fresh(&self, built: Moment) -> Box<[Usage]> {
+        self.rules.iter().map(|rule| rule.fresh(built)).collect()
+    }
+
+    fn earliest(&self, usages: &[Usage], now: Moment, cost: u64) -> Moment {
+        self.rules.iter().zip(usages).map(|(rule, usage)| rule.earliest(usage, now, cost)).fold(now, Moment::max)
+    }
+
+    pub(super) fn book(&self, usages: &mut [Usage], now: Moment, cost: u64, max_wait: Nanos) -> Decision {
+        if self.denies {
+            return Decision::Denied;
+        }
+        for (rule, quota) in self.rules.iter().zip(&self.quotas) {
+            match rule.capacity() {
+                // Closing a quota is the operator's doing, and no fault of the request.
+                0 => return Decision::NotBefore(now + quota.period().into()),
+                capacity if cost > capacity => return Decision::NeverFits,
+                _ => {}
+            }
+        }
+        let at = self.earliest(usages, now, cost);
+        if at > now + max_wait {
+            return Decision::NotBefore(at);
+        }
+        self.charge(usages, at, cost);
+        Decision::Booked(at)
+    }
+
+    pub(super) fn charge(&self, usages: &mut [Usage], at: Moment, cost: u64) {
+        self.rules.iter().zip(usages).for_each(|(rule, usage)| rule.charge(usage, at, cost));
+    }
+
+    pub(super) fn refund(&self, usages: &mut [Usage], at: Moment, now: Moment, amount: u64) {
+        self.rules.iter().zip(usages).for_each(|(rule, usage)| rule.refund(usage, at, now, amount));
+    }
+
+    /// Gives back a booking that will not be used, unless a later one stands behind it. The next request would then
+    /// be given the same time as that one.
+    pub(super) fn cancel(&self, usages: &mut [Usage], at: Moment, now: Moment, cost: u64) {
+        if self.earliest(usages, now, 0) <= at {
+            self.refund(usages, at, now, cost);
+        }
+    }
+
+    pub(super) fn idle_at(&self, usages: &[Usage]) -> Moment {
+        self.rules.iter().zip(usages).map(|(rule, usage)| rule.idle_at(usage)).fold(Moment::ZERO, Moment::max)
+    }
+
+    pub(super) fn status(&self, usages: &[Usage], now: Moment) -> Vec<QuotaStatus> {
+        let status = |((rule, usage), &quota): ((&Rule, &Usage), &Quota)| {
+            let remaining = rule.remaining(usage, now);
+            let more_at = match rule.capacity() {
+                0 => now + quota.period().into(),
+                capacity if remaining < capacity => rule.earliest(usage, now, remaining + 1),
+                _ => now,
+            };
+            QuotaStatus { quota, remaining, more_in: (more_at - now).into() }
+        };
+        self.rules.iter().zip(usages).zip(&self.quotas).map(status).collect()
+    }
+
+    pub(super) fn spent_share(&self, usages: &[Usage], now: Moment) -> f64 {
+        let spent = |(rule, usage): (&Rule, &Usage)| {
+            let most = rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER);
+            1.0 - rule.remaining(usage, now) as f64 / most.max(1) as f64
+        };
+        self.rules.iter().zip(usages).map(spent).fold(0.0, f64::max)
+    }
+
+    /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that
+    /// stood in its place, unless that lives on elsewhere.
+    fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
+        let quota = &self.quotas[index];
+        let lives_on = |old: &Quota| self.quotas.iter().any(|new| new.period() == old.period());
+        (previous.quotas.iter().position(|old| old == quota))
+            .or_else(|| previous.quotas.iter().position(|old| old.period() == quota.period()))
+            .or_else(|| previous.quotas.get(index).filter(|old| !lives_on(old)).map(|_| index))
+    }
+
+    /// Readies this plan to take the place of `previous`.
+    pub(super) fn following(mut self, previous: &Self) -> Self {
+        for index in 0..self.rules.len() {
+            let old = self.predecessor(index, previous).map(|old| &previous.rules[old]);
+            if let (Rule::Bucket(bucket), Some(Rule::Bucket(old))) = (&mut self.rules[index], old) {
+                *bucket = bucket.following(old);
+            }
+        }
+        self
+    }
+
+    /// What was spent under `previous`, as usages of this plan.
+    pub(super) fn adopt(&self, previous: &Self, usages: &[Usage], now: Moment, built: Moment) -> Box<[Usage]> {
+        let adopt = |(index, rule): (usize, &Rule)| match self.predecessor(index, previous) {
+            Some(old) => rule.adopt(&previous.rules[old], &usages[old], now, built),
+            None => rule.fresh(built),
+        };
+        self.rules.iter().enumerate().map(adopt).collect()
+    }
+}

@@ -1,0 +1,166 @@
+//! A sharded table of keys with a hard cap. Its callers do the cleaning, a bounded piece at a time.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::slots::GRACE;
+use super::{Census, Expires, Full, Place, Slots};
+use crate::atomic::Shared;
+use crate::clock::{Moment, Nanos};
+use crate::key::Key;
+use crate::stats::Stats;
+
+pub(crate) const DEFAULT_MAX_KEYS: usize = 1_000_000;
+/// A full shard holds about this many keys, which bounds the pause when one grows or is swept.
+const KEYS_PER_SHARD: usize = 16_384;
+const TIDY_EVERY: Nanos = Nanos::from_millis(100);
+/// A sweep that frees little is not repeated for this long, for each key that it looked at.
+const REST_PER_KEY: Nanos = Nanos(50);
+
+/// What a shard holds.
+pub(crate) trait Contents {
+    /// Forgets the keys that were idle by `before`, and tells how many keys it looked at.
+    fn sweep(&mut self, before: Moment, census: &Census) -> usize;
+}
+
+impl<V: Expires> Contents for Slots<V> {
+    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
+        Slots::sweep(self, before, census)
+    }
+}
+
+#[repr(align(64))]
+struct Shard<C>(Mutex<C>);
+
+#[derive(Default)]
+struct Sweeper {
+    next_shard: usize,
+    rests_until: Moment,
+}
+
+pub(crate) struct KeyTable<C> {
+    shards: Box<[Shard<C>]>,
+    next_tidy: Shared<Moment>,
+    sweeper: Mutex<Sweeper>,
+    census: Census,
+}
+
+impl<C: Contents> KeyTable<C> {
+    /// `max_keys` is `None` for a layer without keys, which has only [`Key::NONE`].
+    pub(crate) fn new(max_keys: Option<usize>, contents: impl Fn() -> C) -> Self {
+        let shards = max_keys.map_or(1, |keys| keys.div_ceil(KEYS_PER_SHARD).clamp(16, 4096));
+        Self {
+            shards: (0..shards).map(|_| Shard(Mutex::new(contents()))).collect(),
+            next_tidy: Shared::new(if max_keys.is_some() { Moment::ZERO } else { Moment::NEVER }),
+            sweeper: Mutex::default(),
+            census: Census::new(max_keys.unwrap_or(DEFAULT_MAX_KEYS)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn locate(&self, key: &Key) -> Place {
+        self.census.locate(key)
+    }
+
+    pub(super) fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// The largest shard gets twice the keys of the smallest. Equal shards would all double at the same moment, and
+    /// memory with them.
+    #[inline]
+    pub(super) fn shard_of(&self, place: Place) -> usize {
+        // hashbrown uses the lowest bits and the top seven.
+        let even = (place.hash >> 32) & 0xFFFF;
+        // Close to log2(1 + x), in 16-bit fixed point.
+        let skewed = even + ((even * (0xFFFF - even) * 0x5555) >> 32);
+        ((skewed * self.shards.len() as u64) >> 16) as usize
+    }
+
+    /// Runs `visit` under the lock of the key's shard.
+    #[inline]
+    pub(crate) fn visit<T>(&self, place: Place, visit: impl FnOnce(&mut C, &Census) -> T) -> T {
+        visit(&mut self.shards[self.shard_of(place)].0.lock(), &self.census)
+    }
+
+    /// As `visit`, for a change that may add the key. If there is no room, it makes some and tries once more.
+    #[inline]
+    pub(crate) fn update<T>(
+        &self,
+        place: Place,
+        now: Moment,
+        mut change: impl FnMut(&mut C, &Census) -> Result<T, Full>,
+    ) -> Result<T, Full> {
+        self.tidy_if_due(now);
+        self.visit(place, &mut change).or_else(|Full| {
+            let retried = self.make_room(now).and_then(|()| self.visit(place, change));
+            retried.inspect_err(|Full| _ = self.census.counts.turned_away.fetch_add(1, Relaxed))
+        })
+    }
+
+    /// Visits every shard in turn, with its index.
+    pub(crate) fn each(&self, mut visit: impl FnMut(usize, &mut C, &Census)) {
+        for (index, shard) in self.shards.iter().enumerate() {
+            visit(index, &mut shard.0.lock(), &self.census);
+        }
+    }
+
+    /// The share of the cap that is in use.
+    pub(crate) fn fill(&self) -> f64 {
+        self.keys() as f64 / self.census.max_keys.max(1) as f64
+    }
+
+    fn keys(&self) -> usize {
+        self.census.counts.keys.load(Relaxed)
+    }
+
+    /// Adds the table's counts to `stats`, unless the layer has no keys.
+    pub(crate) fn report(&self, stats: Stats) -> Stats {
+        if self.shards.len() == 1 {
+            return stats;
+        }
+        Stats { keys: self.keys(), table_full: self.census.counts.turned_away.load(Relaxed), ..stats }
+    }
+
+    #[inline]
+    pub(super) fn tidy_if_due(&self, now: Moment) {
+        if now >= self.next_tidy.get() {
+            self.tidy(now);
+        }
+    }
+
+    #[cold]
+    fn tidy(&self, now: Moment) {
+        if let Some(mut sweeper) = self.sweeper.try_lock() {
+            self.next_tidy.set(now + TIDY_EVERY);
+            self.sweep_some(&mut sweeper, now - GRACE);
+        }
+    }
+
+    #[cold]
+    fn make_room(&self, now: Moment) -> Result<(), Full> {
+        let has_room = || self.keys() < self.census.max_keys;
+        let mut sweeper = self.sweeper.lock();
+        if !has_room() && now >= sweeper.rests_until {
+            let seen = self.sweep_some(&mut sweeper, now);
+            if self.census.max_keys.saturating_sub(self.keys()) <= seen / 64 {
+                sweeper.rests_until = now + REST_PER_KEY.times(seen as u64);
+            }
+        }
+        if has_room() { Ok(()) } else { Err(Full) }
+    }
+
+    /// Sweeps about one full shard's worth of keys, which is all of a small table.
+    fn sweep_some(&self, sweeper: &mut Sweeper, before: Moment) -> usize {
+        let mut seen = 0;
+        for _ in 0..self.shards.len() {
+            sweeper.next_shard = (sweeper.next_shard + 1) % self.shards.len();
+            seen += self.shards[sweeper.next_shard].0.lock().sweep(before, &self.census);
+            if seen > KEYS_PER_SHARD {
+                break;
+            }
+        }
+        seen
+    }
+}
