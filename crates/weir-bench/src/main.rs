@@ -1,0 +1,47 @@
+//! Benchmarks of tower-weir beside its peers. `docs/benchmarks.md` gives the method of each suite.
+
+mod floor;
+mod report;
+mod rounds;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::report::Report;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Measures tower-weir beside its peers. A ratio above 1 means that tower-weir is ahead.
+#[derive(Debug, Parser)]
+struct Arguments {
+    /// Print one JSON object for each case, and nothing else
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    suite: Suite,
+}
+
+#[derive(Debug, Subcommand)]
+enum Suite {
+    /// What a clock read, an atomic and a lock cost on this machine
+    Floor,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("warning: timings of a debug build mean little; run with --release");
+    }
+    let report = &mut Report::new(std::io::stdout(), arguments.json);
+    let outcome = match arguments.suite {
+        Suite::Floor => floor::run(report),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
