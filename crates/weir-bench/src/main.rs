@@ -1,8 +1,12 @@
 //! Benchmarks of tower-weir beside its peers. `docs/benchmarks.md` gives the method of each suite.
 
+mod addresses;
+mod cases;
+mod decide;
 mod floor;
 mod report;
 mod rounds;
+mod stack;
 
 use std::process::ExitCode;
 
@@ -26,6 +30,13 @@ struct Arguments {
 enum Suite {
     /// What a clock read, an atomic and a lock cost on this machine
     Floor,
+    /// What layers add to a request, beside tower-resilience and tower_governor
+    Stack(cases::Choice),
+    /// The time and memory of a rate decision, beside governor
+    Decide(cases::Choice),
+    /// The part of `decide` that needs a process of its own
+    #[command(hide = true)]
+    FillTable { side: decide::memory::Side, keys: u32 },
 }
 
 fn main() -> ExitCode {
@@ -36,6 +47,9 @@ fn main() -> ExitCode {
     let report = &mut Report::new(std::io::stdout(), arguments.json);
     let outcome = match arguments.suite {
         Suite::Floor => floor::run(report),
+        Suite::Stack(choice) => choice.run(report, stack::run),
+        Suite::Decide(choice) => choice.run(report, decide::run),
+        Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

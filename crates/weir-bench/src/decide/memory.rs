@@ -1,0 +1,72 @@
+//! What a table of keys adds to a process's resident memory.
+//!
+//! Each table is filled in a fresh process, where no freed memory waits to be reused. That also spares the timed
+//! cases a counting allocator.
+
+use std::net::IpAddr;
+use std::process::{Command, Stdio};
+
+use clap::ValueEnum;
+
+use super::{BURST, TOKEN_EVERY, our_limiter, peer_quota, roomy_bucket};
+use crate::Outcome;
+use crate::addresses::addresses;
+use crate::cases::Cases;
+use crate::report::Unit;
+
+/// Our default `max_keys`.
+const CAP: u32 = 1_000_000;
+const FLOOD: u32 = 10_000_000;
+
+/// Whose table to fill.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Side {
+    Ours,
+    Peer,
+}
+
+pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
+    let unit = |name| Unit { name, higher_is_better: false };
+    let both =
+        |keys, divisor: f64| Ok([in_fresh_process("ours", keys)? / divisor, in_fresh_process("peer", keys)? / divisor]);
+    cases.case("bytes_per_key_1m", unit("bytes"), || both(CAP, CAP.into()))?;
+    cases.case("memory_10m", unit("MB"), || both(FLOOD, 1e6))
+}
+
+fn in_fresh_process(side: &str, keys: u32) -> Outcome<f64> {
+    let output = Command::new(std::env::current_exe()?)
+        .args(["fill-table", side, &keys.to_string()])
+        .stderr(Stdio::inherit())
+        .output()?;
+    if !output.status.success() {
+        return Err(format!("filling the table ({side}) ended with {}", output.status).into());
+    }
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+/// Prints the bytes gained by offering a table `keys` addresses.
+pub(crate) fn fill_table(side: Side, keys: u32) -> Outcome {
+    let gained = match side {
+        Side::Ours => {
+            let limiter = our_limiter(roomy_bucket(), true)?;
+            let gained = growth(keys, CAP, |address| limiter.try_acquire(address, 1).is_ok())?;
+            let stats = limiter.stats();
+            assert_eq!((stats.keys, stats.table_full), (keys.min(CAP) as usize, keys.saturating_sub(CAP).into()));
+            gained
+        }
+        Side::Peer => {
+            let limiter = governor::RateLimiter::keyed(peer_quota(TOKEN_EVERY, BURST));
+            growth(keys, keys, |address| limiter.check_key(&address).is_ok())?
+        }
+    };
+    println!("{gained}");
+    Ok(())
+}
+
+/// The first `room` addresses must be admitted, and no others.
+fn growth(keys: u32, room: u32, admits: impl Fn(IpAddr) -> bool) -> Outcome<usize> {
+    let resident = || memory_stats::memory_stats().map(|stats| stats.physical_mem).ok_or("resident memory is unknown");
+    let before = resident()?;
+    assert!((1..).zip(addresses(keys)).all(|(count, address)| admits(address) == (count <= room)));
+    Ok(resident()?.saturating_sub(before))
+}
