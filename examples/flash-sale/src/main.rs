@@ -1,0 +1,52 @@
+//! A flash sale that stays fair and never oversells. The wiring to copy is in `app.rs`.
+
+mod app;
+mod demo;
+mod server;
+mod shop;
+mod sign_in;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use clap::builder::NonEmptyStringValueParser;
+use tower::BoxError;
+use tower_weir_stock::MemoryStock;
+
+use server::Server;
+
+/// A flash sale that stays fair and never oversells.
+#[derive(Parser)]
+enum Command {
+    /// Sell until Ctrl-C
+    Serve {
+        /// Where to listen; port 0 picks a free one
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000")]
+        listen: SocketAddr,
+        /// How many items are on sale
+        #[arg(long, value_name = "N", default_value_t = 1000, allow_negative_numbers = true)]
+        stock: u64,
+        /// What the sale is called
+        #[arg(long, value_name = "NAME", default_value = "flash-sale", value_parser = NonEmptyStringValueParser::new())]
+        sale: String,
+    },
+    /// Send 20,000 buyers at 1,000 items, and check the outcome
+    Demo,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve { listen, stock, sale } => serve(listen, stock, &sale).await,
+        Command::Demo => demo::run().await,
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn serve(listen: SocketAddr, items: u64, sale: &str) -> Result<(), BoxError> {
+    let server = Server::start(listen, app::router(Arc::new(MemoryStock::new(items)))?).await?;
+    eprintln!("the sale {sale:?} opens with a stock of {items}");
+    server.until_ctrl_c().await
+}

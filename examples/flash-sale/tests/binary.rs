@@ -1,0 +1,84 @@
+//! The real binary, as a buyer sees it.
+
+#[path = "../../harness.rs"]
+mod harness;
+
+use std::collections::BTreeSet;
+use std::thread;
+
+use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing};
+use serde_json::{Value, json};
+
+fn json(reply: &Reply) -> Value {
+    serde_json::from_str(&reply.body).unwrap()
+}
+
+fn stock(server: &Server) -> Value {
+    json(&server.send("GET /stock", &[], ""))
+}
+
+#[test]
+fn buyer_gets_the_same_ticket_again_even_once_sold_out() {
+    let server = Server::start(&["--stock", "1", "--sale", "boots"]);
+    let first = server.send_as("zoë", "POST /buy");
+    assert_eq!((first.status, json(&first)), (200, json!({ "ticket": 1 })));
+
+    let late = server.send_as("vip-bo", "POST /buy");
+    assert_eq!((late.status, json(&late)), (410, json!({ "reason": "sold_out" })));
+    assert_eq!(server.send_as("zoë", "POST /buy").body, first.body);
+    assert_eq!(stock(&server), json!({ "total": 1, "left": 0 }));
+}
+
+#[test]
+fn third_try_is_told_when_to_come_back() {
+    let server = Server::start(&[]);
+    let mut replies: Vec<_> = (0..3).map(|_| server.send_as("ada", "POST /buy")).collect();
+    assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 200, 429]);
+
+    let refusal = replies.remove(2);
+    assert_eq!(json(&refusal)["reason"], "rate_exceeded");
+    assert!((1..=5).contains(&refusal.header("retry-after").unwrap().parse::<u8>().unwrap()));
+    assert_eq!(server.send_as("bo", "POST /buy").status, 200);
+}
+
+#[test]
+fn parallel_buyers_get_exactly_the_stock() {
+    let server = &Server::start(&["--stock", "10"]);
+    let replies: Vec<_> = thread::scope(|scope| {
+        let buyers: Vec<_> =
+            (0..40).map(|id| scope.spawn(move || server.send_as(&id.to_string(), "POST /buy"))).collect();
+        buyers.into_iter().map(|buyer| buyer.join().unwrap()).collect()
+    });
+    let tickets: BTreeSet<_> = replies.iter().filter_map(|reply| json(reply)["ticket"].as_u64()).collect();
+    assert_eq!(tickets, (1..=10).collect());
+    assert_eq!(replies.iter().filter(|reply| reply.status == 200).count(), 10);
+}
+
+#[test]
+fn stock_is_never_limited() {
+    let server = Server::start(&[]);
+    assert!((0..50).all(|_| server.send_as("ada", "GET /stock").status == 200));
+}
+
+#[test]
+fn bad_user_id_is_a_400_and_buys_nothing() {
+    let server = Server::start(&[]);
+    server.assert_refuses_bad_user_ids("POST /buy");
+    assert_eq!(stock(&server), json!({ "total": 1000, "left": 1000 }));
+}
+
+#[test]
+fn empty_sale_is_sold_out() {
+    assert_eq!(Server::start(&["--stock", "0"]).send_as("ada", "POST /buy").status, 410);
+}
+
+#[test]
+fn bad_sale_settings_are_named() {
+    assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--stock", "-1"], "--stock");
+    assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--sale", ""], "--sale");
+}
+
+#[test]
+fn demo_keeps_its_promises() {
+    assert_succeeds_printing(&["demo"], &["1000 of 1000", "429 rate_exceeded", "410 sold_out", "VIPs came first"]);
+}
