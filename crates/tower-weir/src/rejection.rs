@@ -59,6 +59,7 @@ reasons! {
     CircuitOpen = "circuit_open", 503 "Service Unavailable", "the backend is failing and is given time to recover";
     StoreDown = "store_down", 503 "Service Unavailable", "the store of the limits cannot be reached";
     SwitchedOff = "switched_off", 503 "Service Unavailable", "this feature is switched off for now";
+    NotReady = "not_ready", 503 "Service Unavailable", "the backend did not become ready in time";
     TooManyKeys = "too_many_keys", 503 "Service Unavailable", "there is no room to track another caller";
     DeadlinePassed = "deadline_passed", 504 "Gateway Timeout", "the request cannot finish before its deadline";
     TimedOut = "timed_out", 504 "Gateway Timeout", "the backend did not answer in time";

@@ -154,7 +154,7 @@ impl<L: Gate, S: Service<Req>, Req> Delayed<L, S, Req> {
                 Stage::Running { future }
             }
             Err(NotCalled::Failed(error)) => Stage::Failed { error: Some(error) },
-            Err(NotCalled::NeverReady) => Stage::abandoned(&self.layer, permit, Reason::WaitTooLong, self.flavor),
+            Err(NotCalled::NeverReady) => Stage::abandoned(&self.layer, permit, Reason::NotReady, self.flavor),
         })
     }
 }

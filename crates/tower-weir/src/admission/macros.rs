@@ -167,6 +167,9 @@ macro_rules! common_settings {
             }
 
             /// How long an admitted request may wait for the inner service to become ready. The default is 10 s.
+            ///
+            /// It is then refused with a 503, which a breaker counts as a failure. This bound holds in shadow and off
+            /// too, because the layer hides the inner service's backpressure in every mode.
             pub fn ready_timeout(mut self, timeout: std::time::Duration) -> Self {
                 self.common.ready_timeout = timeout;
                 self

@@ -21,8 +21,11 @@ pub(crate) enum Ending {
 
 impl Ending {
     fn of_rejection(rejection: &Rejection) -> Self {
-        // A timeout did reach the backend.
-        if rejection.reason() == Reason::TimedOut { Self::Failure } else { Self::Refused(rejection.reason()) }
+        match rejection.reason() {
+            // These two are the backend's doing, whichever layer noticed.
+            Reason::TimedOut | Reason::NotReady => Self::Failure,
+            reason => Self::Refused(reason),
+        }
     }
 
     pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Self {
