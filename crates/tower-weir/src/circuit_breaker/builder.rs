@@ -166,6 +166,9 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
 
     /// The most circuits to keep. The default is 10,000. Healthy idle ones make room for new keys. If there is none,
     /// a new key's calls pass unguarded, and are counted in [`Stats::table_full`](crate::Stats::table_full).
+    ///
+    /// A circuit that has seen a failed or slow call is kept until it has been unused for 10 minutes, or for a longer
+    /// time window.
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys;
         self

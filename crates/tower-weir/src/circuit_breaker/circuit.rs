@@ -150,7 +150,7 @@ impl Circuit {
         let (pressure, fades_from) = machine.pressure(&settings, now);
         self.0.fades_from.set(fades_from);
         self.0.pressure.set(pressure);
-        self.0.idle_at.set(machine.idle_at(now));
+        self.0.idle_at.set(machine.idle_at(&settings, now));
         let to = machine.state();
         drop(machine);
         if from != to {

@@ -5,6 +5,8 @@ use crate::clock::{Moment, Nanos};
 
 /// The share of traffic that a gradual return starts with.
 const FIRST_SHARE: f64 = 0.1;
+/// How long an unused circuit that has seen trouble keeps its place in the table, at least.
+const MEMORY: Nanos = Nanos::from_secs(600);
 
 /// Whether a circuit lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,12 +124,15 @@ impl Machine {
     }
 
     /// From this time on the circuit may be forgotten, if it is not used again.
-    pub(super) fn idle_at(&self, now: Moment) -> Moment {
-        const MEMORY: Nanos = Nanos::from_secs(60);
+    pub(super) fn idle_at(&self, settings: &Settings, now: Moment) -> Moment {
+        let memory = match settings.span {
+            Span::Calls(_) => MEMORY,
+            Span::Time(length) => MEMORY.max(length),
+        };
         match self.phase {
             Phase::Closed(None) if self.window.tally.failed == 0 && self.window.tally.slow == 0 => now,
-            Phase::Closed(_) | Phase::HalfOpen(_) => now + MEMORY,
-            Phase::Open { until } => until + MEMORY,
+            Phase::Closed(_) | Phase::HalfOpen(_) => now + memory,
+            Phase::Open { until } => until + memory,
             Phase::Forced(_) => Moment::NEVER,
         }
     }
