@@ -105,6 +105,8 @@ impl DegradeBuilder {
 
     /// Answers an HTTP request that has no last good reply. The closure gives a response, or an `Option` of one to be
     /// able to decline. It is asked for every method, so take care not to report a write as done.
+    ///
+    /// The response gets `Cache-Control: no-store` unless it has a `Cache-Control` of its own.
     pub fn fallback<R>(self, fallback: impl Fn(&Head<'_>, Cause) -> R + Send + Sync + 'static) -> Self
     where
         R: Into<Option<Response<Bytes>>>,
@@ -155,10 +157,11 @@ impl DegradeBuilder {
     ///
     /// - It follows the rules of a shared cache: `Vary`, `no-store`, `no-cache`, `private`, `must-revalidate`,
     ///   `s-maxage` and `stale-if-error`. A write that succeeds through this layer drops the replies for its URI.
-    /// - It keeps only a complete 200, 203 or 204 that sets no cookie and has no trailers. Nothing is held back for it.
+    /// - It keeps only a complete 200, 203 or 204 that has no trailers, and hands out no cookie, session or token
+    ///   in its headers. Nothing is held back for it. A later redirect, 401, 403, 404 or 410 drops it.
     /// - Without a [`key`](Self::key), it leaves alone any request with a cookie or a credential: a header that is
     ///   marked sensitive, is a [`credential_header`](Self::credential_header), or has a word such as `auth`, `token`,
-    ///   `api-key`, `session` or `user` in its name. A credential in the query is part of the URI, and so is safe.
+    ///   `key`, `session` or `user` in its name. A credential in the query is part of the URI, and so is safe.
     ///
     /// **Inside a nested axum router, turn on the `axum` feature.** Without it the layer cannot see the prefix that
     /// axum removed, and takes `/a/items` and `/b/items` for one resource.

@@ -24,6 +24,8 @@ use crate::protocol::{BoxError, Head};
 const ENTRY_OVERHEAD: usize = 256;
 const FIELD_OVERHEAD: usize = 96;
 
+static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
 /// A SHA-256, so that no request can be made to collide with another's.
 pub(super) type EntryId = [u8; 32];
 
@@ -35,6 +37,19 @@ impl IdWriter {
         self.0.update((part.len() as u64).to_le_bytes());
         self.0.update(part);
         self
+    }
+
+    fn uri(self, uri: &Uri) -> Self {
+        self.part(uri.scheme_str().unwrap_or_default().as_bytes())
+            .part(uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()))
+            .part(uri.path_and_query().map_or(&[], |path| path.as_str().as_bytes()))
+    }
+
+    /// All the lines of one header. An absent one differs from an empty one.
+    fn field(self, headers: &HeaderMap, name: &HeaderName) -> Self {
+        let values = headers.get_all(name);
+        let id = self.part(&(values.iter().count() as u64).to_le_bytes());
+        values.iter().fold(id, |id, value| id.part(value.as_bytes()))
     }
 
     fn finish(self) -> EntryId {
@@ -51,24 +66,13 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn new(head: &Head<'_>, user: Key) -> Self {
-        let uri = full_uri(head);
-        let id = IdWriter::default()
-            .part(b"resource")
-            .part(uri.scheme_str().unwrap_or_default().as_bytes())
-            .part(uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()))
-            .part(head.headers().get(HOST).map_or(&[], HeaderValue::as_bytes))
-            .part(uri.path_and_query().map_or(&[], |path| path.as_str().as_bytes()));
+        let id = IdWriter::default().part(b"resource").uri(head.uri());
+        // A nested axum router takes its prefix off the URI, and a proxy rewrites it. Both forms must match.
+        #[cfg(feature = "axum")]
+        let id = id.uri(head.extensions().get::<axum::extract::OriginalUri>().map_or(head.uri(), |original| original));
+        let id = id.field(head.headers(), &HOST).field(head.headers(), &X_FORWARDED_HOST);
         Self { resource: id.finish(), user }
     }
-}
-
-/// A nested axum router takes its prefix off the URI, and two prefixes are two resources.
-fn full_uri<'a>(head: &Head<'a>) -> &'a Uri {
-    #[cfg(feature = "axum")]
-    if let Some(original) = head.extensions().get::<axum::extract::OriginalUri>() {
-        return original;
-    }
-    head.uri()
 }
 
 struct Index {
@@ -78,12 +82,8 @@ struct Index {
 
 impl Index {
     fn variant(&self, user: &Key, request: &HeaderMap) -> EntryId {
-        let mut id = IdWriter::default().part(&self.serial.to_le_bytes()).part(user.encoded());
-        for values in self.vary.iter().map(|name| request.get_all(name)) {
-            id = id.part(&(values.iter().count() as u64).to_le_bytes());
-            id = values.iter().fold(id, |id, value| id.part(value.as_bytes()));
-        }
-        id.finish()
+        let id = IdWriter::default().part(&self.serial.to_le_bytes()).part(user.encoded());
+        self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
     }
 }
 
@@ -189,12 +189,15 @@ impl LastGood {
         target: &Target,
         request: &Parts,
         response: &Response<B>,
+        credential_headers: &[HeaderName],
     ) -> Option<Recorder> {
         let (status, headers) = (response.status(), response.headers());
         let index = self.index(target);
-        let Some(Terms { age, max_age, vary }) = cache_rules::terms(status, headers, !target.user.is_none()) else {
-            // The resource is gone, or may no longer be kept. Its old reply is not a good one any more.
-            if let Some(index) = index.filter(|_| matches!(status.as_u16(), 200 | 404 | 410)) {
+        let terms = cache_rules::terms(status, headers, !target.user.is_none());
+        let Some(Terms { age, max_age, vary }) =
+            terms.filter(|_| !cache_rules::issues_credentials(headers, credential_headers))
+        else {
+            if let Some(index) = index.filter(|_| cache_rules::supersedes(status, headers)) {
                 self.entries.remove(&index.variant(&target.user, &request.headers));
             }
             return None;

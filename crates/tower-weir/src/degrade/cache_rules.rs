@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::header::{self, AGE, CACHE_CONTROL, CONNECTION, DATE, EXPIRES, PRAGMA, SET_COOKIE, USER_AGENT, VARY};
+use http::header::{self, AGE, CACHE_CONTROL, CONNECTION, DATE, EXPIRES, PRAGMA, USER_AGENT, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::substitute::X_DEGRADED;
@@ -12,25 +12,35 @@ use crate::protocol::Head;
 /// A header whose name holds one of these is taken to say who is asking.
 const CREDENTIAL_WORDS: &[&str] = &[
     "account",
-    "api-key",
-    "api_key",
-    "apikey",
+    "assertion",
     "auth",
+    "bearer",
     "cert",
+    "client-id",
+    "consumer",
     "cookie",
     "credential",
     "customer",
     "email",
     "identity",
     "jwt",
+    "key",
+    "login",
+    "oidc",
+    "passw",
     "principal",
     "secret",
     "session",
     "signature",
     "tenant",
     "token",
+    "-uid",
     "user",
 ];
+
+/// A reply's header whose name holds one of these is taken to hand its caller a credential.
+const ISSUING_WORDS: &[&str] =
+    &["access-token", "auth-token", "authorization", "csrf", "jwt", "refresh-token", "session", "set-cookie", "xsrf"];
 
 /// Fields about one connection, and quota figures that were true only for the first caller.
 const NOT_STORED: &[&str] = &[
@@ -88,14 +98,28 @@ fn date(headers: &HeaderMap, name: HeaderName) -> Option<SystemTime> {
     httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok()
 }
 
-pub(super) fn has_credentials(head: &Head<'_>, also: &[HeaderName]) -> bool {
-    let is_credential = |(name, value): (&HeaderName, &HeaderValue)| {
-        let is_harmless = name == USER_AGENT || name.as_str().starts_with("sec-");
+fn holds_secret(headers: &HeaderMap, words: &[&str], also: &[HeaderName]) -> bool {
+    headers.iter().any(|(name, value)| {
+        let is_harmless = name == USER_AGENT || name == "sec-fetch-user";
         value.is_sensitive()
             || also.contains(name)
-            || (!is_harmless && CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word)))
-    };
-    head.headers().iter().any(is_credential) || head.uri().authority().is_some_and(|host| host.as_str().contains('@'))
+            || (!is_harmless && words.iter().any(|word| name.as_str().contains(word)))
+    })
+}
+
+pub(super) fn has_credentials(head: &Head<'_>, also: &[HeaderName]) -> bool {
+    holds_secret(head.headers(), CREDENTIAL_WORDS, also)
+        || head.uri().authority().is_some_and(|host| host.as_str().contains('@'))
+}
+
+pub(super) fn issues_credentials(response: &HeaderMap, also: &[HeaderName]) -> bool {
+    holds_secret(response, ISSUING_WORDS, also)
+}
+
+/// Whether a reply that is not kept makes the kept one wrong: the resource has changed, moved, gone or been locked.
+pub(super) fn supersedes(status: StatusCode, headers: &HeaderMap) -> bool {
+    matches!(status.as_u16(), 200 | 203 | 204 | 301..=303 | 307 | 308 | 401 | 403 | 404 | 410 | 451)
+        && !headers.contains_key(X_DEGRADED)
 }
 
 pub(super) fn forbids_storing(request: &HeaderMap) -> bool {
@@ -120,7 +144,7 @@ pub(super) fn terms(status: StatusCode, headers: &HeaderMap, is_personal: bool) 
     let is_good = matches!(status, StatusCode::OK | StatusCode::NON_AUTHORITATIVE_INFORMATION | StatusCode::NO_CONTENT);
     let is_forbidden =
         says(headers, "no-store") || says(headers, "no-cache") || (!is_personal && says(headers, "private"));
-    if !is_good || is_forbidden || headers.contains_key(SET_COOKIE) || headers.contains_key(X_DEGRADED) {
+    if !is_good || is_forbidden || headers.contains_key(X_DEGRADED) {
         return None;
     }
     let vary_on = |name: &[u8]| HeaderName::from_bytes(name).ok().filter(|_| name != b"*");

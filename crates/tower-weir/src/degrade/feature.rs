@@ -85,10 +85,11 @@ impl Feature {
 
     fn stays_off(&self, average: f64, was_off: bool, layer: &Name) -> bool {
         let now = self.clock.now();
-        if average >= self.on_below {
+        let is_busy = average >= self.on_below;
+        if is_busy {
             self.last_busy.set(now);
         }
-        let is_off = now < self.last_busy.get() + self.stay;
+        let is_off = is_busy || now < self.last_busy.get() + self.stay;
         if is_off != was_off && self.is_off.change(was_off, is_off) {
             tracing::info!(layer = layer.as_str(), pressure = average, off = is_off, "feature switched by pressure");
         }

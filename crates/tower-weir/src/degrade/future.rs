@@ -9,11 +9,11 @@ use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use pin_project_lite::pin_project;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::{Sleep, sleep};
 use tower_service::Service;
 
 use super::layer::{CacheUse, State};
-use super::substitute::{Later, Substitute};
+use super::substitute::{Later, Substitute, within};
 use super::{Cause, DegradeLayer};
 use crate::admission::{Forwarded, Mode, NotCalled, ResponseBody, Unready, forward};
 use crate::protocol::{Ending, Flavor, Http, HttpServer, Reply};
@@ -52,7 +52,7 @@ struct Rescue {
     state: Arc<State<HttpServer>>,
     mode: Option<Mode>,
     flavor: Flavor,
-    /// Gone once a substitute has been asked for, so that happens only once.
+    /// `None` when there is nothing to offer and nothing to keep.
     head: Option<Parts>,
     cache_use: Option<Box<CacheUse>>,
     budget: Option<Pin<Box<Sleep>>>,
@@ -62,14 +62,25 @@ struct Rescue {
 impl Rescue {
     #[cold]
     fn step_in(&mut self, cause: Cause) {
-        let Some(head) = self.head.take() else { return };
         self.budget = None;
-        if self.mode != Some(Mode::Enforce) {
-            return self.state.common.counters.would_refuse();
+        if self.substitute.is_some() {
+            return;
         }
-        let limit = self.state.common.ready_timeout.into();
-        self.substitute = (self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause))
-            .map(|substitute| Box::pin(async move { timeout(limit, substitute).await.ok()? }) as Later<Substitute>);
+        // A slow backend may yet give a reply to keep, or a failure to cover.
+        let head = if cause == Cause::Slow { self.head.clone() } else { self.head.take() };
+        let Some(head) = head else { return };
+        match self.mode {
+            Some(Mode::Enforce) => {
+                let substitute = self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause);
+                self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
+            }
+            Some(Mode::Shadow) => {
+                self.state.common.counters.would_refuse();
+                // So that one request is counted once.
+                self.mode = None;
+            }
+            None => {}
+        }
     }
 
     #[inline]
@@ -103,8 +114,11 @@ where
         let (mode, flavor) = (state.common.mode(), Flavor::of(request.headers()));
         let mut rescue =
             Rescue { state: state.clone(), mode, flavor, head: None, cache_use: None, budget: None, substitute: None };
-        if let Some(mode) = mode {
+        // Even a layer that is off must see writes, or it would later replay what they replaced.
+        if mode.is_some() || !request.method().is_safe() {
             rescue.cache_use = state.cache_use(&(&request).into());
+        }
+        if let Some(mode) = mode {
             match state.feature.off_because(&state.common.name) {
                 Some(cause) if mode == Mode::Enforce => {
                     rescue.head = Some(request.into_parts().0);
@@ -160,7 +174,7 @@ where
                     Poll::Ready(Err(NotCalled::Failed(error))) => Poll::Ready(Err(error)),
                     Poll::Ready(Err(NotCalled::NeverReady)) => {
                         rescue.step_in(Cause::Slow);
-                        stage.set(Stage::Refusing { reason: Reason::WaitTooLong });
+                        stage.set(Stage::Refusing { reason: Reason::NotReady });
                         continue;
                     }
                     Poll::Ready(Ok(future)) => {
@@ -171,9 +185,8 @@ where
                 },
                 _ if rescue.substitute.is_some() => return Poll::Pending,
                 StageProjection::Answered { result } => {
-                    return result
-                        .take()
-                        .map_or(Poll::Pending, |result| Poll::Ready(result.map(|reply| rescue.pass(reply))));
+                    let Some(result) = result.take() else { return Poll::Pending };
+                    return Poll::Ready(result.map(|failure| failure.map(|body| ResponseBody::watched(body, None))));
                 }
                 StageProjection::Refusing { reason } => {
                     let refused = P::deliver(rescue.state.common.refuse::<P>((*reason).into(), rescue.flavor));
@@ -187,10 +200,8 @@ where
                 continue;
             };
             let result = result.map_err(P::convert);
-            let reply = result.as_ref().map_or_else(P::inspect, Reply::head);
-            match rescue.cause(reply) {
+            match rescue.cause(result.as_ref().map_or_else(P::inspect, Reply::head)) {
                 Some(cause) => rescue.step_in(cause),
-                None if rescue.substitute.is_some() && reply.ending() != Ending::Success => {}
                 None => return Poll::Ready(result.map(|response| rescue.pass(response))),
             }
             stage.set(Stage::Answered { result: Some(Box::new(result)) });

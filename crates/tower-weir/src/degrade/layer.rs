@@ -130,7 +130,7 @@ impl State<HttpServer> {
     ) -> Option<Recorder> {
         let cache = self.cache.as_ref()?;
         match cache_use {
-            CacheUse::Read(target) => cache.record(target, head?, response),
+            CacheUse::Read(target) => cache.record(target, head?, response, &self.credential_headers),
             CacheUse::Write(target) => {
                 if response.status().is_success() || response.status().is_redirection() {
                     cache.invalidate(target);

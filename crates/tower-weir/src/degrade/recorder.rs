@@ -8,28 +8,26 @@ use bytes::Bytes;
 use super::cache::{EntryId, LastGood, Stored};
 use crate::admission::{BodyEnd, Watcher};
 
-/// `None` once the reply is stored or given up.
+/// `None` once the reply is given up.
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
 pub struct Recorder(Option<Box<Recording>>);
 
 struct Recording {
     cache: Arc<LastGood>,
     id: EntryId,
+    /// `None` once the reply is known to be no good.
     head: Option<Stored>,
     body: Vec<u8>,
-    stated_length: Option<usize>,
+    /// The length of the whole body, once it is known. A recording that has just that much is stored when dropped.
+    length: Option<usize>,
     /// This recording's part of `LastGood::arriving`.
     counted: usize,
 }
 
 impl Recorder {
-    pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, stated_length: Option<usize>) -> Self {
-        let fits = stated_length.is_none_or(|length| length <= cache.limits.max_body_bytes);
-        Self(
-            fits.then(|| {
-                Box::new(Recording { cache, id, head: Some(head), body: Vec::new(), stated_length, counted: 0 })
-            }),
-        )
+    pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, length: Option<usize>) -> Self {
+        let fits = length.is_none_or(|length| length <= cache.limits.max_body_bytes);
+        Self(fits.then(|| Box::new(Recording { cache, id, head: Some(head), body: Vec::new(), length, counted: 0 })))
     }
 }
 
@@ -41,39 +39,35 @@ impl Recording {
         let fits = self.counted <= limits.max_body_bytes && arriving <= limits.max_bytes;
         if fits {
             self.body.extend_from_slice(data);
+        } else {
+            self.head = None;
         }
         fits
-    }
-
-    fn store(&mut self) {
-        if let Some(mut stored) = self.head.take() {
-            stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
-            self.cache.store(self.id, stored);
-        }
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
         self.cache.arriving.fetch_sub(self.counted, Relaxed);
+        // hyper drops a body once it has sent the stated length, without polling for its end.
+        if let Some(mut stored) = self.head.take().filter(|_| self.length == Some(self.counted)) {
+            stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
+            self.cache.store(self.id, stored);
+        }
     }
 }
 
 impl Watcher for Recorder {
     fn data(&mut self, data: &Bytes) {
         self.0.take_if(|recording| !recording.append(data));
-        // hyper stops polling once it has sent the stated length.
-        if let Some(mut whole) = self.0.take_if(|recording| recording.stated_length == Some(recording.body.len())) {
-            whole.store();
-        }
     }
 
     fn end(self, end: BodyEnd<'_>) {
-        // Trailers may say that the body is no good after all, so a reply that has them is not kept.
-        if let (Some(mut recording), BodyEnd::Complete) = (self.0, end)
-            && recording.stated_length.is_none_or(|length| length == recording.body.len())
-        {
-            recording.store();
+        let Some(mut recording) = self.0 else { return };
+        match end {
+            BodyEnd::Complete => recording.length = recording.length.or(Some(recording.counted)),
+            // Trailers may say that the body is no good after all.
+            BodyEnd::Trailers(_) | BodyEnd::Broken => recording.head = None,
         }
     }
 }

@@ -1,12 +1,16 @@
 //! The replies that stand in for the backend's.
 
+use std::future::poll_fn;
 use std::pin::Pin;
+use std::task::Poll;
 
 use bytes::{BufMut, Bytes};
-use http::header::CONTENT_TYPE;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use tokio::time::timeout;
 
+use crate::clock::Nanos;
 use crate::protocol::{Flavor, grpc};
 use crate::rejection::Reason;
 
@@ -44,11 +48,24 @@ pub(super) type Later<T> = Pin<Box<dyn Future<Output = Option<T>> + Send>>;
 /// A user's fallback, which declines with `None`.
 pub(super) type Fallback<T> = Box<dyn Fn(Parts, Cause) -> Later<T> + Send + Sync>;
 
+/// Declines once `limit` has passed. An answer that is ready at once needs no timer.
+pub(super) fn within(limit: Nanos, mut later: Later<Substitute>) -> Later<Substitute> {
+    Box::pin(async move {
+        match poll_fn(|cx| Poll::Ready(later.as_mut().poll(cx))).await {
+            Poll::Ready(substitute) => substitute,
+            Poll::Pending => timeout(limit.into(), later).await.ok()?,
+        }
+    })
+}
+
 impl Degraded {
     pub(super) fn mark(self, (mut response, trailers): Substitute) -> Substitute {
-        response
-            .headers_mut()
-            .insert(X_DEGRADED, HeaderValue::from_static(if self.is_stale { "stale" } else { "fallback" }));
+        let headers = response.headers_mut();
+        headers.insert(X_DEGRADED, HeaderValue::from_static(if self.is_stale { "stale" } else { "fallback" }));
+        if !self.is_stale {
+            // Or a cache further out could go on serving the fallback after the feature is back.
+            headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        }
         response.extensions_mut().insert(self);
         (response, trailers)
     }
