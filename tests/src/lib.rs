@@ -1,5 +1,10 @@
 //! What the behaviour tests share.
 
+pub mod grpc;
+pub mod loopback;
+
 mod calls;
+mod dial;
 
 pub use calls::{Backend, MILLISECOND, SECOND, get, reason, send, settle, text};
+pub use dial::Dial;
