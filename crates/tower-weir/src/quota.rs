@@ -38,11 +38,13 @@ pub struct Quota {
     period: Duration,
     burst: Option<u64>,
     utc_offset_minutes: Option<i32>,
+    /// The bits of an `f64`, so that quotas can be `Eq`.
+    cold_factor: Option<u64>,
 }
 
 impl Quota {
     const fn new(kind: Kind, count: u64, period: Duration) -> Self {
-        Self { kind, count, period, burst: None, utc_offset_minutes: None }
+        Self { kind, count, period, burst: None, utc_offset_minutes: None, cold_factor: None }
     }
 
     /// Never more than `count` in any `period`.
@@ -96,6 +98,12 @@ impl Quota {
         self
     }
 
+    /// How many times slower than its full rate a warming quota starts, from 1 to 1,000. The default is 3.
+    pub const fn cold_factor(mut self, factor: f64) -> Self {
+        self.cold_factor = Some(factor.to_bits());
+        self
+    }
+
     /// Aligns a calendar window to a clock this many minutes east of UTC. It does not follow daylight saving.
     pub const fn utc_offset_minutes(mut self, minutes: i32) -> Self {
         self.utc_offset_minutes = Some(minutes);
@@ -125,6 +133,9 @@ impl Quota {
         if self.utc_offset_minutes.is_some() && !matches!(self.kind, Kind::Calendar(_)) {
             return wrong("has a UTC offset, which only calendar_window takes; drop it or use that".into());
         }
+        if self.cold_factor.is_some() && !matches!(self.kind, Kind::WarmingUp(_)) {
+            return wrong("has a cold factor, which only warming_up takes; drop it or use that".into());
+        }
         Ok(match self.kind {
             Kind::Exact => Rule::Log(Log::exact(count, period)),
             Kind::FixedWindow => Rule::FixedWindow(FixedWindow { count, boundary: Boundary::After(period) }),
@@ -149,7 +160,10 @@ impl Quota {
                 Rule::Bucket(bucket)
             }
             Kind::Smooth => Rule::Smooth(Smooth::bursty(count, period, self.burst)),
-            Kind::WarmingUp(warm_up) => Rule::Smooth(Smooth::warming_up(count, period, warm_up.into())),
+            Kind::WarmingUp(warm_up) => match self.cold_factor.map_or(3.0, f64::from_bits) {
+                factor @ 1.0..=1000.0 => Rule::Smooth(Smooth::warming_up(count, period, warm_up.into(), factor)),
+                factor => return wrong(format!("has a cold factor of {factor}; give 1 to 1000")),
+            },
         })
     }
 }

@@ -94,9 +94,9 @@ impl Algorithm for Bucket {
         full_at.0 = full_at.0.saturating_sub(self.span(amount));
     }
 
-    fn remaining(&self, full_at: &FineMoment, now: Moment) -> u64 {
+    fn spent(&self, full_at: &FineMoment, now: Moment) -> u64 {
         let missing = full_at.0.saturating_sub(FineMoment::from(now).0).div_ceil(self.interval);
-        self.burst.saturating_sub(u64::try_from(missing).unwrap_or(u64::MAX))
+        u64::try_from(missing).unwrap_or(u64::MAX)
     }
 
     fn idle_at(&self, full_at: &FineMoment) -> Moment {

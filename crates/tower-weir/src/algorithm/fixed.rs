@@ -19,12 +19,19 @@ pub(crate) struct FixedWindow {
     pub(crate) boundary: Boundary,
 }
 
-/// The latest window with a booking, which lies in the future while requests wait for it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Window {
+struct Window {
     start: Moment,
     end: Moment,
     used: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Windows {
+    /// The latest window with a booking, which lies in the future while requests wait for it.
+    latest: Window,
+    /// The one that it replaced, which counts again if those requests leave.
+    before: Window,
 }
 
 impl FixedWindow {
@@ -38,52 +45,55 @@ impl FixedWindow {
 }
 
 impl Algorithm for FixedWindow {
-    type Usage = Window;
+    type Usage = Windows;
 
-    fn fresh(&self, _: Moment) -> Window {
-        Window::default()
+    fn fresh(&self, _: Moment) -> Windows {
+        Windows::default()
     }
 
     fn capacity(&self) -> u64 {
         self.count
     }
 
-    fn earliest(&self, window: &Window, now: Moment, cost: u64) -> Moment {
-        let fits = window.used.checked_add(cost).is_some_and(|total| total <= self.count);
-        now.max(if fits { window.start } else { window.end })
+    fn earliest(&self, Windows { latest, .. }: &Windows, now: Moment, cost: u64) -> Moment {
+        let fits = latest.used.checked_add(cost).is_some_and(|total| total <= self.count);
+        now.max(if fits { latest.start } else { latest.end })
     }
 
-    fn charge(&self, window: &mut Window, at: Moment, cost: u64) {
-        if at >= window.end {
-            *window = self.open(at);
+    fn charge(&self, Windows { latest, before }: &mut Windows, at: Moment, cost: u64) {
+        if at >= latest.end {
+            *before = std::mem::replace(latest, self.open(at));
         }
-        window.used = window.used.saturating_add(cost);
+        latest.used = latest.used.saturating_add(cost);
     }
 
-    fn refund(&self, window: &mut Window, at: Moment, _: Moment, amount: u64) {
-        if at >= window.start {
+    fn refund(&self, Windows { latest, before }: &mut Windows, at: Moment, now: Moment, amount: u64) {
+        if let Some(window) = [&mut *latest, &mut *before].into_iter().find(|window| at >= window.start) {
             window.used = window.used.saturating_sub(amount);
         }
-    }
-
-    fn remaining(&self, window: &Window, now: Moment) -> u64 {
-        match now {
-            _ if now >= window.end => self.count,
-            _ if now >= window.start => self.count.saturating_sub(window.used),
-            _ => 0,
+        if latest.used == 0 && now < latest.start && now < before.end {
+            *latest = std::mem::take(before);
         }
     }
 
-    fn idle_at(&self, window: &Window) -> Moment {
-        window.end
+    fn spent(&self, Windows { latest, .. }: &Windows, now: Moment) -> u64 {
+        match now {
+            _ if now >= latest.end => 0,
+            _ if now >= latest.start => latest.used,
+            _ => self.count.saturating_add(latest.used),
+        }
     }
 
-    fn adopt(&self, previous: &Self, window: &mut Window, now: Moment) {
+    fn idle_at(&self, windows: &Windows) -> Moment {
+        windows.latest.end
+    }
+
+    fn adopt(&self, previous: &Self, windows: &mut Windows, now: Moment) {
         if self.boundary != previous.boundary {
             // All that is known is that the usage is no later than now.
-            let resized = self.open(window.start);
+            let resized = self.open(windows.latest.start);
             let current = if resized.end > now { resized } else { self.open(now) };
-            *window = Window { used: window.used, ..current };
+            *windows = Windows { latest: Window { used: windows.latest.used, ..current }, before: Window::default() };
         }
     }
 }

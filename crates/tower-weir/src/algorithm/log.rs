@@ -38,8 +38,6 @@ pub(crate) struct Entries {
     entries: VecDeque<Entry>,
     /// The running total of the entries that are gone.
     dropped: u64,
-    /// Nothing may pass before this time: entries that counted until then are gone.
-    latest: Moment,
 }
 
 impl Entries {
@@ -98,24 +96,25 @@ impl Algorithm for Log {
     }
 
     fn earliest(&self, log: &Entries, now: Moment, cost: u64) -> Moment {
-        let floor = now.max(log.latest);
         let excess = log.sum().saturating_sub(self.count.saturating_sub(cost));
         let last_to_leave = match log.entries.front() {
             _ if excess == 0 => None,
             Some(oldest) if log.through(oldest) >= excess => Some(oldest),
             _ => log.entries.get(log.entries.partition_point(|entry| log.through(entry) < excess)),
         };
-        last_to_leave.map_or(floor, |entry| floor.max(entry.stamp + self.period))
+        last_to_leave.map_or(now, |entry| now.max(entry.stamp + self.period))
+    }
+
+    fn expire(&self, log: &mut Entries, now: Moment) {
+        while let Some(gone) = log.entries.pop_front_if(|entry| entry.stamp + self.period <= now) {
+            log.dropped = gone.total;
+        }
     }
 
     fn charge(&self, log: &mut Entries, at: Moment, cost: u64) {
-        log.latest = log.latest.max(at);
-        while let Some(gone) = log.entries.pop_front_if(|entry| entry.stamp + self.period <= log.latest) {
-            log.dropped = gone.total;
-        }
         let total = log.dropped.wrapping_add(log.sum().saturating_add(cost));
-        let stamp = self.stamp(log.entries.back().map(|entry| entry.stamp), log.latest);
-        // Only charges beyond the quota can fill the log.
+        let stamp = self.stamp(log.entries.back().map(|entry| entry.stamp), at);
+        // Only reservations and charges beyond the quota can fill the log.
         let is_full = log.entries.len() as u64 >= 2 * MAX_ENTRIES;
         match log.entries.back_mut() {
             Some(last) if last.stamp == stamp || is_full => *last = Entry { stamp, total },
@@ -138,13 +137,13 @@ impl Algorithm for Log {
         }
     }
 
-    fn remaining(&self, log: &Entries, now: Moment) -> u64 {
+    fn spent(&self, log: &Entries, now: Moment) -> u64 {
         let expired = log.entries.partition_point(|entry| entry.stamp + self.period <= now);
-        if now < log.latest { 0 } else { self.count.saturating_sub(log.sum() - log.sum_of_first(expired)) }
+        log.sum() - log.sum_of_first(expired)
     }
 
     fn idle_at(&self, log: &Entries) -> Moment {
-        log.entries.back().map_or(log.latest, |entry| entry.stamp + self.period)
+        log.entries.back().map_or(Moment::ZERO, |entry| entry.stamp + self.period)
     }
 
     fn adopt(&self, _: &Self, _: &mut Entries, _: Moment) {}

@@ -14,7 +14,12 @@ pub(crate) use fixed::{Boundary, FixedWindow};
 pub(crate) use log::Log;
 pub(crate) use smooth::Smooth;
 
-use crate::clock::Moment;
+use crate::clock::{Moment, Nanos};
+
+/// Timers are late, so turns that were missed are made up for, but only this far back: more would be a burst.
+pub(crate) const CATCH_UP: Nanos = Nanos::from_millis(50);
+/// A request this soon after a late release shares in its catching up. It is often the same caller's next.
+pub(crate) const AFTER_RELEASE: Nanos = Nanos::from_millis(2);
 
 /// A cost that fits at some time fits at every later time, so several quotas agree on the latest of their times.
 pub(crate) trait Algorithm {
@@ -35,8 +40,16 @@ pub(crate) trait Algorithm {
     /// Takes back up to `amount` of what was booked at `at`.
     fn refund(&self, usage: &mut Self::Usage, at: Moment, now: Moment, amount: u64);
 
+    /// How much counts against the key at `now`. It can be more than the capacity.
+    fn spent(&self, usage: &Self::Usage, now: Moment) -> u64;
+
     /// How many requests of cost 1 would pass at `now`.
-    fn remaining(&self, usage: &Self::Usage, now: Moment) -> u64;
+    fn remaining(&self, usage: &Self::Usage, now: Moment) -> u64 {
+        self.capacity().saturating_sub(self.spent(usage, now))
+    }
+
+    /// Frees what no longer counts at `now`.
+    fn expire(&self, _usage: &mut Self::Usage, _now: Moment) {}
 
     /// From this time on the usage is as good as fresh, and can be forgotten.
     fn idle_at(&self, usage: &Self::Usage) -> Moment;
@@ -72,9 +85,12 @@ macro_rules! rules {
                 }
             }
 
-            pub(crate) fn charge(&self, usage: &mut Usage, at: Moment, cost: u64) {
+            pub(crate) fn charge(&self, usage: &mut Usage, at: Moment, now: Moment, cost: u64) {
                 match (self, usage) {
-                    $((Self::$kind(rule), Usage::$kind(usage)) if cost > 0 => rule.charge(usage, at, cost),)*
+                    $((Self::$kind(rule), Usage::$kind(usage)) if cost > 0 => {
+                        rule.expire(usage, now);
+                        rule.charge(usage, at, cost);
+                    })*
                     _ => {}
                 }
             }
@@ -83,6 +99,13 @@ macro_rules! rules {
                 match (self, usage) {
                     $((Self::$kind(rule), Usage::$kind(usage)) => rule.refund(usage, at, now, amount),)*
                     _ => {}
+                }
+            }
+
+            fn spent(&self, usage: &Usage, now: Moment) -> u64 {
+                match (self, usage) {
+                    $((Self::$kind(rule), Usage::$kind(usage)) => rule.spent(usage, now),)*
+                    _ => 0,
                 }
             }
 
@@ -111,11 +134,10 @@ macro_rules! rules {
                     $((Self::$kind(rule), Self::$kind(old), Usage::$kind(usage)) => rule.adopt(old, usage, now),)*
                     _ => {
                         // Between algorithms only the amount carries over, as if it had all been spent just now.
-                        let unspent = previous.remaining(&previous.fresh(built), now);
-                        let spent = unspent.saturating_sub(previous.remaining(usage, now));
+                        let spent = previous.spent(usage, now);
                         adopted = self.fresh(built);
                         let room = self.remaining(&adopted, now);
-                        self.charge(&mut adopted, now, if room == 0 { spent } else { spent.min(room) });
+                        self.charge(&mut adopted, now, now, if room == 0 { spent } else { spent.min(room) });
                     }
                 }
                 adopted
@@ -125,3 +147,19 @@ macro_rules! rules {
 }
 
 rules!(Bucket, FixedWindow, Log, Smooth);
+
+impl Rule {
+    /// Whether quota returns bit by bit, so that time spent full is quota lost.
+    pub(crate) fn is_steady(&self) -> bool {
+        matches!(self, Self::Bucket(_) | Self::Smooth(_))
+    }
+}
+
+impl Usage {
+    /// Notes that a caller who does not wait was refused.
+    pub(crate) fn note_refusal(&mut self) {
+        if let Self::Smooth(credit) = self {
+            credit.is_pressed = true;
+        }
+    }
+}

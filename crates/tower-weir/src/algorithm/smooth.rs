@@ -1,10 +1,7 @@
 //! Guava's two limiters. A request waits only for those before it, and its own cost falls on the next.
 
-use super::Algorithm;
+use super::{AFTER_RELEASE, Algorithm};
 use crate::clock::{Moment, Nanos};
-
-/// A cold permit takes this many times as long as a warm one.
-const COLD_FACTOR: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Smooth {
@@ -12,6 +9,11 @@ pub(crate) struct Smooth {
     warms_up: bool,
     interval_nanos: f64,
     max_stored: f64,
+    /// The idle time that stores one permit.
+    refill_nanos: f64,
+    /// Stored permits above this many are cold, and the coldest takes `cold_factor` intervals.
+    threshold: f64,
+    cold_factor: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,10 @@ pub(crate) struct Credit {
     next: Moment,
     /// The part of a nanosecond that `next` leaves out.
     carry_nanos: f64,
+    /// When the latest request goes.
+    last: Moment,
+    /// Callers who do not wait were refused, and have not let up since.
+    pub(super) is_pressed: bool,
 }
 
 impl Smooth {
@@ -29,29 +35,48 @@ impl Smooth {
     pub(crate) fn bursty(count: u64, period: Nanos, burst: Option<u64>) -> Self {
         let interval_nanos = period.0 as f64 / count.max(1) as f64;
         let max_stored = burst.map_or(Nanos::SECOND.0 as f64 / interval_nanos, |burst| burst as f64);
-        Self { is_closed: count == 0, warms_up: false, interval_nanos, max_stored }
+        Self {
+            is_closed: count == 0,
+            warms_up: false,
+            interval_nanos,
+            max_stored,
+            refill_nanos: interval_nanos,
+            threshold: max_stored,
+            cold_factor: 1.0,
+        }
     }
 
-    /// With a cold factor of 3, Guava's maximum is the warm-up's worth of permits, and its threshold half of that.
-    pub(crate) fn warming_up(count: u64, period: Nanos, warm_up: Nanos) -> Self {
+    /// Using up the cold permits takes `warm_up`, and so does storing all the permits again.
+    pub(crate) fn warming_up(count: u64, period: Nanos, warm_up: Nanos, cold_factor: f64) -> Self {
         let warm = Self::bursty(count, period, None);
-        Self { warms_up: true, max_stored: warm_up.0 as f64 / warm.interval_nanos, ..warm }
+        let permits = warm_up.0 as f64 / warm.interval_nanos;
+        let most_per_permit = 0.5 + 2.0 / (1.0 + cold_factor);
+        Self {
+            warms_up: true,
+            max_stored: permits * most_per_permit,
+            refill_nanos: warm.interval_nanos / most_per_permit,
+            threshold: permits / 2.0,
+            cold_factor,
+            ..warm
+        }
     }
 
     fn stored_at(&self, credit: &Credit, now: Moment) -> f64 {
         let idle_nanos = ((now - credit.next).0 as f64 - credit.carry_nanos).max(0.0);
-        self.max_stored.min(credit.stored + idle_nanos / self.interval_nanos)
+        self.max_stored.min(credit.stored + idle_nanos / self.refill_nanos)
     }
 
     /// The extra intervals that it takes to use up `stored` permits: a triangle above the threshold.
     fn coldness(&self, stored: f64) -> f64 {
-        let threshold = self.max_stored / 2.0;
-        if stored <= threshold { 0.0 } else { (COLD_FACTOR - 1.0) * (stored - threshold).powi(2) / (2.0 * threshold) }
+        match stored - self.threshold {
+            ..=0.0 => 0.0,
+            cold => (self.cold_factor - 1.0) * cold.powi(2) / (2.0 * (self.max_stored - self.threshold)),
+        }
     }
 
     fn catch_up(&self, credit: &mut Credit, now: Moment) {
         if now > credit.next {
-            *credit = Credit { stored: self.stored_at(credit, now), next: now, carry_nanos: 0.0 };
+            *credit = Credit { stored: self.stored_at(credit, now), next: now, carry_nanos: 0.0, ..*credit };
         }
     }
 }
@@ -60,19 +85,27 @@ impl Algorithm for Smooth {
     type Usage = Credit;
 
     fn fresh(&self, built: Moment) -> Credit {
-        Credit { stored: if self.warms_up { self.max_stored } else { 0.0 }, next: built, carry_nanos: 0.0 }
+        let stored = if self.warms_up { self.max_stored } else { 0.0 };
+        Credit { stored, next: built, carry_nanos: 0.0, last: built, is_pressed: false }
     }
 
     fn capacity(&self) -> u64 {
         if self.is_closed { 0 } else { u64::MAX }
     }
 
-    fn earliest(&self, credit: &Credit, now: Moment, _: u64) -> Moment {
-        credit.next.max(now)
+    fn earliest(&self, credit: &Credit, now: Moment, cost: u64) -> Moment {
+        now.max(if cost == 0 { credit.last } else { credit.next })
     }
 
     fn charge(&self, credit: &mut Credit, at: Moment, cost: u64) {
-        self.catch_up(credit, at);
+        // A caller who does not wait always comes a little after its turn. Were that idle time, it would cool the
+        // limiter as fast as the requests warm it.
+        let gap = at - credit.next;
+        credit.is_pressed &= self.warms_up && ((gap.0 as f64) < self.interval_nanos || gap <= AFTER_RELEASE);
+        if !credit.is_pressed {
+            self.catch_up(credit, at);
+        }
+        credit.last = credit.last.max(at);
         let (cost, before) = (cost as f64, credit.stored);
         credit.stored = (before - cost).max(0.0);
         let intervals = match self.warms_up {
@@ -93,6 +126,11 @@ impl Algorithm for Smooth {
         }
     }
 
+    fn spent(&self, credit: &Credit, now: Moment) -> u64 {
+        let drawn = self.max_stored - self.stored_at(credit, now);
+        (drawn + (credit.next - now).0 as f64 / self.interval_nanos).round() as u64
+    }
+
     fn remaining(&self, credit: &Credit, now: Moment) -> u64 {
         match self.warms_up {
             _ if self.is_closed || now < credit.next => 0,
@@ -102,7 +140,7 @@ impl Algorithm for Smooth {
     }
 
     fn idle_at(&self, credit: &Credit) -> Moment {
-        credit.next + Nanos(((self.max_stored - credit.stored) * self.interval_nanos).ceil() as u64)
+        credit.next + Nanos(((self.max_stored - credit.stored) * self.refill_nanos).ceil() as u64)
     }
 
     fn adopt(&self, previous: &Self, credit: &mut Credit, now: Moment) {

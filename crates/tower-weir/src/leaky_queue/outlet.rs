@@ -6,19 +6,14 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use crate::algorithm::{Algorithm, Bucket, FineMoment};
+use crate::algorithm::{AFTER_RELEASE, Algorithm, Bucket, CATCH_UP, FineMoment};
 use crate::atomic::Shared;
-use crate::clock::{Clock, Moment, Nanos};
+use crate::clock::{Clock, Moment};
 use crate::pressure::{Reading, Signal};
 use crate::protocol::Refusal;
 use crate::rejection::Reason;
 use crate::store::{Census, Contents, Expires, Full, KeyTable, Place, Slots};
 use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
-
-/// Timers are late, so turns that were missed are made up for, but only this far back: more would be a burst.
-const CATCH_UP: Nanos = Nanos::from_millis(50);
-/// A request this soon after a late release shares in its catching up. It is often the same caller's next.
-const AFTER_RELEASE: Nanos = Nanos::from_millis(2);
 
 #[derive(Clone, Copy)]
 pub(super) struct Pace {

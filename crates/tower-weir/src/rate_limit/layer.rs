@@ -1,11 +1,11 @@
 //! The rate limit's decision.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::headers::{self, Headers};
 use super::permit::{Billing, RatePermit};
 use super::reservation::Booking;
+use super::waiting::WaitingRoom;
 use super::{LegacyReset, RateLimitBuilder, RateLimiter};
 use crate::admission::{Common, Mode, Verdict, admitting_layer};
 use crate::atomic::Shared;
@@ -21,7 +21,7 @@ use crate::store::{Ask, Decision, PlanId};
 
 admitting_layer!(
     /// Holds each caller to a count in a period. See the [module](crate::rate_limit).
-    RateLimitLayer, RateLimit, RateLimitBuilder, State, RatePermit<P::Built>
+    RateLimitLayer, RateLimit, RateLimitBuilder, State, RatePermit<P::Built>, release_waiters
 );
 
 /// What the builder's closures say of a request.
@@ -47,18 +47,9 @@ pub(super) struct State<P: Protocol> {
     pub(super) rules: Rules<P>,
     pub(super) billing: Option<Arc<Billing<P>>>,
     pub(super) options: Options,
-    pub(super) waiting: Arc<AtomicUsize>,
+    pub(super) waiting: Arc<WaitingRoom>,
     pub(super) logged_unknown_plan: Shared<bool>,
     pub(super) pressure: Pressure,
-}
-
-/// One of the layer's places for a waiting request.
-struct WaitingPlace(Arc<AtomicUsize>);
-
-impl Drop for WaitingPlace {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
 }
 
 impl<P: Protocol> State<P> {
@@ -76,7 +67,8 @@ impl<P: Protocol> State<P> {
             Err(reason) => return Verdict::no(reason),
         };
         let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
-        let ask = Ask { plan, cost: self.rules.cost.as_ref().map_or(1, |cost| cost(head)), max_wait: Nanos::ZERO };
+        let cost = self.rules.cost.as_ref().map_or(1, |cost| cost(head));
+        let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
         let engine = &*self.limiter.engine;
         let now = engine.clock.now();
         // A shadow must not show in responses.
@@ -138,20 +130,15 @@ impl<P: Protocol> State<P> {
         let deadline = http.and_then(|head| head.deadline());
         let time_left =
             deadline.map_or(Nanos::CENTURY, |end| end.instant().duration_since(tokio::time::Instant::now()).into());
-        let has_place = self.waiting.fetch_add(1, Relaxed) < self.options.max_waiting;
-        let place = WaitingPlace(self.waiting.clone());
-        let ask = Ask { max_wait: if has_place { self.options.max_wait.min(time_left) } else { Nanos::ZERO }, ..ask };
+        let place = self.waiting.enter(self.options.max_waiting);
+        let ask = Ask { max_wait: place.as_ref().map_or(Nanos::ZERO, |_| self.options.max_wait.min(time_left)), ..ask };
         let tells_quota = mode == Mode::Enforce && http.is_some();
-        match self.book(key, ask, now, tells_quota) {
-            (Decision::Booked(at), headers) if mode == Mode::Enforce => {
-                let (wait, billing) = (self.booking(key, ask, at).wait(), self.billing.clone());
-                Verdict::Wait(Box::pin(async move {
-                    let booking = wait.await;
-                    drop(place);
-                    Ok(Some(RatePermit { headers, bill: booking.zip(billing) }))
-                }))
+        match (self.book(key, ask, now, tells_quota), place) {
+            ((Decision::Booked(at), headers), Some(place)) if mode == Mode::Enforce => {
+                let (wait, billing) = (place.hold(self.booking(key, ask, at).wait()), self.billing.clone());
+                Verdict::Wait(Box::pin(async move { Ok(Some(RatePermit { headers, bill: wait.await.zip(billing) })) }))
             }
-            (decision, headers) => self.verdict(decision, headers, key, ask, now, tells_quota),
+            ((decision, headers), _) => self.verdict(decision, headers, key, ask, now, tells_quota),
         }
     }
 
@@ -173,7 +160,7 @@ impl<P: Protocol> State<P> {
 impl<P: Protocol> RateLimitLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
-        let stats = Stats { waiting: self.state.waiting.load(Relaxed), ..self.state.common.counters.snapshot() };
+        let stats = Stats { waiting: self.state.waiting.count(), ..self.state.common.counters.snapshot() };
         self.state.limiter.engine.memory.table.report(stats)
     }
 
@@ -191,5 +178,9 @@ impl<P: Protocol> RateLimitLayer<P> {
     /// Replaces the default plan's quotas, and keeps what has been spent. See [`RateLimiter::set_quotas`].
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
         self.state.limiter.set_quotas(quotas)
+    }
+
+    fn release_waiters(&self) {
+        self.state.waiting.release_all();
     }
 }

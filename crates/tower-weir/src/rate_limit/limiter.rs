@@ -83,23 +83,24 @@ impl RateLimiter {
         Some(Self { plan: self.engine.plan_id(name)?, engine: self.engine.clone() })
     }
 
+    /// When the request may go.
     #[inline]
-    fn book(&self, key: &Key, cost: u64, max_wait: Nanos) -> Result<(Moment, Moment), Rejection> {
-        let engine = &*self.engine;
-        let now = engine.clock.now();
-        match engine.outcome(engine.memory.book(key, Ask { plan: self.plan, cost, max_wait }, now), now) {
-            Ok(at) => Ok((at, now)),
-            Err((reason, wait)) => Err(Rejection::new(reason, engine.name, wait)),
-        }
+    fn verdict(&self, decision: Decision, now: Moment) -> Result<Moment, Rejection> {
+        self.engine.outcome(decision, now).map_err(|(reason, wait)| Rejection::new(reason, self.engine.name, wait))
     }
 
     /// Spends `cost` if it fits now. A refusal spends nothing.
     #[inline]
     pub fn try_acquire(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
-        self.book(&key.into(), cost, Nanos::ZERO).map(drop)
+        let (ask, now) = (Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false }, self.engine.clock.now());
+        self.verdict(self.engine.memory.book(&key.into(), ask, now), now).map(drop)
     }
 
-    /// Waits until `cost` fits, and spends it. It fails only if the cost can never fit, or the key is turned away.
+    /// Waits until `cost` fits, and spends it. It fails at once if the cost can never fit, a count is 0, or the key is
+    /// turned away.
+    ///
+    /// A loop of calls keeps the quota's rate even where that is faster than the timer ticks: calls that follow a late
+    /// wake-up make up for up to 50 ms of missed turns.
     ///
     /// The place in line is taken by this call, before the future is polled. Dropping the future cancels it, as
     /// [`Reservation::cancel`] does.
@@ -128,8 +129,12 @@ impl RateLimiter {
 
     /// As [`reserve`](Self::reserve), but refuses if that time is more than `timeout` away.
     pub fn reserve_within(&self, key: impl Into<Key>, cost: u64, timeout: Duration) -> Result<Reservation, Rejection> {
-        let key = key.into();
-        let (at, now) = self.book(&key, cost, timeout.into())?;
+        let (key, now) = (key.into(), self.engine.clock.now());
+        let ask = Ask { plan: self.plan, cost, max_wait: timeout.into(), waits: true };
+        let decision = self.engine.memory.book(&key, ask, now);
+        let at = self.verdict(decision, now)?;
+        // A key that passed unrecorded has nothing to get back.
+        let cost = if decision == Decision::TableFull { 0 } else { cost };
         Ok(Reservation::new(Booking::new(self.clone(), &key, cost, at), at - now))
     }
 

@@ -25,14 +25,19 @@ mod builder;
 mod headers;
 mod layer;
 mod limiter;
+mod paced_body;
+mod paced_stream;
 mod permit;
 mod reservation;
 mod settings;
+mod waiting;
 
 pub use builder::RateLimitBuilder;
 pub use headers::LegacyReset;
 pub use layer::{RateLimit, RateLimitLayer};
 pub use limiter::RateLimiter;
+pub use paced_body::PacedBody;
+pub use paced_stream::PacedStream;
 pub use reservation::Reservation;
 pub use settings::{RateLimiterBuilder, WhenFull};
 

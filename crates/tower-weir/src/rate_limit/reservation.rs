@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::time::sleep_until;
+use tokio::time::{Sleep, sleep_until};
 
 use super::RateLimiter;
 use super::limiter::Engine;
@@ -40,34 +42,54 @@ impl Booking {
         memory.cancel(self.place, self.limiter.plan, self.at, clock.now(), self.cost);
     }
 
-    /// Waits for the booked time. The booking is cancelled if the future is dropped, polled or not.
-    pub(super) fn wait(self) -> impl Future<Output = Option<Self>> {
-        wait(CancelOnDrop(Some(self)))
+    pub(super) fn wait(self) -> Wait {
+        Wait { booking: Some(self), timer: None }
     }
 }
 
-struct CancelOnDrop(Option<Booking>);
+/// Waits for a booking's time, and gives the booking back. Dropping it sooner, polled or not, cancels the booking.
+pub(super) struct Wait {
+    booking: Option<Booking>,
+    timer: Option<Pin<Box<Sleep>>>,
+}
 
-impl Drop for CancelOnDrop {
+impl Wait {
+    /// Stops waiting, and leaves the quota spent.
+    pub(super) fn cut_short(&mut self) -> Option<Booking> {
+        self.booking.take()
+    }
+}
+
+impl Future for Wait {
+    type Output = Option<Booking>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Booking>> {
+        let Self { booking, timer } = self.get_mut();
+        let Some(Booking { limiter, place, at, .. }) = &*booking else { return Poll::Ready(None) };
+        let Engine { memory, clock, .. } = &*limiter.engine;
+        if timer.is_some() || clock.now() < *at {
+            ready!(timer.get_or_insert_with(|| Box::pin(sleep_until(clock.instant(*at)))).as_mut().poll(cx));
+            let now = clock.now();
+            if now > *at {
+                memory.lateness.note(*place, now);
+            }
+        }
+        Poll::Ready(booking.take())
+    }
+}
+
+impl Drop for Wait {
     fn drop(&mut self) {
-        if let Some(booking) = &self.0 {
+        if let Some(booking) = &self.booking {
             booking.cancel();
         }
     }
 }
 
-async fn wait(mut guard: CancelOnDrop) -> Option<Booking> {
-    let Booking { limiter, at, .. } = guard.0.as_ref()?;
-    if limiter.engine.clock.now() < *at {
-        sleep_until(limiter.engine.clock.instant(*at)).await;
-    }
-    guard.0.take()
-}
-
 /// Quota that is booked for now or for later. Dropping it leaves the quota spent.
 #[must_use = "the quota is spent, and may be used only after the delay"]
 pub struct Reservation {
-    booking: Booking,
+    pub(super) booking: Booking,
     delay: Nanos,
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::lateness::Lateness;
 use super::ledger::{Ledger, Site};
 use super::shortcuts::{Lane, LastRefusal};
 use super::{Census, Decision, Fingerprint, Full, KeyTable, Place, Plan, PlanId, QuotaStatus};
@@ -19,6 +20,8 @@ pub(crate) struct Ask {
     pub(crate) plan: PlanId,
     pub(crate) cost: u64,
     pub(crate) max_wait: Nanos,
+    /// Whether the caller is of the kind that waits for its turn, rather than trying again.
+    pub(crate) waits: bool,
 }
 
 impl Ask {
@@ -37,6 +40,7 @@ pub(crate) struct Memory {
     pub(crate) table: KeyTable<Ledger>,
     lane: Option<Lane>,
     refusals: Box<[LastRefusal]>,
+    pub(crate) lateness: Lateness,
     settings: Mutex<Settings>,
     built: Moment,
 }
@@ -49,6 +53,7 @@ impl Memory {
         Self {
             lane: plans.first().and_then(|plan| plan.whole()).map(Lane::new),
             refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
+            lateness: Lateness::new(),
             settings: Mutex::new(Settings { plans, overrides: 0 }),
             table,
             built,
@@ -57,6 +62,11 @@ impl Memory {
 
     #[inline]
     pub(crate) fn book(&self, key: &Key, ask: Ask, now: Moment) -> Decision {
+        if ask.waits
+            && let Some(decision) = self.book_if_late(key, ask, now)
+        {
+            return decision;
+        }
         if key.is_none() {
             let lane = self.lane.as_ref().filter(|_| ask.plan == PlanId::DEFAULT);
             if let Some(decision) = lane.and_then(|lane| lane.book(now, ask.cost, ask.max_wait)) {
@@ -69,6 +79,11 @@ impl Memory {
             return Decision::NotBefore(until);
         }
         self.book_known_bucket(place, last_refusal, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
+    }
+
+    fn book_if_late(&self, key: &Key, ask: Ask, now: Moment) -> Option<Decision> {
+        let place = self.table.locate(key);
+        self.lateness.is_recent(place, now).then(|| self.book_any(place, ask, now, None))
     }
 
     /// As `book`, and tells where the key then stands.
@@ -101,7 +116,11 @@ impl Memory {
     #[inline(never)]
     fn book_any(&self, place: Place, ask: Ask, now: Moment, mut status: Option<&mut Vec<QuotaStatus>>) -> Decision {
         let booked = self.edit(place, ask.plan, now, |plan, usages, now| {
-            let decision = plan.book(usages, now, ask.cost, ask.max_wait);
+            let mut catches_up = ask.waits && self.lateness.is_recent(place, now);
+            let decision = plan.book(usages, now, ask, &mut catches_up);
+            if catches_up {
+                self.lateness.note(place, now);
+            }
             if let Some(status) = &mut status {
                 **status = plan.status(usages, now);
             }
@@ -119,6 +138,11 @@ impl Memory {
 
     pub(crate) fn status(&self, key: &Key, plan: PlanId, now: Moment) -> Vec<QuotaStatus> {
         self.edit(self.table.locate(key), plan, now, |plan, usages, now| plan.status(usages, now)).unwrap_or_default()
+    }
+
+    /// The largest part of a divisible cost to ask for at once.
+    pub(crate) fn portion(&self, key: &Key, plan: PlanId, now: Moment) -> u64 {
+        self.edit(self.table.locate(key), plan, now, |plan, usages, now| plan.portion(usages, now)).unwrap_or(1)
     }
 
     /// The share that is spent of the tightest quota, in a limiter without keys.

@@ -1,5 +1,6 @@
 //! Where the state of each key is kept.
 
+mod lateness;
 mod ledger;
 mod memory;
 mod plan;

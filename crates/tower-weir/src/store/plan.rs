@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::algorithm::{Rule, Usage, WholeBucket};
-use crate::clock::{Moment, Nanos};
+use super::Ask;
+use crate::algorithm::{CATCH_UP, Rule, Usage, WholeBucket};
+use crate::clock::Moment;
 use crate::quota::Quota;
 
 const MAX_QUOTAS: usize = 8;
@@ -35,7 +36,7 @@ pub struct QuotaStatus {
     pub quota: Quota,
     /// How many requests of cost 1 it would let through now.
     pub remaining: u64,
-    /// How long until `remaining` grows. Zero when it is at its most.
+    /// How long until `remaining` grows. Zero when it is at its most, and under a smooth quota while any is left.
     pub more_in: Duration,
 }
 
@@ -81,7 +82,10 @@ impl Plan {
         self.rules.iter().zip(usages).map(|(rule, usage)| rule.earliest(usage, now, cost)).fold(now, Moment::max)
     }
 
-    pub(super) fn book(&self, usages: &mut [Usage], now: Moment, cost: u64, max_wait: Nanos) -> Decision {
+    /// `catches_up` says that a late timer has just kept the caller from its turns, and is cleared once it has none to
+    /// make up for.
+    pub(super) fn book(&self, usages: &mut [Usage], now: Moment, ask: Ask, catches_up: &mut bool) -> Decision {
+        let (Ask { cost, max_wait, .. }, was_late) = (ask, std::mem::take(catches_up));
         if self.denies {
             return Decision::Denied;
         }
@@ -95,14 +99,33 @@ impl Plan {
         }
         let at = self.earliest(usages, now, cost);
         if at > now + max_wait {
+            if !ask.waits {
+                usages.iter_mut().for_each(Usage::note_refusal);
+            }
             return Decision::NotBefore(at);
         }
-        self.charge(usages, at, cost);
+        for (rule, usage) in self.rules.iter().zip(usages) {
+            // A window loses nothing to a late timer, and its promise is about real times.
+            let is_behind = was_late && at == now && rule.is_steady() && rule.idle_at(usage) + CATCH_UP > now;
+            let turn = if is_behind { rule.earliest(usage, now - CATCH_UP, cost) } else { at };
+            rule.charge(usage, turn, now, cost);
+            *catches_up |= is_behind;
+        }
         Decision::Booked(at)
     }
 
-    pub(super) fn charge(&self, usages: &mut [Usage], at: Moment, cost: u64) {
-        self.rules.iter().zip(usages).for_each(|(rule, usage)| rule.charge(usage, at, cost));
+    pub(super) fn charge(&self, usages: &mut [Usage], now: Moment, cost: u64) {
+        self.rules.iter().zip(usages).for_each(|(rule, usage)| rule.charge(usage, now, now, cost));
+    }
+
+    /// The largest part of a divisible cost to ask for at once. It fits sooner or later, and wastes no quota.
+    pub(super) fn portion(&self, usages: &[Usage], now: Moment) -> u64 {
+        let portion = |((rule, usage), quota): ((&Rule, &Usage), &Quota)| match rule {
+            Rule::Bucket(_) => rule.capacity(),
+            Rule::Smooth(_) => quota.count(),
+            _ => Some(rule.remaining(usage, now)).filter(|&left| left > 0).unwrap_or(rule.capacity()),
+        };
+        self.rules.iter().zip(usages).zip(&self.quotas).map(portion).min().unwrap_or(u64::MAX).max(1)
     }
 
     pub(super) fn refund(&self, usages: &mut [Usage], at: Moment, now: Moment, amount: u64) {
