@@ -83,17 +83,24 @@
 //! |---|---|
 //! | `axum` | keys from axum's peer address and matched route, and whole URIs inside nested routers |
 //! | `tonic` | keys from tonic's peer address, and `NamedService` for the services |
+//! | `connections` | the `connections` module: a cap on open connections, in total and for each address |
+//! | `retry` | the `retry` module: a retry policy for HTTP and gRPC clients |
 //! | `quanta` | the CPU's clock for rate limiters |
 
 #![forbid(unsafe_code)]
 
 pub mod circuit_breaker;
 pub mod concurrency_limit;
+#[cfg(feature = "connections")]
+pub mod connections;
 pub mod degrade;
 pub mod key;
 pub mod leaky_queue;
+pub mod machine;
 pub mod priority_shed;
 pub mod rate_limit;
+#[cfg(feature = "retry")]
+pub mod retry;
 
 mod admission;
 mod algorithm;

@@ -1,0 +1,66 @@
+//! How full the memory is.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::cgroup::{self, Group, Version};
+use super::files;
+use super::sampler::Gauge;
+use crate::pressure::Signal;
+
+pub(super) struct Memory {
+    meminfo: PathBuf,
+    groups: Vec<Group>,
+}
+
+impl Memory {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { meminfo: root.join("proc/meminfo"), groups: cgroup::lineage(root, "memory") }
+    }
+
+    fn machine_fill(&self) -> Result<f64, String> {
+        let meminfo = files::text(&self.meminfo)?;
+        let read = |key| files::number_after(&meminfo, key).ok_or(format!("{} lacks {key}", self.meminfo.display()));
+        let total = read("MemTotal:")?;
+        Ok(fill(total.saturating_sub(read("MemAvailable:")?), total))
+    }
+}
+
+impl Gauge for Memory {
+    const NAME: &'static str = "memory";
+    const SIGNAL: Signal = Signal::Steady;
+    const INTERVAL: Duration = Duration::from_millis(250);
+
+    fn sample(&mut self) -> Result<f64, String> {
+        match self.groups.iter().filter_map(group_fill).reduce(f64::max) {
+            Some(fullest) => Ok(fullest.max(self.machine_fill().unwrap_or(0.0))),
+            None => self.machine_fill(),
+        }
+    }
+}
+
+fn group_fill(group: &Group) -> Option<f64> {
+    let number = |name| files::number(&group.directory.join(name));
+    let stat = || files::text(&group.directory.join("memory.stat")).unwrap_or_default();
+    let lower = |limits: [Option<u64>; 2]| limits.into_iter().flatten().min();
+    let (limit, used, idle_cache) = match group.version {
+        // Past `memory.high` the kernel throttles the group, so that is already full.
+        Version::V2 => (
+            lower([number("memory.max"), number("memory.high")])?,
+            number("memory.current")?,
+            files::number_after(&stat(), "inactive_file"),
+        ),
+        Version::V1 => {
+            let stat = stat();
+            // This tells of a limit on an ancestor that a container cannot see.
+            let inherited = files::number_after(&stat, "hierarchical_memory_limit");
+            let limit = lower([number("memory.limit_in_bytes"), inherited])?;
+            (limit, number("memory.usage_in_bytes")?, files::number_after(&stat, "total_inactive_file"))
+        }
+    };
+    Some(fill(used.saturating_sub(idle_cache.unwrap_or(0)), limit))
+}
+
+fn fill(used: u64, limit: u64) -> f64 {
+    if used < limit { used as f64 / limit as f64 } else { 1.0 }
+}
