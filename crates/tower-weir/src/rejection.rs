@@ -72,6 +72,7 @@ reasons! {
 
 impl Reason {
     /// Whether the same request may pass later.
+    #[inline]
     pub(crate) fn is_temporary(self) -> bool {
         matches!(self.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
     }

@@ -101,9 +101,9 @@ impl Key {
 
     /// The whole encoding, if it fits in two words. Its first byte is never 0xFF.
     #[inline]
-    pub(crate) fn short(&self) -> Option<[u64; 2]> {
+    pub(crate) fn short(&self) -> Option<(u64, u64)> {
         let (words, _) = self.0.as_chunks();
-        (HEADER + usize::from(self.0[1]) <= 16).then(|| [u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])])
+        (HEADER + usize::from(self.0[1]) <= 16).then(|| (u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])))
     }
 
     fn content(&self) -> &[u8] {

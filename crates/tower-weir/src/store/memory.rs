@@ -60,7 +60,8 @@ impl Memory {
         }
     }
 
-    #[inline]
+    /// Always inlined, so that the key stays in registers and a shortcut costs no call.
+    #[inline(always)]
     pub(crate) fn book(&self, key: &Key, ask: Ask, now: Moment) -> Decision {
         if ask.waits
             && let Some(decision) = self.book_if_late(key, ask, now)
@@ -78,6 +79,10 @@ impl Memory {
         if let Some(until) = last_refusal.until(place.print, ask.plan, now).filter(|_| ask.is_plain()) {
             return Decision::NotBefore(until);
         }
+        self.book_locked(place, last_refusal, ask, now)
+    }
+
+    fn book_locked(&self, place: Place, last_refusal: &LastRefusal, ask: Ask, now: Moment) -> Decision {
         self.book_known_bucket(place, last_refusal, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
     }
 

@@ -63,7 +63,7 @@ pub(super) struct LastRefusal {
 }
 
 fn who(print: Fingerprint, plan: PlanId) -> [u64; 3] {
-    [print.0[0], print.0[1], plan.0 as u64]
+    [print.0, print.1, plan.0 as u64]
 }
 
 impl LastRefusal {
@@ -72,7 +72,7 @@ impl LastRefusal {
     pub(super) fn until(&self, print: Fingerprint, plan: PlanId, now: Moment) -> Option<Moment> {
         let version = self.version.load(Acquire);
         let until = Moment(self.until.load(Relaxed));
-        if until <= now || self.who.each_ref().map(|word| word.load(Relaxed)) != who(print, plan) {
+        if until <= now || self.who.iter().zip(who(print, plan)).any(|(word, value)| word.load(Relaxed) != value) {
             return None;
         }
         fence(Acquire);
@@ -91,7 +91,7 @@ impl LastRefusal {
     /// Called when a key's usage changes.
     #[inline]
     pub(super) fn forget(&self, print: Fingerprint) {
-        if self.who[0].load(Relaxed) == print.0[0] && self.until.load(Relaxed) != 0 {
+        if self.who[0].load(Relaxed) == print.0 && self.until.load(Relaxed) != 0 {
             self.clear();
         }
     }

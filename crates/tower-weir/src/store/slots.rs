@@ -14,12 +14,14 @@ use crate::key::Key;
 pub(super) const GRACE: Nanos = Nanos::from_secs(5);
 
 /// A key in 16 bytes: a short key itself, or 120 bits of a longer one's seeded hash.
+///
+/// Not an array, which would be stored as two words and loaded as one vector. That stalls the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Fingerprint(pub(super) [u64; 2]);
+pub(crate) struct Fingerprint(pub(super) u64, pub(super) u64);
 
 impl Fingerprint {
     /// The fingerprint of [`Key::NONE`].
-    pub(crate) const NONE: Self = Self([0; 2]);
+    pub(crate) const NONE: Self = Self(0, 0);
 }
 
 /// Where a key belongs in one table.
@@ -68,17 +70,17 @@ impl Census {
 
     #[inline]
     pub(super) fn locate(&self, key: &Key) -> Place {
-        self.place(key.short().map_or_else(|| self.fingerprint_long(key), Fingerprint))
+        self.place(key.short().map_or_else(|| self.fingerprint_long(key), |(low, high)| Fingerprint(low, high)))
     }
 
     fn fingerprint_long(&self, key: &Key) -> Fingerprint {
         let [first, second] = &self.hashers;
-        Fingerprint([first.hash_one(key.encoded()) | 0xFF, second.hash_one(key.encoded())])
+        Fingerprint(first.hash_one(key.encoded()) | 0xFF, second.hash_one(key.encoded()))
     }
 
     #[inline]
     pub(super) fn place(&self, print: Fingerprint) -> Place {
-        Place { print, hash: self.hashers[0].hash_one(u128::from(print.0[0]) | u128::from(print.0[1]) << 64) }
+        Place { print, hash: self.hashers[0].hash_one(u128::from(print.0) | u128::from(print.1) << 64) }
     }
 
     fn enrol(&self) -> Result<(), Full> {
@@ -98,6 +100,9 @@ impl<V> Default for Slots<V> {
 impl<V: Expires> Slots<V> {
     #[inline]
     pub(crate) fn get_mut(&mut self, place: Place) -> Option<&mut V> {
+        // A key lies in or near this bucket. Reading it now overlaps its cache miss with that of the control bytes.
+        let home = place.hash as usize & (self.0.num_buckets() - 1);
+        std::hint::black_box(self.0.get_bucket(home).map(|(print, _)| print.0));
         self.0.find_mut(place.hash, |(print, _)| *print == place.print).map(|(_, value)| value)
     }
 
