@@ -12,7 +12,8 @@ pub trait Answers<L: Gate, Res, E>: Protocol {
     type Response;
     type Error;
 
-    fn reply(result: Result<Res, E>, permit: Option<L::Permit>) -> Result<Self::Response, Self::Error>;
+    /// Takes the permit, which is borrowed only so that it need not be moved.
+    fn reply(result: Result<Res, E>, permit: &mut Option<L::Permit>) -> Result<Self::Response, Self::Error>;
     fn refuse(refused: Self::Refused) -> Result<Self::Response, Self::Error>;
 }
 
@@ -26,12 +27,18 @@ macro_rules! http_answers {
             type Error = <Self as Http<E>>::Error;
 
             #[inline]
-            fn reply(result: Result<Response<B>, E>, permit: Option<L::Permit>) -> Result<Self::Response, Self::Error> {
+            fn reply(
+                mut result: Result<Response<B>, E>,
+                permit: &mut Option<L::Permit>,
+            ) -> Result<Self::Response, Self::Error> {
+                // Judged where it lies, so that a response is moved only once.
+                let rider = result.as_mut().ok().and_then(|response| judge_head(response, permit));
                 match result {
-                    Ok(response) => Ok(judge_head(response, permit)),
+                    Ok(response) if rider.is_none() => Ok(response.map(ResponseBody::unwatched)),
+                    Ok(response) => Ok(response.map(|body| ResponseBody::watched(body, rider))),
                     Err(error) => {
                         let error = Self::convert(error);
-                        if let Some(mut permit) = permit {
+                        if let Some(mut permit) = permit.take() {
                             permit.hear(&report(Self::inspect(&error)));
                         }
                         Err(error)
@@ -53,9 +60,9 @@ impl<L: Gate<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answe
     type Response = Res;
     type Error = BoxError;
 
-    fn reply(result: Result<Res, E>, permit: Option<L::Permit>) -> Result<Res, BoxError> {
+    fn reply(result: Result<Res, E>, permit: &mut Option<L::Permit>) -> Result<Res, BoxError> {
         let result = result.map_err(Into::into);
-        if let Some(mut permit) = permit {
+        if let Some(mut permit) = permit.take() {
             let ending = result.as_ref().map_or_else(|error| Ending::of_error(error.as_ref()), |_| Ending::Success);
             permit.hear(&Report { ending, reply: Some(result.as_ref()) });
         }
@@ -73,18 +80,16 @@ fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
 }
 
 #[inline]
-fn judge_head<L, B>(mut response: Response<B>, permit: Option<L::Permit>) -> Response<ResponseBody<L, B>>
-where
-    L: Gate<Built = HttpServer>,
-    B: Body,
-{
-    let rider = permit.and_then(|mut permit| {
-        let report = report(Reply::head(&response));
-        let (stay, awaits_status) = (permit.hear(&report), report.ending == Ending::StatusToCome);
-        permit.decorate(response.headers_mut());
-        (stay == Stay::ForBody).then(|| Rider { permit, awaits_status })
-    });
-    response.map(|body| ResponseBody::watched(body, rider))
+fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut Option<T>) -> Option<Rider<T>> {
+    let permit = place.as_mut()?;
+    let report = report(Reply::head(response));
+    let (stay, awaits_status) = (permit.hear(&report), report.ending == Ending::StatusToCome);
+    permit.decorate(response.headers_mut());
+    if stay == Stay::ForBody {
+        return place.take().map(|permit| Rider { permit, awaits_status });
+    }
+    *place = None;
+    None
 }
 
 /// A permit that stays for the body.

@@ -65,6 +65,10 @@ impl<L: Watches, B> ResponseBody<L, B> {
     }
 
     #[inline]
+    pub(crate) fn unwatched(body: B) -> Self {
+        Self { kind: Kind::Inner { body, watcher: None } }
+    }
+
     pub(crate) fn watched(body: B, mut watcher: Option<L::Watcher>) -> Self
     where
         B: Body,

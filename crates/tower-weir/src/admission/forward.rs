@@ -9,24 +9,10 @@ use tower_service::Service;
 
 use crate::clock::Nanos;
 
-pub(crate) enum Forwarded<S: Service<Req>, Req> {
-    Called(S::Future),
-    Failed(S::Error),
-    Unready(Box<Unready<S, Req>>),
-}
-
-/// Polls `inner` once, and calls it if it is ready.
+/// Polls `inner` once. If it is ready, the caller calls it, and so has the future written straight to its place.
 #[inline]
-pub(crate) fn forward<S: Service<Req> + Clone, Req>(inner: &mut S, request: Req) -> Forwarded<S, Req> {
-    match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(Ok(())) => Forwarded::Called(inner.call(request)),
-        Poll::Ready(Err(error)) => Forwarded::Failed(error),
-        Poll::Pending => {
-            // The polled instance may now stand in a line for capacity, so it goes with the request.
-            let clone = inner.clone();
-            Forwarded::Unready(Box::new(Unready::new(mem::replace(inner, clone), request)))
-        }
-    }
+pub(crate) fn poll_once<S: Service<Req>, Req>(inner: &mut S) -> Poll<Result<(), S::Error>> {
+    inner.poll_ready(&mut Context::from_waker(Waker::noop()))
 }
 
 pub(crate) enum NotCalled<E> {
@@ -44,6 +30,16 @@ pub(crate) struct Unready<S, Req> {
 impl<S: Service<Req>, Req> Unready<S, Req> {
     pub(crate) fn new(inner: S, request: Req) -> Self {
         Self { inner, request: Some(request), timer: None }
+    }
+
+    /// The polled instance may now stand in a line for capacity, so it goes with the request.
+    #[cold]
+    pub(crate) fn after_poll(inner: &mut S, request: Req) -> Box<Self>
+    where
+        S: Clone,
+    {
+        let clone = inner.clone();
+        Box::new(Self::new(mem::replace(inner, clone), request))
     }
 
     pub(crate) fn request_mut(&mut self) -> Option<&mut Req> {

@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep};
 use tower_service::Service;
 
-use super::{Answers, Forwarded, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, forward};
+use super::{Answers, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, poll_once};
 use crate::protocol::{Ending, Flavor, Protocol, Reads, Refusal, Report, Sealed};
 use crate::rejection::Reason;
 
@@ -62,19 +62,22 @@ where
     L: Gate<Protocol: Reads<Req>>,
     S: Service<Req> + Clone,
 {
-    /// The `call` of every admitting layer.
-    #[inline]
+    /// The `call` of every admitting layer. Out of line, it writes its future straight into that of the layer outside.
+    #[inline(never)]
     pub(crate) fn start(layer: &L, inner: &mut S, mut request: Req) -> Self {
         let common = layer.common();
-        let mut permit = None;
-        if let Some(mode) = common.mode() {
-            match L::Protocol::read(&request, |head| layer.admit(head, mode)) {
-                Verdict::Go(granted) => permit = granted,
+        let permit = match common.mode() {
+            None => None,
+            Some(mode) => match L::Protocol::read(&request, |head| layer.admit(head, mode)) {
+                Verdict::Go(granted) => granted,
                 Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
-                Verdict::No(_) if mode == Mode::Shadow => common.counters.would_refuse(),
+                Verdict::No(_) if mode == Mode::Shadow => {
+                    common.counters.would_refuse();
+                    None
+                }
                 Verdict::No(refusal) => return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request))),
-            }
-        }
+            },
+        };
         let mut time_limit = None;
         if let Some(permit) = &permit {
             if let Some(extensions) = L::Protocol::extensions_mut(&mut request) {
@@ -85,13 +88,13 @@ where
                 time_limit = Some(Box::new(TimeLimit { layer: layer.clone(), flavor, timer }));
             }
         }
-        let stage = match forward(inner, request) {
-            Forwarded::Called(future) => {
+        let stage = match poll_once(inner) {
+            Poll::Ready(Ok(())) => {
                 common.counters.admitted();
-                Stage::Running { future }
+                return Self { stage: Stage::Running { future: inner.call(request) }, permit, time_limit };
             }
-            Forwarded::Failed(error) => Stage::Failed { error: Some(error) },
-            Forwarded::Unready(call) => Self::delayed(layer, call, None),
+            Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
+            Poll::Pending => Self::delayed(layer, Unready::after_poll(inner, request), None),
         };
         Self { stage, permit, time_limit }
     }
@@ -169,13 +172,13 @@ where
         <L::Protocol as Answers<L, S::Response, S::Error>>::Error,
     >;
 
-    #[inline]
+    #[inline(never)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         loop {
             let next = match this.stage.as_mut().project() {
                 StageProjection::Running { future } => match future.poll(cx) {
-                    Poll::Ready(result) => return Poll::Ready(L::Protocol::reply(result, this.permit.take())),
+                    Poll::Ready(result) => return Poll::Ready(L::Protocol::reply(result, this.permit)),
                     Poll::Pending => Poll::Pending,
                 },
                 StageProjection::Delayed { delayed } => delayed.poll(cx, this.permit),
@@ -184,7 +187,7 @@ where
                 }
                 StageProjection::Failed { error } => {
                     let Some(error) = error.take() else { return Poll::Pending };
-                    return Poll::Ready(L::Protocol::reply(Err(error), this.permit.take()));
+                    return Poll::Ready(L::Protocol::reply(Err(error), this.permit));
                 }
             };
             let next = match (next, this.time_limit.as_mut()) {

@@ -21,7 +21,7 @@ pub use body::ResponseBody;
 pub(crate) use body::{BodyEnd, Watcher, Watches};
 pub use common::Enforcement;
 pub(crate) use common::{Common, CommonSettings};
-pub(crate) use forward::{Forwarded, NotCalled, Unready, forward};
+pub(crate) use forward::{NotCalled, Unready, poll_once};
 pub use future::ResponseFuture;
 pub(crate) use macros::{admitting_layer, common_settings, key_settings, layer_handle, urgency_settings};
 pub(crate) use urgency::Urgency;

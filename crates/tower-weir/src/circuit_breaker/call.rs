@@ -32,18 +32,18 @@ pub struct Call<P: Protocol> {
     started: Moment,
     /// Settled at the head: a long stream is not a slow call.
     was_slow: Option<bool>,
-    timeout: Option<Nanos>,
+    may_time_out: bool,
 }
 
 impl<P: Protocol> Call<P> {
     #[inline]
     pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, started: Moment) -> Self {
-        Self { circuit, classifier, pass: Some(pass), started, was_slow: None, timeout: None }
+        Self { circuit, classifier, pass: Some(pass), started, was_slow: None, may_time_out: false }
     }
 
     #[inline]
     pub(super) fn with_timeout(mut self) -> Self {
-        self.timeout = self.circuit.board().timeout;
+        self.may_time_out = true;
         self
     }
 
@@ -63,7 +63,7 @@ impl<P: Protocol> Call<P> {
 impl<P: Protocol> Permit<P> for Call<P> {
     #[inline]
     fn time_limit(&self) -> Option<Nanos> {
-        self.timeout
+        self.circuit.board().timeout.filter(|_| self.may_time_out)
     }
 
     #[inline]

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use http::header::{AGE, HOST};
-use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
@@ -187,7 +186,7 @@ impl LastGood {
     pub(super) fn record<B>(
         self: &Arc<Self>,
         target: &Target,
-        request: &Parts,
+        request: &HeaderMap,
         response: &Response<B>,
         credential_headers: &[HeaderName],
     ) -> Option<Recorder> {
@@ -198,7 +197,7 @@ impl LastGood {
             terms.filter(|_| !cache_rules::issues_credentials(headers, credential_headers))
         else {
             if let Some(index) = index.filter(|_| cache_rules::supersedes(status, headers)) {
-                self.entries.remove(&index.variant(&target.user, &request.headers));
+                self.entries.remove(&index.variant(&target.user, request));
             }
             return None;
         };
@@ -210,7 +209,7 @@ impl LastGood {
         let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
         let expires = arrived + max_age.min(self.limits.max_age) - age;
         let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, expires };
-        let id = index.variant(&target.user, &request.headers);
+        let id = index.variant(&target.user, request);
         Some(Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers)))
     }
 

@@ -5,17 +5,17 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 use tower_service::Service;
 
+use super::kept::Kept;
 use super::layer::{CacheUse, State};
 use super::substitute::{Later, Substitute, within};
 use super::{Cause, DegradeLayer};
-use crate::admission::{Forwarded, Mode, NotCalled, ResponseBody, Unready, forward};
+use crate::admission::{Mode, NotCalled, ResponseBody, Unready, poll_once};
 use crate::protocol::{Ending, Flavor, Http, HttpServer, Reply};
 use crate::rejection::Reason;
 
@@ -53,7 +53,7 @@ struct Rescue {
     mode: Option<Mode>,
     flavor: Flavor,
     /// `None` when there is nothing to offer and nothing to keep.
-    head: Option<Parts>,
+    head: Option<Kept>,
     cache_use: Option<Box<CacheUse>>,
     budget: Option<Pin<Box<Sleep>>>,
     substitute: Option<Later<Substitute>>,
@@ -71,7 +71,7 @@ impl Rescue {
         let Some(head) = head else { return };
         match self.mode {
             Some(Mode::Enforce) => {
-                let substitute = self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause);
+                let substitute = self.state.substitute(head.into(), self.flavor, self.cache_use.as_deref(), cause);
                 self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
             }
             Some(Mode::Shadow) => {
@@ -96,10 +96,15 @@ impl Rescue {
         }
     }
 
+    /// The usual end of a request, which is spared the moves of the others.
     #[inline]
+    fn has_no_part_in<B>(&self, response: &Response<B>) -> bool {
+        self.cache_use.is_none() && self.substitute.is_none() && self.cause(Reply::head(response)).is_none()
+    }
+
     fn pass<P: crate::Protocol, B: Body>(&self, response: Response<B>) -> Response<ResponseBody<DegradeLayer<P>, B>> {
-        let recorder =
-            self.cache_use.as_ref().and_then(|cache_use| self.state.learn(cache_use, self.head.as_ref(), &response));
+        let Some(cache_use) = &self.cache_use else { return response.map(ResponseBody::unwatched) };
+        let recorder = self.state.learn(cache_use, self.head.as_ref(), &response);
         response.map(|body| ResponseBody::watched(body, recorder))
     }
 }
@@ -109,36 +114,43 @@ where
     S: Service<Request<B>> + Clone,
     P: Http<S::Error>,
 {
-    #[inline]
+    #[inline(never)]
     pub(super) fn start(state: &Arc<State<HttpServer>>, inner: &mut S, request: Request<B>) -> Self {
         let (mode, flavor) = (state.common.mode(), Flavor::of(request.headers()));
-        let mut rescue =
-            Rescue { state: state.clone(), mode, flavor, head: None, cache_use: None, budget: None, substitute: None };
         // Even a layer that is off must see writes, or it would later replay what they replaced.
-        if mode.is_some() || !request.method().is_safe() {
-            rescue.cache_use = state.cache_use(&(&request).into());
-        }
-        if let Some(mode) = mode {
-            match state.feature.off_because(&state.common.name) {
-                Some(cause) if mode == Mode::Enforce => {
-                    rescue.head = Some(request.into_parts().0);
-                    rescue.step_in(cause);
-                    return Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue };
-                }
-                Some(_) => state.common.counters.would_refuse(),
-                None => rescue.head = state.keep(&request, flavor, rescue.cache_use.as_deref()),
+        let uses_cache = mode.is_some() || !request.method().is_safe();
+        let cache_use = if uses_cache { state.cache_use(&(&request).into()) } else { None };
+        let prepare = |head, cache_use, budget| Rescue {
+            state: state.clone(),
+            mode,
+            flavor,
+            head,
+            cache_use,
+            budget,
+            substitute: None,
+        };
+        let head = match mode.map(|mode| (mode, state.feature.off_because(&state.common.name))) {
+            None => None,
+            Some((_, None)) => state.keep(&request, flavor, cache_use.as_deref()),
+            Some((Mode::Enforce, Some(cause))) => {
+                let mut rescue = prepare(Some(request.into_parts().0.into()), cache_use, None);
+                rescue.step_in(cause);
+                return Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue };
             }
-            if let Some(budget) = state.time_budget.filter(|_| rescue.head.is_some()) {
-                rescue.budget = Some(Box::pin(sleep(budget.into())));
+            Some((Mode::Shadow, Some(_))) => {
+                state.common.counters.would_refuse();
+                None
             }
-        }
-        let stage = match forward(inner, request) {
-            Forwarded::Called(future) => {
+        };
+        let budget = state.time_budget.filter(|_| head.is_some()).map(|budget| Box::pin(sleep(budget.into())));
+        let rescue = prepare(head, cache_use, budget);
+        let stage = match poll_once(inner) {
+            Poll::Ready(Ok(())) => {
                 state.common.counters.admitted();
-                Stage::Running { future }
+                return Self { stage: Stage::Running { future: inner.call(request) }, rescue };
             }
-            Forwarded::Failed(error) => Stage::Failed { error: Some(error) },
-            Forwarded::Unready(call) => Stage::Unready { call },
+            Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
+            Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
         };
         Self { stage, rescue }
     }
@@ -152,7 +164,7 @@ where
 {
     type Output = Result<Response<ResponseBody<DegradeLayer<P>, B>>, P::Error>;
 
-    #[inline]
+    #[inline(never)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (mut stage, rescue) = (this.stage, this.rescue);
@@ -193,6 +205,10 @@ where
                     return Poll::Ready(refused.map(|response| response.map(|data| ResponseBody::whole(data, None))));
                 }
             };
+            if matches!(&progress, Poll::Ready(Ok(response)) if rescue.has_no_part_in(response)) {
+                return progress
+                    .map(|result| result.map(|response| response.map(ResponseBody::unwatched)).map_err(P::convert));
+            }
             let Poll::Ready(result) = progress else {
                 // The backend goes on until a substitute has really come, since the fallback may decline.
                 ready!(rescue.budget.as_mut().map_or(Poll::Pending, |budget| budget.as_mut().poll(cx)));

@@ -6,12 +6,13 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderName, Method, Request, Response};
+use http::{Extensions, HeaderMap, HeaderName, Method, Request, Response};
 use http_body::Body;
 use tower_service::Service;
 
 use super::cache::{LastGood, Target};
 use super::feature::Feature;
+use super::kept::Kept;
 use super::recorder::Recorder;
 use super::substitute::{Fallback, Later, Substitute, grpc_reply};
 use super::{Cause, DegradeBuilder, DegradeFuture, Degraded, Switch, cache_rules};
@@ -63,7 +64,7 @@ impl State<HttpServer> {
 
     /// Copies what will be needed of the head once the inner service has taken the request.
     #[inline]
-    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Parts> {
+    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Kept> {
         let has_fallback = match flavor {
             Flavor::Http => self.http_fallback.is_some(),
             Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
@@ -74,24 +75,21 @@ impl State<HttpServer> {
         if !has_fallback && !may_vary {
             return None;
         }
-        let (mut kept, ()) = Request::new(()).into_parts();
-        (kept.method, kept.uri, kept.version) = (request.method().clone(), request.uri().clone(), request.version());
         let headers = request.headers();
-        match &self.fallback_reads {
-            Some(names) if !may_vary => {
-                kept.headers.extend(
-                    names
-                        .iter()
-                        .flat_map(|name| headers.get_all(name).iter().map(|value| (name.clone(), value.clone()))),
-                );
-            }
-            _ if headers.is_empty() => {}
-            _ => kept.headers = headers.clone(),
-        }
-        if has_fallback && self.fallback_reads.is_none() {
-            kept.extensions = request.extensions().clone();
-        }
-        Some(kept)
+        let reads_all = has_fallback && self.fallback_reads.is_none();
+        Some(Kept {
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            version: request.version(),
+            headers: match &self.fallback_reads {
+                Some(names) if !may_vary => (names.iter())
+                    .flat_map(|name| headers.get_all(name).iter().map(|value| (name.clone(), value.clone())))
+                    .collect(),
+                _ if headers.is_empty() => HeaderMap::new(),
+                _ => headers.clone(),
+            },
+            extensions: if reads_all { request.extensions().clone() } else { Extensions::new() },
+        })
     }
 
     /// The last good reply, or else the fallback's.
@@ -125,12 +123,12 @@ impl State<HttpServer> {
     pub(super) fn learn<B>(
         &self,
         cache_use: &CacheUse,
-        head: Option<&Parts>,
+        head: Option<&Kept>,
         response: &Response<B>,
     ) -> Option<Recorder> {
         let cache = self.cache.as_ref()?;
         match cache_use {
-            CacheUse::Read(target) => cache.record(target, head?, response, &self.credential_headers),
+            CacheUse::Read(target) => cache.record(target, &head?.headers, response, &self.credential_headers),
             CacheUse::Write(target) => {
                 if response.status().is_success() || response.status().is_redirection() {
                     cache.invalidate(target);

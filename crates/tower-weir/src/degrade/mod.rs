@@ -30,6 +30,7 @@ mod cache;
 mod cache_rules;
 mod feature;
 mod future;
+mod kept;
 mod layer;
 mod recorder;
 mod substitute;
