@@ -32,7 +32,7 @@ pub(crate) fn run(cases: &mut Cases<'_>) -> Outcome {
 
     cases.heading("Token bucket with keys of 32 characters, beside governor");
     let mut random = fastrand::Rng::with_seed(1);
-    let api_keys: Vec<_> = clients.iter().map(|_| format!("{:032x}", random.u128(..))).collect();
+    let api_keys: Vec<_> = clients.iter().map(|_| (0..32).map(|_| random.alphanumeric()).collect::<String>()).collect();
     Entrant { suffix: "_string", ..bucket }
         .keyed(cases, &api_keys, |limiter, key| limiter.try_acquire(key, 1).is_ok())?;
 

@@ -1,5 +1,6 @@
 //! Fallback, rate limit, breaker and concurrency limit, outermost first, with limits that are never reached.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -72,13 +73,18 @@ fn ours(degrade: DegradeBuilder) -> Outcome<impl Server> {
         .service(no_op::<String>()))
 }
 
-/// Like ours, its limits refuse at once and so need no timer.
+/// Like ours, its limits refuse at once and so need no timer, and its breaker counts slow calls and 5xx replies.
 fn peer() -> Outcome<impl Server> {
     let rate = ratelimiter::RateLimiterLayer::per_second(PER_SECOND as usize).timeout_duration(Duration::ZERO);
+    let breaker = circuitbreaker::CircuitBreakerLayer::builder()
+        .slow_call_duration_threshold(Duration::from_secs(60))
+        .failure_classifier(|result: &Result<Response<String>, bulkhead::BulkheadServiceError<Infallible>>| {
+            result.as_ref().map_or(true, |response| response.status().is_server_error())
+        });
     Ok(ServiceBuilder::new()
         .layer(fallback::FallbackLayer::value_fn(substitute::<String>))
         .layer(rate.build()?)
-        .layer(circuitbreaker::CircuitBreakerLayer::builder().build()?)
+        .layer(breaker.build()?)
         .layer(bulkhead::BulkheadLayer::builder().max_concurrent_calls(CONCURRENCY).reject_when_full().build()?)
         .service(no_op::<String>()))
 }

@@ -40,16 +40,11 @@ where
     })
 }
 
-/// Clones the service for the request, as axum and hyper do.
-async fn call<S: Server>(service: S, request: Request<()>, expected: StatusCode) -> Response<S::Body> {
-    let response = service.oneshot(request).await.expect("no case makes a service fail");
-    assert_eq!(response.status(), expected);
-    response
-}
-
+/// Clones the service for each request, as axum and hyper do.
 async fn admit_all(service: impl Server, calls: usize, mut request: impl FnMut() -> Request<()>) {
     for _ in 0..calls {
-        black_box(&call(service.clone(), black_box(request()), StatusCode::OK).await);
+        let reply = service.clone().oneshot(request()).await;
+        assert_eq!(black_box(&reply).as_ref().ok().map(Response::status), Some(StatusCode::OK));
     }
 }
 
@@ -75,7 +70,8 @@ pub(super) fn refused(runtime: &Runtime, service: &impl Server, request: impl Fn
     const CALLS: usize = 3000;
     let refuse_all = async {
         for _ in 0..CALLS {
-            let response = call(service.clone(), request(), StatusCode::TOO_MANY_REQUESTS).await;
+            let response = service.clone().oneshot(request()).await.expect("a refusal is a response");
+            assert_eq!(response.status(), StatusCode::TOO_MANY_REQUESTS);
             assert!(response.headers().contains_key(http::header::RETRY_AFTER));
             let (mut body, mut frames) = (pin!(response.into_body()), 0);
             while let Some(frame) = body.frame().await {
