@@ -3,6 +3,8 @@
 pub mod grpc;
 pub mod loopback;
 
+pub mod backlog;
+
 mod calls;
 mod dial;
 

@@ -1,0 +1,159 @@
+//! The settings of a backlog.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::id::Ids;
+use crate::shared::{Handler, MAX_DIRECT_RUNS, MAX_SUBMITS, Settings, Shared};
+use crate::stats::Counters;
+use crate::store::{Limits, Store};
+use crate::{Backlog, ConfigError, Failure, JobId};
+
+const MAX_TIME: Duration = Duration::from_secs(86_400);
+const MAX_JOB_BYTES: usize = 64 << 20;
+
+/// Builds a [`Backlog`]. It needs a [`store`](Self::store) and a [`handler`](Self::handler).
+#[must_use]
+pub struct BacklogBuilder<J> {
+    settings: Settings,
+    store: Option<Box<dyn Store>>,
+    handler: Option<Handler>,
+    job: PhantomData<fn(J)>,
+}
+
+impl<J: DeserializeOwned> BacklogBuilder<J> {
+    pub(crate) fn new() -> Self {
+        let settings = Settings {
+            name: "backlog".to_owned(),
+            is_degraded: Box::new(|| false),
+            pace: (200, Duration::from_secs(1)),
+            timeout: Duration::from_secs(10),
+            first_backoff: Duration::from_millis(100),
+            max_backoff: Duration::from_secs(5),
+            dead_after: 5,
+            limits: Limits { jobs: 1_000_000, bytes: 256 << 20 },
+            max_job_bytes: 1 << 20,
+        };
+        Self { settings, store: None, handler: None, job: PhantomData }
+    }
+
+    /// Names the backlog in logs and errors.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.name = name.into();
+        self
+    }
+
+    /// Where the jobs wait. The backlog closes it when it shuts down.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.store = Some(Box::new(store));
+        self
+    }
+
+    /// Applies one job. It may be given the same job again, with the same id.
+    pub fn handler<F>(mut self, handler: impl Fn(JobId, J) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.handler = Some(Box::new(move |id, payload| Ok(Box::pin(handler(id, serde_json::from_slice(payload)?)))));
+        self
+    }
+
+    /// While this is true, every job is stored and the handler is not called. It must be cheap, as
+    /// `DegradeLayer::is_degraded` is. By default it is never true.
+    pub fn degraded_when(mut self, is_degraded: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.settings.is_degraded = Box::new(is_degraded);
+        self
+    }
+
+    /// Replays at most `count` jobs in each `period`, evenly spaced. The default is 200 a second.
+    ///
+    /// New jobs join the line until it is empty, so keep this well above the rate at which they come.
+    pub fn pace(mut self, count: u32, period: Duration) -> Self {
+        self.settings.pace = (count, period);
+        self
+    }
+
+    /// Drops an attempt that takes longer, and counts it as failed. The default is 10 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// The pause after a failure, which doubles from `first` up to `max`. The default is 100 ms up to 5 s.
+    pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
+        (self.settings.first_backoff, self.settings.max_backoff) = (first, max);
+        self
+    }
+
+    /// How many other jobs must succeed in a row, while one keeps failing, to make that one a dead letter.
+    /// The default is 5. See [`Failure`].
+    pub fn dead_after(mut self, successes: u32) -> Self {
+        self.settings.dead_after = successes;
+        self
+    }
+
+    /// The most jobs to hold, dead letters included. The default is 1,000,000.
+    pub fn max_jobs(mut self, jobs: u64) -> Self {
+        self.settings.limits.jobs = jobs;
+        self
+    }
+
+    /// The most bytes of JSON to hold, dead letters included. The default is 256 MiB.
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.settings.limits.bytes = bytes;
+        self
+    }
+
+    /// The longest JSON of one job, up to 64 MiB. The default is 1 MiB.
+    pub fn max_job_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_job_bytes = bytes;
+        self
+    }
+
+    /// Checks the settings, and starts the task that replays what the store holds. Call it inside a tokio runtime.
+    pub fn build(self) -> Result<Backlog<J>, ConfigError> {
+        let Self { settings, store, handler, .. } = self;
+        let error = |setting, problem: &str| ConfigError::new(&settings.name, setting, problem);
+        let Settings { pace: (count, period), timeout, first_backoff, max_backoff, max_job_bytes, .. } = settings;
+        let times = [("pace", period), ("timeout", timeout), ("backoff", first_backoff), ("backoff", max_backoff)];
+        if let Some((setting, time)) = times.into_iter().find(|(_, time)| time.is_zero() || *time > MAX_TIME) {
+            return Err(error(setting, &format!("has a time of {time:?}; give one above zero and up to a day")));
+        }
+        let counts = [("pace", count), ("dead_after", settings.dead_after)];
+        if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == 0) {
+            return Err(error(setting, "has a count of 0; give at least 1"));
+        }
+        if first_backoff > max_backoff {
+            return Err(error("backoff", &format!("starts at {first_backoff:?}, above {max_backoff:?}; swap them")));
+        }
+        if max_job_bytes > MAX_JOB_BYTES {
+            return Err(error("max_job_bytes", &format!("({max_job_bytes}) is too high; give up to {MAX_JOB_BYTES}")));
+        }
+        let handler = handler.ok_or_else(|| error("handler", "is missing; give the function that applies a job"))?;
+        let store = store.ok_or_else(|| error("store", "is missing; give one, such as a DiskStore"))?;
+        let runtime = Handle::try_current().map_err(|_| error("build", "needs a tokio runtime; call it inside one"))?;
+        let shared = Shared {
+            settings,
+            store,
+            handler,
+            ids: Ids::new(),
+            counters: Counters::default(),
+            submits: Arc::new(Semaphore::new(MAX_SUBMITS as usize)),
+            direct_runs: Semaphore::new(MAX_DIRECT_RUNS),
+            arrival: Notify::new(),
+        };
+        Ok(Backlog::start(Arc::new(shared), runtime))
+    }
+}
+
+impl<J> fmt::Debug for BacklogBuilder<J> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BacklogBuilder").field("name", &self.settings.name).finish_non_exhaustive()
+    }
+}

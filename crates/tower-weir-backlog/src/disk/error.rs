@@ -1,0 +1,73 @@
+//! Why a file cannot be opened.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use super::file::FORMAT_VERSION;
+
+/// Why [`DiskStore::open`](crate::DiskStore::open) failed. Its text names the file and the mend.
+#[derive(Debug)]
+pub struct OpenError {
+    pub(super) path: PathBuf,
+    pub(super) kind: OpenErrorKind,
+}
+
+/// The kinds of [`OpenError`]. For all but `Io`, not a byte of the file has changed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum OpenErrorKind {
+    /// Another store has the file open, in this process or another.
+    InUse,
+    /// The file is not a backlog.
+    Foreign,
+    /// A later release wrote the file.
+    Newer {
+        /// The file's format version.
+        version: u32,
+    },
+    /// The file fails its checks.
+    Damaged {
+        /// Which check.
+        cause: String,
+    },
+    /// The system refused to create, read or write the file.
+    Io(io::Error),
+}
+
+impl OpenError {
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What is wrong with it.
+    pub fn kind(&self) -> &OpenErrorKind {
+        &self.kind
+    }
+}
+
+impl From<io::Error> for OpenErrorKind {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "backlog file {:?} ", self.path)?;
+        match &self.kind {
+            OpenErrorKind::InUse => f.write_str("is already open; stop its other user, or give each its own file"),
+            OpenErrorKind::Foreign => f.write_str("holds something other than a backlog; give another path"),
+            OpenErrorKind::Newer { version } => {
+                write!(f, "has format version {version}, and this release reads {FORMAT_VERSION}; upgrade")
+            }
+            OpenErrorKind::Damaged { cause } => {
+                write!(f, "is damaged ({cause}); restore it from a copy, or move it away to start empty")
+            }
+            OpenErrorKind::Io(error) => write!(f, "cannot be opened: {error}"),
+        }
+    }
+}
+
+impl Error for OpenError {}

@@ -1,0 +1,101 @@
+//! The store that keeps its jobs in one file.
+
+mod error;
+mod file;
+mod queue;
+mod rehearsal;
+mod tables;
+mod volume;
+
+use std::future::ready;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_util::TryFutureExt;
+
+pub use self::error::{OpenError, OpenErrorKind};
+use self::queue::Queue;
+use self::tables::Change;
+use self::volume::Volume;
+use crate::store::{Limits, Position, Reply, Store, Usage, Waiting};
+use crate::{DeadLetter, JobId};
+
+/// Keeps a backlog in one file, for one process at a time.
+///
+/// Changes are synced to disk before they are answered, on tokio's blocking pool. Those that arrive together share
+/// one commit.
+pub struct DiskStore {
+    path: PathBuf,
+    queue: Arc<Queue>,
+}
+
+impl DiskStore {
+    /// Opens the file at `path`, or creates it and its directories. On Unix, only its owner can read a new file.
+    ///
+    /// This verifies the whole file, and recovers it after a crash. A file that is newer, damaged, foreign or already
+    /// open is refused, and left as it is.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
+        let path = path.as_ref().to_owned();
+        let own_path = path.clone();
+        let opened = tokio::task::spawn_blocking(move || Volume::open(&own_path)).await;
+        match opened.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
+            Ok(volume) => Ok(Self { path, queue: Queue::new(volume) }),
+            Err(kind) => Err(OpenError { path, kind }),
+        }
+    }
+}
+
+impl Store for DiskStore {
+    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> Reply<'_, ()> {
+        Box::pin(self.queue.change(Change::Push(id, payload, limits)).map_ok(drop))
+    }
+
+    fn has_waiting(&self) -> Reply<'_, bool> {
+        Box::pin(ready(Ok(self.usage().waiting > 0)))
+    }
+
+    fn lead(&self, _term: Duration) -> Reply<'_, bool> {
+        // The lock on the file keeps out every other instance.
+        Box::pin(ready(Ok(true)))
+    }
+
+    fn next(&self, after: Option<Position>) -> Reply<'_, Option<Waiting>> {
+        Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.next(after))))
+    }
+
+    fn complete(&self, position: Position) -> Reply<'_, ()> {
+        Box::pin(self.queue.change(Change::Complete(position)).map_ok(drop))
+    }
+
+    fn bury(&self, position: Position, reason: String) -> Reply<'_, ()> {
+        Box::pin(self.queue.change(Change::Bury(position, reason)).map_ok(drop))
+    }
+
+    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Reply<'_, Vec<DeadLetter>> {
+        Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.dead_letters(after, limit))))
+    }
+
+    fn retry(&self, id: JobId) -> Reply<'_, bool> {
+        Box::pin(self.queue.change(Change::Retry(id)))
+    }
+
+    fn discard(&self, id: JobId) -> Reply<'_, bool> {
+        Box::pin(self.queue.change(Change::Discard(id)))
+    }
+
+    fn usage(&self) -> Usage {
+        self.queue.usage()
+    }
+
+    fn close(&self) -> Reply<'_, ()> {
+        Box::pin(self.queue.with_volume(Volume::close))
+    }
+}
+
+impl fmt::Debug for DiskStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DiskStore").field("path", &self.path).finish_non_exhaustive()
+    }
+}

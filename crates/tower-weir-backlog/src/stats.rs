@@ -1,0 +1,64 @@
+//! What a backlog counts.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::store::Usage;
+
+/// What the store holds now, and what this instance has done since it was built.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Jobs that wait for replay.
+    pub waiting: u64,
+    /// Dead letters.
+    pub dead: u64,
+    /// The JSON of both, in bytes.
+    pub bytes: u64,
+    /// Jobs that ran at once and succeeded.
+    pub ran: u64,
+    /// Jobs that were stored for later.
+    pub stored: u64,
+    /// Jobs that were not accepted.
+    pub refused: u64,
+    /// Stored jobs that succeeded.
+    pub replayed: u64,
+    /// Attempts that failed, direct or replayed.
+    pub failed_attempts: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub(crate) fn add_one(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) ran: Counter,
+    pub(crate) stored: Counter,
+    pub(crate) refused: Counter,
+    pub(crate) replayed: Counter,
+    pub(crate) failed_attempts: Counter,
+}
+
+impl Counters {
+    pub(crate) fn beside(&self, usage: Usage) -> Stats {
+        Stats {
+            waiting: usage.waiting,
+            dead: usage.dead,
+            bytes: usage.bytes,
+            ran: self.ran.get(),
+            stored: self.stored.get(),
+            refused: self.refused.get(),
+            replayed: self.replayed.get(),
+            failed_attempts: self.failed_attempts.get(),
+        }
+    }
+}
