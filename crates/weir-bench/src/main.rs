@@ -1,6 +1,7 @@
 //! Benchmarks of tower-weir beside its peers. `docs/benchmarks.md` gives the method of each suite.
 
 mod addresses;
+mod backlog;
 mod cases;
 mod decide;
 mod floor;
@@ -34,6 +35,8 @@ enum Suite {
     Stack(cases::Choice),
     /// The time and memory of a rate decision, beside governor
     Decide(cases::Choice),
+    /// Jobs accepted to disk, beside one commit for each job
+    Backlog(cases::Choice),
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Suite::Floor => floor::run(report),
         Suite::Stack(choice) => choice.run(report, stack::run),
         Suite::Decide(choice) => choice.run(report, decide::run),
+        Suite::Backlog(choice) => choice.run(report, backlog::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
     };
     match outcome {
