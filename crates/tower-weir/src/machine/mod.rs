@@ -79,7 +79,7 @@ impl Machine {
     /// How long a task that is ready waits to run on the current tokio runtime. It is sampled every 10 ms.
     ///
     /// Ready tasks are a queue, and this reads like one: 1.0 at a lag of `busy_at`, and 2.0 from `full_at` on.
-    /// [`PriorityShedLayer`](crate::PriorityShedLayer) holds the lag in the lower half of that range.
+    /// [`PriorityShedLayer`](crate::PriorityShedLayer) sheds all up to `NORMAL` by the middle of that range.
     pub fn runtime_lag(&self, busy_at: Duration, full_at: Duration) -> Result<Pressure, ConfigError> {
         SUBJECT.not_zero("runtime_lag", busy_at)?;
         if full_at <= busy_at {
