@@ -137,7 +137,9 @@ macro_rules! rules {
                         let spent = previous.spent(usage, now);
                         adopted = self.fresh(built);
                         let room = self.remaining(&adopted, now);
-                        self.charge(&mut adopted, now, now, if room == 0 { spent } else { spent.min(room) });
+                        // A window forgets any excess within a period. A steady quota would work it all off.
+                        let most = if self.is_steady() && room > 0 { room.saturating_mul(2) } else { u64::MAX };
+                        self.charge(&mut adopted, now, now, spent.min(most));
                     }
                 }
                 adopted

@@ -166,13 +166,14 @@ impl Ledger {
     pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Plan>) {
         let Site { place, census, now, built } = at;
         let previous = self.overrides.remove(&place.print).filter(|own| !own.usages.is_empty());
-        let Some(plan) = plan else {
-            if let Some((own, book)) = previous.zip(self.books.first_mut()) {
-                book.take(place, census);
-                book.restore(place.print, census, book.plan.adopt(&own.plan, &own.usages, now, built), now);
-            }
-            return;
-        };
+        // An override without quotas has nowhere to keep it either.
+        if plan.as_ref().is_none_or(|plan| plan.quotas().is_empty())
+            && let Some((own, book)) = previous.as_ref().zip(self.books.first_mut())
+        {
+            book.take(place, census);
+            book.restore(place.print, census, book.plan.adopt(&own.plan, &own.usages, now, built), now);
+        }
+        let Some(plan) = plan else { return };
         let mut usages = previous.map(|own| plan.adopt(&own.plan, &own.usages, now, built));
         for book in &mut self.books {
             // The book keeps its copy, which counts again if the override is only a passing ban.
