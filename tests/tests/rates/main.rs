@@ -1,0 +1,19 @@
+//! Rate limits, keys and the leaky queue.
+
+mod arithmetic;
+mod billing;
+mod calendar;
+mod changes;
+mod headers;
+mod keys;
+mod leaky_queue;
+mod models;
+mod pacing;
+mod peers;
+mod plans;
+mod proxies;
+mod races;
+mod settings;
+mod support;
+mod table;
+mod waiting;
