@@ -1,18 +1,21 @@
 //! The wiring: checkout is the core feature, and reviews give way.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::http::{Response, header::CONTENT_TYPE};
 use axum::routing::{get, post, put};
-use tower::ServiceBuilder;
-use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, ConfigError, DegradeLayer, QueueOrder};
+use tower::{BoxError, ServiceBuilder};
+use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, QueueOrder};
+use tower_weir_backlog::{Backlog, DiskStore, Failure};
 
-use crate::database::Database;
+use crate::database::{Database, Review, Unreachable};
 use crate::shop;
 
-pub(crate) fn router(database: Arc<Database>) -> Result<Router, ConfigError> {
+/// The routes, and the backlog to shut down after them.
+pub(crate) async fn build(database: Arc<Database>, data: &Path) -> Result<(Router, Backlog<Review>), BoxError> {
     let tills = ConcurrencyLimitLayer::builder()
         .name("checkout")
         .limit(16)
@@ -40,10 +43,27 @@ pub(crate) fn router(database: Arc<Database>) -> Result<Router, ConfigError> {
         .probes(3)
         .build()?;
 
+    // New reviews wait on disk while the feature is off or the database fails. The id lets the database drop repeats.
+    let (feature, writer) = (degrade.clone(), database.clone());
+    let backlog = Backlog::builder()
+        .name("reviews")
+        .store(DiskStore::open(data.join("reviews.backlog")).await?)
+        .degraded_when(move || feature.is_degraded())
+        .timeout(Duration::from_millis(500))
+        .backoff(Duration::from_millis(100), Duration::from_secs(1))
+        .pace(100, Duration::from_secs(1))
+        .handler(move |id, review| {
+            let database = writer.clone();
+            async move { database.insert(id, review).await.map_err(|Unreachable| Failure::unavailable("no answer")) }
+        })
+        .build()?;
+
     let reads = ServiceBuilder::new().layer(degrade).layer(breaker);
-    Ok(Router::new()
+    let router = Router::new()
         .route("/products/{id}/reviews", get(shop::reviews).route_layer(reads))
+        .route("/products/{id}/reviews", post(shop::post_review).with_state(backlog.clone()))
         .route("/checkout", post(shop::checkout).route_layer(tills))
         .route("/backend", put(shop::steer_database))
-        .with_state(database))
+        .with_state(database);
+    Ok((router, backlog))
 }

@@ -7,6 +7,7 @@ mod server;
 mod shop;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -24,6 +25,9 @@ enum Command {
         /// Where to listen; port 0 picks a free one
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000")]
         listen: SocketAddr,
+        /// Where reviews wait for the database. Without it they wait in a temporary directory, and are lost at exit
+        #[arg(long, value_name = "DIR")]
+        data: Option<PathBuf>,
     },
     /// Take the shop through an outage and a surge, and check the outcome
     Demo,
@@ -32,12 +36,22 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve { listen } => serve(listen).await,
+        Command::Serve { listen, data } => serve(listen, data).await,
         Command::Demo => demo::run().await,
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-async fn serve(listen: SocketAddr) -> Result<(), BoxError> {
-    Server::start(listen, app::router(Arc::new(Database::new()))?).await?.until_ctrl_c().await
+async fn serve(listen: SocketAddr, data: Option<PathBuf>) -> Result<(), BoxError> {
+    let database = Arc::new(Database::new());
+    let (router, backlog) = match data {
+        Some(data) => app::build(database, &data).await?,
+        None => {
+            eprintln!("waiting reviews will not outlive this process; give --data DIR to keep them");
+            // The directory goes at once, so that a kill leaves nothing behind. The open file lives on without it.
+            app::build(database, tempfile::tempdir()?.path()).await?
+        }
+    };
+    Server::start(listen, router).await?.until_ctrl_c().await?;
+    Ok(backlog.shutdown().await?)
 }

@@ -3,8 +3,8 @@
 #[path = "../../harness.rs"]
 mod harness;
 
-use harness::{Reply, Server, assert_succeeds_printing, eventually};
-use serde_json::Value;
+use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
+use serde_json::{Value, json};
 
 fn read(server: &Server, product: u64) -> Reply {
     let reply = server.send(&format!("GET /products/{product}/reviews"), &[], "");
@@ -18,6 +18,64 @@ fn fresh(server: &Server, product: u64) -> Reply {
 
 fn steer(server: &Server, health: &str) -> Reply {
     server.send("PUT /backend", &[], health)
+}
+
+fn post(server: &Server, body: &str) -> Reply {
+    server.send("POST /products/99/reviews", &[b"content-type: application/json"], body)
+}
+
+fn post_text(server: &Server, text: &str) -> u16 {
+    post(server, &json!({ "text": text }).to_string()).status
+}
+
+fn await_texts(server: &Server, texts: &[&str]) {
+    let expected = Value::from_iter(texts.iter().map(|text| json!({ "text": text }))).to_string();
+    eventually("the catch-up", || (fresh(server, 99).body == expected).then_some(()));
+}
+
+#[test]
+fn reviews_posted_in_an_outage_arrive_once_and_in_order() {
+    for trouble in ["down", "slow"] {
+        let server = Server::start(&[]);
+        assert_eq!(post_text(&server, "<b>\"first\"</b>"), 201);
+        steer(&server, trouble);
+        assert_eq!([post_text(&server, "second"), post_text(&server, "second")], [202, 202]);
+        steer(&server, "healthy");
+        await_texts(&server, &["<b>\"first\"</b>", "second", "second"]);
+    }
+}
+
+#[test]
+fn stored_reviews_outlive_a_kill_and_a_clean_stop() {
+    let data = tempfile::tempdir().unwrap();
+    let flags = ["--data", data.path().to_str().unwrap()];
+    for stop in [drop, Server::assert_stops_on_ctrl_c] {
+        std::fs::remove_dir_all(data.path()).unwrap();
+        let server = Server::start(&flags);
+        steer(&server, "down");
+        assert_eq!([post_text(&server, "one"), post_text(&server, "two")], [202, 202]);
+        stop(server);
+        await_texts(&Server::start(&flags), &["one", "two"]);
+    }
+}
+
+#[test]
+fn data_directory_in_use_is_named() {
+    let data = tempfile::tempdir().unwrap();
+    let data = data.path().to_str().unwrap();
+    let _first = Server::start(&["--data", data]);
+    assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--data", data], "reviews.backlog\" is already open");
+}
+
+#[test]
+fn bad_review_is_refused_even_in_an_outage() {
+    let server = Server::start(&[]);
+    steer(&server, "down");
+    assert_eq!([post_text(&server, " "), post_text(&server, &"x".repeat(10_001))], [400, 400]);
+    assert_eq!(["{", "{}", r#"{"text":5}"#].map(|body| post(&server, body).status), [400, 422, 422]);
+    assert_eq!(post_text(&server, "good"), 202);
+    steer(&server, "healthy");
+    await_texts(&server, &["good"]);
 }
 
 #[test]
@@ -69,6 +127,6 @@ fn unserved_method_is_a_405_even_while_the_circuit_is_open() {
 fn demo_keeps_its_promises() {
     assert_succeeds_printing(
         &["demo"],
-        &["database down: reviews stepped aside", "checkout surge: reviews stepped aside"],
+        &["database down: reviews stepped aside", "checkout surge: reviews stepped aside", "the database caught up"],
     );
 }

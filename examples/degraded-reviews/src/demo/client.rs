@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes, to_bytes};
-use axum::http::{Method, Request, Response};
+use axum::http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
+use serde_json::json;
 use tower::BoxError;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -49,6 +50,11 @@ impl Client {
         Ok(Read { product, source, body: reply.into_body(), latency: sent.elapsed() })
     }
 
+    pub(super) async fn post(&self, product: u64, text: &str) -> Result<StatusCode, BoxError> {
+        let body = json!({ "text": text }).to_string();
+        Ok(self.send(Method::POST, &format!("/products/{product}/reviews"), &body).await?.status())
+    }
+
     /// Whether the payment went through.
     pub(super) async fn check_out(&self) -> Result<bool, BoxError> {
         Ok(self.send(Method::POST, "/checkout", "").await?.status().is_success())
@@ -59,8 +65,9 @@ impl Client {
         if status.is_success() { Ok(()) } else { Err(format!("PUT /backend answered {status}").into()) }
     }
 
-    async fn send(&self, method: Method, path: &str, body: &'static str) -> Result<Response<Bytes>, BoxError> {
-        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.shop)).body(body.into())?;
+    async fn send(&self, method: Method, path: &str, body: &str) -> Result<Response<Bytes>, BoxError> {
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.shop));
+        let request = request.header(CONTENT_TYPE, "application/json").body(body.to_owned().into())?;
         let (head, body) = tokio::time::timeout(PATIENCE, self.http.request(request)).await??.into_parts();
         Ok(Response::from_parts(head, to_bytes(Body::new(body), MAX_REPLY_BYTES).await?))
     }

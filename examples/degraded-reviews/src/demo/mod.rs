@@ -25,18 +25,23 @@ const PHASES: [Phase; 5] = [
 
 pub(crate) async fn run() -> Result<(), BoxError> {
     let database = Arc::new(Database::new());
-    let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), app::router(database.clone())?).await?;
-    let stage = Stage::new(Client::new(server.address), database);
+    let data = tempfile::tempdir()?;
+    let (router, backlog) = app::build(database.clone(), data.path()).await?;
+    let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), router).await?;
+    let stage = Stage::new(Client::new(server.address), database, backlog.clone());
 
-    println!("Customers read reviews and check out at http://{}\n", server.address);
+    println!("Customers read reviews, post them and check out at http://{}\n", server.address);
     let mut records = Vec::new();
     for phase in PHASES {
         println!("  {}: the database is {}, and {} customers pay at once", phase.name, phase.database, phase.payers);
         records.push(stage.play(phase).await?);
     }
 
+    let posted = stage.posted_reviews().await?;
+    backlog.shutdown().await?;
+
     report::print_table(&records);
-    let checks = report::check(&records);
+    let checks = report::check(&records, &posted);
     checks.iter().for_each(|(held, promise)| println!("{:<7}{promise}", if *held { "ok" } else { "BROKEN" }));
     checks.iter().all(|(held, _)| *held).then_some(()).ok_or_else(|| "an invariant broke".into())
 }

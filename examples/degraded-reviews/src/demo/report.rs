@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use axum::http::StatusCode;
+use serde_json::Value;
+
 use super::client::Source;
 use super::phase::Record;
 
@@ -23,16 +26,22 @@ pub(super) fn print_table(records: &[Record]) {
     row("  slowest", &|record| {
         format!("{} ms", record.reads.iter().map(|read| read.latency).max().unwrap_or_default().as_millis())
     });
-    row("database calls", &|record| record.database_calls.to_string());
+    row("database reads", &|record| record.database_reads.to_string());
+    row("reviews posted", &|record| record.posts.len().to_string());
+    for (title, status) in [("  written", StatusCode::CREATED), ("  stored", StatusCode::ACCEPTED)] {
+        row(title, &|record| record.posts.iter().filter(|(_, answer)| *answer == status).count().to_string());
+    }
+    row("caught up", &|record| record.caught_up.to_string());
     row("checkouts", &|record| record.checkouts.len().to_string());
     row("  failed", &|record| record.checkouts.iter().filter(|paid| !**paid).count().to_string());
     println!();
 }
 
 /// Each promise, and whether it held.
-pub(super) fn check(records: &[Record]) -> Vec<(bool, String)> {
+pub(super) fn check(records: &[Record], listed: &[Value]) -> Vec<(bool, String)> {
     let reads = |source| records.iter().flat_map(|record| &record.reads).filter(move |read| read.source == source);
     let fresh: HashMap<_, _> = reads(Source::Fresh).map(|read| (read.product, &read.body)).collect();
+    let posts = || records.iter().flat_map(|record| &record.posts);
     let overall = [
         (reads(Source::Failed).next().is_none(), "every read was answered with a 200"),
         (records.iter().flat_map(|record| &record.checkouts).all(|paid| *paid), "every checkout went through"),
@@ -41,6 +50,11 @@ pub(super) fn check(records: &[Record]) -> Vec<(bool, String)> {
             "each stale list was that product's last good one",
         ),
         (reads(Source::Fallback).all(|read| read.body == "[]"), "each fallback was an empty list"),
+        (posts().all(|(_, status)| status.is_success()), "every posted review was written or stored"),
+        (
+            posts().map(|(text, _)| Some(text.as_str())).eq(listed.iter().map(|review| review["text"].as_str())),
+            "the database caught up: each posted review is there once, in order",
+        ),
     ];
     let phases = records.iter().map(|Record { phase, has_settled, .. }| {
         let aim = if phase.degrades { "reviews stepped aside, and spared the database" } else { "reviews were fresh" };
