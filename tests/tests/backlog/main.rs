@@ -30,9 +30,13 @@ impl Site for Disk {
     }
 }
 
-mod scenarios {
+mod paused_time {
     weir_tests::backlog_scenarios!(
         #[tokio::test(start_paused = true)]
         super::Disk::new()
     );
+}
+
+mod real_time {
+    weir_tests::backlog_scenarios!(#[tokio::test(flavor = "multi_thread", worker_threads = 2)] super::Disk::new());
 }
