@@ -1,9 +1,8 @@
 //! What the behaviour tests share.
 
+pub mod backlog;
 pub mod grpc;
 pub mod loopback;
-
-pub mod backlog;
 
 mod calls;
 mod dial;

@@ -38,5 +38,8 @@ mod paused_time {
 }
 
 mod real_time {
-    weir_tests::backlog_scenarios!(#[tokio::test(flavor = "multi_thread", worker_threads = 2)] super::Disk::new());
+    weir_tests::backlog_scenarios!(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        super::Disk::new()
+    );
 }
