@@ -120,7 +120,7 @@ mod wait_queue;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};
 pub use circuit_breaker::{CircuitBreaker, CircuitBreakerLayer};
-pub use concurrency_limit::{ConcurrencyLimit, ConcurrencyLimitLayer};
+pub use concurrency_limit::{Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
 pub use config::ConfigError;
 pub use deadline::Deadline;
 pub use degrade::{Degrade, DegradeLayer};

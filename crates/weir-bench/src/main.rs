@@ -5,6 +5,7 @@ mod backlog;
 mod cases;
 mod decide;
 mod floor;
+mod overload;
 mod report;
 mod rounds;
 mod stack;
@@ -40,6 +41,8 @@ enum Suite {
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
+    /// Goodput and VIP success under overload, in virtual time
+    Overload(overload::Options),
 }
 
 fn main() -> ExitCode {
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Suite::Decide(choice) => choice.run(report, decide::run),
         Suite::Backlog(choice) => choice.run(report, backlog::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
+        Suite::Overload(options) => overload::run(report, &options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

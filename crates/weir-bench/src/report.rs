@@ -45,6 +45,15 @@ impl<W: Write> Report<W> {
         writeln!(self.out, "\n{title}\n{:<44} {:>12} {:>12} {:>8}  unit", "case", "ours", "peer", "ratio")
     }
 
+    pub(crate) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Prints a line for people only.
+    pub(crate) fn text(&mut self, line: &str) -> io::Result<()> {
+        if self.json { Ok(()) } else { writeln!(self.out, "{line}") }
+    }
+
     /// Prints one case.
     pub(crate) fn row(&mut self, case: &str, unit: Unit, ours: f64, peer: f64) -> io::Result<()> {
         let ratio = if unit.higher_is_better { ours / peer } else { peer / ours };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ConcurrencyLimitLayer;
 use super::layer::State;
 use super::per_key::PerKey;
-use super::pool::Pool;
+use super::pool::{Limit, Pool};
+use super::{Adaptive, ConcurrencyLimitLayer};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::clock::Nanos;
 use crate::config::{ConfigError, Subject};
@@ -16,13 +16,15 @@ use crate::protocol::{HttpServer, Protocol};
 use crate::store::DEFAULT_MAX_KEYS;
 use crate::wait_queue::{Bounds, QueueOrder};
 
-/// Builds a [`ConcurrencyLimitLayer`]. It needs a [`limit`](Self::limit), or a [`limit_per_key`](Self::limit_per_key).
+/// Builds a [`ConcurrencyLimitLayer`]. It needs a [`limit`](Self::limit), an [`adaptive`](Self::adaptive) one, or a
+/// [`limit_per_key`](Self::limit_per_key).
 #[must_use]
 pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
     common: CommonSettings,
     keying: Keying<P>,
     urgency: Urgency<P>,
     limit: Option<usize>,
+    adaptive: Option<Adaptive>,
     limit_per_key: Option<usize>,
     max_keys: usize,
     bounds: Bounds,
@@ -45,6 +47,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
             keying: Keying::new(),
             urgency: Urgency::new(),
             limit: None,
+            adaptive: None,
             limit_per_key: None,
             max_keys: DEFAULT_MAX_KEYS,
             bounds: Bounds { capacity: 0, max_wait: Nanos::ZERO, order: QueueOrder::Adaptive },
@@ -55,6 +58,12 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     /// The most requests that may run at once. 0 refuses everything.
     pub fn limit(mut self, requests: usize) -> Self {
         self.limit = Some(requests);
+        self
+    }
+
+    /// Lets the limit find the backend's capacity by itself, in place of a fixed [`limit`](Self::limit).
+    pub fn adaptive(mut self, adaptive: Adaptive) -> Self {
+        self.adaptive = Some(adaptive);
         self
     }
 
@@ -92,11 +101,17 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
         if self.limit_per_key.is_some() && !is_keyed {
             return Err(no_key(subject));
         }
-        let limit = match (self.limit, self.limit_per_key) {
-            (Some(limit), _) => limit,
-            (None, Some(_)) if self.bounds.capacity == 0 => usize::MAX,
-            (None, Some(_)) => return Err(subject.error("queue", "is never used by limit_per_key alone; add a limit")),
-            (None, None) => return Err(subject.error("limit", "is missing; give the most that may run at once")),
+        let limit = match (self.limit, self.adaptive, self.limit_per_key) {
+            (Some(_), Some(_), _) => return Err(subject.error("limit", "is given beside adaptive; keep one of them")),
+            (Some(limit), None, _) => Limit::Fixed(limit),
+            (None, Some(adaptive), _) => Limit::Adaptive(adaptive.controller(subject)?),
+            (None, None, Some(_)) if self.bounds.capacity == 0 => Limit::Fixed(usize::MAX),
+            (None, None, Some(_)) => {
+                return Err(subject.error("queue", "is never used by limit_per_key alone; add a limit"));
+            }
+            (None, None, None) => {
+                return Err(subject.error("limit", "is missing; give the most that may run at once, or adaptive"));
+            }
         };
         let per_key = is_keyed.then(|| PerKey::new(self.limit_per_key.unwrap_or(usize::MAX), self.max_keys));
         let pool = Arc::new(Pool::new(limit, self.bounds, per_key, self.hold_for.map(Nanos::from)));

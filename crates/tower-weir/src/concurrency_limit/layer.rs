@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ConcurrencyLimitBuilder;
-use super::pool::Pool;
+use super::pool::{Limit, Pool};
 use super::slot::Slot;
 use super::timing::{PathId, Timing};
+use super::{Adaptive, ConcurrencyLimitBuilder};
 use crate::admission::{Common, Mode, Urgency, Verdict, admitting_layer};
 use crate::clock::Moment;
 use crate::config::ConfigError;
@@ -42,7 +42,7 @@ impl<P: Protocol> State<P> {
         let pool = &self.pool;
         pool.reclaim_overdue_holds();
         let deadline = self.urgency.deadline(head, &pool.clock);
-        let is_timed = deadline.is_some() || Timing::is_sampled(pool.next_request_number());
+        let is_timed = deadline.is_some() || pool.is_adaptive() || Timing::is_sampled(pool.next_request_number());
         let path = is_timed.then(|| PathId::of(P::as_http(head).map_or("", |head| head.uri().path())));
         let latest_start = match deadline.zip(path) {
             Some((deadline, path)) => self.latest_start(deadline, path)?,
@@ -109,14 +109,20 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     }
 
     /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest
-    /// wait. With keys, each waiting key counts once.
+    /// wait. With keys, one that hogs the queue counts for little.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }
 
-    /// Fixes the limit. Requests in progress go on, so a lower limit is reached as they end.
+    /// Fixes the limit, also one that was adaptive. Requests in progress go on, so a lower limit is reached as they end.
     pub fn set_limit(&self, limit: usize) {
-        self.state.pool.set_limit(limit);
+        self.state.pool.set_limit(Limit::Fixed(limit));
+    }
+
+    /// Makes the limit adaptive, and starts its search afresh.
+    pub fn set_adaptive(&self, adaptive: Adaptive) -> Result<(), ConfigError> {
+        self.state.pool.set_limit(Limit::Adaptive(adaptive.controller(self.state.common.subject())?));
+        Ok(())
     }
 
     /// Changes the limit for each key. It fails if the layer has no key.

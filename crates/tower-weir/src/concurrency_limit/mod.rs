@@ -14,6 +14,7 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 
+mod adaptive;
 mod builder;
 mod holds;
 mod layer;
@@ -22,5 +23,6 @@ mod pool;
 mod slot;
 mod timing;
 
+pub use adaptive::Adaptive;
 pub use builder::ConcurrencyLimitBuilder;
 pub use layer::{ConcurrencyLimit, ConcurrencyLimitLayer};

@@ -7,6 +7,7 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
+use super::adaptive::{Controller, Sample};
 use super::holds::{HoldId, Holds};
 use super::per_key::PerKey;
 use super::timing::Timing;
@@ -20,6 +21,11 @@ use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 /// Set in `state` while anyone waits. It bars the lock-free way in, and sends whoever returns a slot to the queue.
 /// Sharing a word with the count means that a return either sees the flag, or is seen by whoever sets it.
 const QUEUED: usize = 1 << (usize::BITS - 1);
+
+pub(super) enum Limit {
+    Fixed(usize),
+    Adaptive(Controller),
+}
 
 struct Locked {
     queue: WaitQueue,
@@ -43,7 +49,10 @@ pub(super) struct Pool {
     busy: Busy,
     limit: Shared<usize>,
     locked: Mutex<Locked>,
+    /// The limit is written only under this lock.
+    controller: Mutex<Option<Controller>>,
     // Copies of what is under the lock, for readers that must not take it.
+    is_adaptive: Shared<bool>,
     capacity: Shared<usize>,
     waiting: Shared<usize>,
     fill: Shared<f64>,
@@ -51,20 +60,24 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(limit: usize, bounds: Bounds, per_key: Option<PerKey>, hold_for: Option<Nanos>) -> Self {
-        Self {
+    pub(super) fn new(limit: Limit, bounds: Bounds, per_key: Option<PerKey>, hold_for: Option<Nanos>) -> Self {
+        let pool = Self {
             clock: Clock::new(),
             per_key,
             hold_for,
             timing: Timing::default(),
             busy: Busy::default(),
-            limit: Shared::new(limit),
+            limit: Shared::default(),
             locked: Mutex::new(Locked { queue: WaitQueue::default(), bounds, holds: Holds::new() }),
+            controller: Mutex::new(None),
+            is_adaptive: Shared::default(),
             capacity: Shared::new(bounds.capacity),
             waiting: Shared::default(),
             fill: Shared::default(),
             next_hold_end: Shared::new(Moment::NEVER),
-        }
+        };
+        pool.set_limit(limit);
+        pool
     }
 
     /// Takes a slot if one is free and nobody waits for it.
@@ -171,20 +184,48 @@ impl Pool {
     }
 
     fn publish(&self, Locked { queue, bounds, holds }: &Locked) {
-        // Keys take turns, so one key's long line costs the others a single place.
         let is_keyed = self.per_key.is_some();
-        let ahead = if is_keyed { queue.keys() } else { queue.waiting() } as f64;
+        let ahead = if is_keyed { queue.waiting_fairly() } else { queue.waiting() as f64 };
         let by_length = ahead / bounds.capacity.max(1) as f64;
         // The wait is predicted. A measured one would lag behind the queue, and make a shedder swing.
-        let by_wait = ahead / self.limit().max(1) as f64 * self.timing.mean().over(bounds.max_wait);
+        let by_wait =
+            ahead * queue.grants_per_place() / self.limit().max(1) as f64 * self.timing.mean().over(bounds.max_wait);
         self.fill.set(if queue.is_standing() && !is_keyed { 1.0 } else { by_length.max(by_wait).min(1.0) });
         self.waiting.set(queue.waiting());
         self.capacity.set(bounds.capacity);
         self.next_hold_end.set(holds.next_end);
     }
 
-    pub(super) fn set_limit(&self, limit: usize) {
-        self.tend(self.clock.now(), |_| self.limit.set(limit));
+    pub(super) fn set_limit(&self, limit: Limit) {
+        let mut controller = self.controller.lock();
+        let (limit, adaptive) = match limit {
+            Limit::Fixed(limit) => (limit, None),
+            Limit::Adaptive(adaptive) => (adaptive.limit(), Some(adaptive)),
+        };
+        self.limit.set(limit);
+        self.is_adaptive.set(adaptive.is_some());
+        *controller = adaptive;
+        drop(controller);
+        self.tend(self.clock.now(), |_| {});
+    }
+
+    #[inline]
+    pub(super) fn is_adaptive(&self) -> bool {
+        self.is_adaptive.get()
+    }
+
+    pub(super) fn adapt(&self, sample: Sample, now: Moment) {
+        let has_grown = self.controller.lock().as_mut().is_some_and(|controller| {
+            let before = controller.limit();
+            controller.observe(sample);
+            if controller.limit() != before {
+                self.limit.set(controller.limit());
+            }
+            controller.limit() > before
+        });
+        if has_grown {
+            self.tend(now, |_| {});
+        }
     }
 
     pub(super) fn set_queue(&self, capacity: usize, max_wait: Nanos) {

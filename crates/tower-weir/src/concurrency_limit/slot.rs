@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::adaptive::{Fate, Sample};
 use super::holds::HoldId;
 use super::pool::Pool;
 use super::timing::PathId;
@@ -20,6 +21,8 @@ enum Tenure {
 struct Stopwatch {
     started: Moment,
     path: PathId,
+    in_flight: usize,
+    has_answer: bool,
 }
 
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
@@ -29,30 +32,52 @@ pub struct Slot {
     key: Option<Place>,
     tenure: Tenure,
     stopwatch: Option<Stopwatch>,
-    /// Whether its time says anything about the backend.
-    reached_backend: bool,
 }
 
 impl Slot {
     #[inline]
     pub(super) fn new(pool: Arc<Pool>, key: Option<Place>) -> Self {
-        Self { pool, key, tenure: Tenure::Waiting, stopwatch: None, reached_backend: true }
+        Self { pool, key, tenure: Tenure::Waiting, stopwatch: None }
     }
 
     /// Called once the pool has given this request a slot. It is timed if it has a path.
     #[inline]
     pub(super) fn start(mut self, path: Option<PathId>) -> Self {
         self.tenure = Tenure::Running;
-        self.stopwatch = path.map(|path| Stopwatch { started: self.pool.clock.now(), path });
+        self.stopwatch = path.map(|path| Stopwatch {
+            started: self.pool.clock.now(),
+            path,
+            in_flight: self.pool.in_flight(),
+            has_answer: false,
+        });
         self
     }
 
-    fn record(&mut self, ending: Ending) {
-        let Some(Stopwatch { started, path }) = self.stopwatch else { return };
-        self.reached_backend = !matches!(ending, Ending::Refused(_));
-        if matches!(ending, Ending::Success | Ending::StatusToCome) {
-            let now = self.pool.clock.now();
-            self.pool.timing.record_success(path, now - started, now);
+    fn record_head(&mut self, ending: Ending) {
+        let fate = match ending {
+            Ending::Success | Ending::StatusToCome => Fate::Succeeded,
+            Ending::Failure => Fate::Failed,
+            // Its time says nothing about the backend.
+            Ending::Refused(_) => return self.stopwatch = None,
+        };
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.record_fate(&self.pool, fate, self.pool.clock.now());
+        }
+    }
+}
+
+impl Stopwatch {
+    /// Only the first fate counts.
+    fn record_fate(&mut self, pool: &Pool, fate: Fate, now: Moment) {
+        if std::mem::replace(&mut self.has_answer, true) {
+            return;
+        }
+        let latency = now - self.started;
+        if fate == Fate::Succeeded {
+            pool.timing.record_success(self.path, latency, now);
+        }
+        if pool.is_adaptive() {
+            pool.adapt(Sample { fate, latency, in_flight: self.in_flight }, now);
         }
     }
 }
@@ -64,7 +89,7 @@ impl<P: Protocol> Permit<P> for Slot {
             return Stay::No;
         }
         if self.stopwatch.is_some() {
-            self.record(report.ending);
+            self.record_head(report.ending);
         }
         let Some(max) = self.pool.hold_for else { return Stay::No };
         self.tenure = Tenure::Streaming(self.pool.hold(max, self.key));
@@ -76,8 +101,10 @@ impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         let pool = &*self.pool;
-        if let Some(stopwatch) = self.stopwatch.as_ref().filter(|_| self.reached_backend) {
-            pool.timing.record_hold(pool.clock.now() - stopwatch.started);
+        if let Some(stopwatch) = &mut self.stopwatch {
+            let now = pool.clock.now();
+            stopwatch.record_fate(pool, Fate::Cancelled, now);
+            pool.timing.record_hold(now - stopwatch.started);
         }
         if matches!(self.tenure, Tenure::Streaming(hold) if !pool.end_hold(hold)) {
             // The pool has reclaimed the slot and the key's count already.

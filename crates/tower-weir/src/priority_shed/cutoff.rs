@@ -12,7 +12,7 @@ const START_AT_ONCE: f64 = 1.5;
 const STOP: f64 = 0.7;
 
 /// For each priority from the lowest, the pressure at which it starts to be shed, and at which all of it is.
-const QUEUE_BANDS: &[(f64, f64)] = &[(1.0, 1.05), (1.05, 1.1), (1.1, 1.45)];
+const QUEUE_BANDS: &[(f64, f64)] = &[(1.0, 1.05), (1.05, 1.1), (1.1, 1.3)];
 const OTHER_BANDS: &[(f64, f64)] = &[(0.8, 0.84), (0.84, 0.88), (0.88, 0.96), (1.0, 1.5)];
 
 pub(super) struct Cutoff {

@@ -28,7 +28,7 @@
 //! |---|---|---|
 //! | `BACKGROUND` | 1.0 to 1.05 | 0.8 to 0.84 |
 //! | `LOW` | 1.05 to 1.1 | 0.84 to 0.88 |
-//! | `NORMAL` | 1.1 to 1.45 | 0.88 to 0.96 |
+//! | `NORMAL` | 1.1 to 1.3 | 0.88 to 0.96 |
 //! | `HIGH` | left to the queue | 1.0 to 1.5 |
 //! | `CRITICAL` | left to the queue | never |
 

@@ -4,10 +4,27 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Bounds, Ticket};
-use crate::clock::Moment;
+use super::Ticket;
+use crate::clock::{Moment, Nanos};
 use crate::priority::Priority;
 use crate::store::Fingerprint;
+
+/// As shares of `max_wait`: the wait of a line's oldest at which it may be standing, and the longest wait once it is.
+const SLOW: f64 = 0.4;
+const SHORT_WAIT: f64 = 0.25;
+/// Arrival order loses the fewest requests when a priority only just fills the backend, so the important ones keep it
+/// this many times as long.
+const IMPORTANT_PATIENCE: u64 = 25;
+/// For this many times `max_wait` after a line stood, the overload is taken to go on: the next need not last first.
+const RELAPSE: u64 = 10;
+
+/// The waiter to serve next.
+pub(super) struct Next {
+    pub(super) ticket: Ticket,
+    pub(super) arrived: Moment,
+    /// In a standing line, when it has waited too long to be worth serving.
+    pub(super) stale_at: Moment,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LineId {
@@ -27,10 +44,14 @@ struct Line {
     waiters: BTreeMap<u64, (Ticket, Moment)>,
     turn: u64,
     formed: Moment,
-    is_standing: bool,
+    /// How long its waiters may wait, once it is standing.
+    short_wait: Option<Nanos>,
 }
 
 impl Line {
+    fn is_standing(&self) -> bool {
+        self.short_wait.is_some()
+    }
     fn end(&self, newest: bool) -> Option<(Ticket, Moment)> {
         if newest { self.waiters.values().next_back().copied() } else { self.waiters.values().next().copied() }
     }
@@ -45,6 +66,7 @@ pub(super) struct Lines {
     lengths: BTreeSet<(Priority, Reverse<usize>, Fingerprint)>,
     waiting: [usize; Priority::LEVELS],
     standing: usize,
+    relapse_until: [Moment; Priority::LEVELS],
     /// Numbers both waiters and turns.
     counter: u64,
 }
@@ -71,7 +93,7 @@ impl Lines {
         let number = self.counter;
         let line = self.lines.entry(id).or_insert_with(|| {
             self.turns.insert((Reverse(id.priority), number), id);
-            Line { waiters: BTreeMap::new(), turn: number, formed: now, is_standing: false }
+            Line { waiters: BTreeMap::new(), turn: number, formed: now, short_wait: None }
         });
         line.waiters.insert(number, (ticket, now));
         let length = line.waiters.len();
@@ -84,7 +106,7 @@ impl Lines {
         line.waiters.remove(&number);
         let length = line.waiters.len();
         if length == 0 {
-            self.standing -= usize::from(line.is_standing);
+            self.standing -= usize::from(line.is_standing());
             self.turns.remove(&(Reverse(id.priority), line.turn));
             self.lines.remove(&id);
         }
@@ -100,10 +122,15 @@ impl Lines {
         *waiting = *waiting + to - from;
     }
 
-    /// The waiter to serve next, and when it arrived.
-    pub(super) fn next(&self) -> Option<(Ticket, Moment)> {
+    pub(super) fn next(&self) -> Option<Next> {
         let line = self.lines.get(self.turns.values().next()?)?;
-        line.end(line.is_standing)
+        let (ticket, arrived) = line.end(line.is_standing())?;
+        Some(Next { ticket, arrived, stale_at: line.short_wait.map_or(Moment::NEVER, |wait| arrived + wait) })
+    }
+
+    /// Whether the waiter to serve next goes past one of a lower priority.
+    pub(super) fn next_overtakes(&self) -> bool {
+        self.turns.values().next().is_some_and(|id| self.at_or_above(id.priority) < self.len())
     }
 
     /// Sends the line that is being served behind the others of its priority.
@@ -114,15 +141,36 @@ impl Lines {
         self.lines.entry(id).and_modify(|line| line.turn = self.counter);
     }
 
-    /// Whether a newcomer finds this line standing. A burst that is draining, or a line that merely stays busy, is not.
-    pub(super) fn check_standing(&mut self, id: LineId, is_full: bool, bounds: Bounds, now: Moment) -> bool {
-        let Some(line) = self.lines.get_mut(&id) else { return false };
-        if !line.is_standing && now - line.formed >= bounds.max_wait {
-            let is_slow = line.end(false).is_some_and(|(_, arrived)| now - arrived >= bounds.max_wait.scaled(0.75));
-            line.is_standing = is_full || is_slow;
-            self.standing += usize::from(line.is_standing);
+    /// The short wait that a newcomer gets, if it finds this line standing. A burst that is draining is not standing,
+    /// nor is a line that merely stays busy.
+    pub(super) fn check_standing(&mut self, id: LineId, is_full: bool, max_wait: Nanos, now: Moment) -> Option<Nanos> {
+        let lines = self.count();
+        let line = self.lines.get_mut(&id)?;
+        let relapse_until = &mut self.relapse_until[id.priority.rank()];
+        // A key with less than its share of the queue is not the one that overloads it.
+        if !line.is_standing() && line.waiters.len() * lines >= self.waiting[id.priority.rank()] {
+            let has_lasted = match id.priority > Priority::NORMAL {
+                true => now - line.formed >= max_wait.times(IMPORTANT_PATIENCE),
+                false => now - line.formed >= max_wait || now < *relapse_until,
+            };
+            let is_slow = line.end(false).is_some_and(|(_, arrived)| now - arrived >= max_wait.scaled(SLOW));
+            if has_lasted && (is_full || is_slow) {
+                line.short_wait = Some(max_wait.scaled(SHORT_WAIT));
+                self.standing += 1;
+            }
         }
-        line.is_standing
+        // With keys, one key's overload says nothing about the next.
+        if line.is_standing() && id.key == Fingerprint::NONE {
+            *relapse_until = now + max_wait.times(RELAPSE);
+        }
+        line.short_wait
+    }
+
+    /// Checks the line that is next in turn, which a shedder may be keeping all newcomers from.
+    pub(super) fn check_next_standing(&mut self, max_wait: Nanos, now: Moment) {
+        if let Some(&id) = self.turns.values().next() {
+            self.check_standing(id, false, max_wait, now);
+        }
     }
 
     /// The waiter that loses its place in a full queue to a newcomer for the line `newcomer`, if any does.
@@ -133,8 +181,8 @@ impl Lines {
         let line = match priority < newcomer.priority || is_hog {
             true => self.lines.get(&LineId { priority, key })?,
             // A standing line serves its newest, so its oldest has the least hope.
-            false => own.filter(|line| line.is_standing)?,
+            false => own.filter(|line| line.is_standing())?,
         };
-        line.end(!line.is_standing).map(|(ticket, _)| ticket)
+        line.end(!line.is_standing()).map(|(ticket, _)| ticket)
     }
 }

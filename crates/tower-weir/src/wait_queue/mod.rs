@@ -11,7 +11,7 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use lines::{LineId, Lines, Spot};
+use lines::{LineId, Lines, Next, Spot};
 pub(crate) use waiter::{Owner, wait};
 
 use crate::clock::{Moment, Nanos};
@@ -29,9 +29,11 @@ const CLAIM_TIME: Nanos = Nanos::SECOND;
 pub enum QueueOrder {
     /// Always the oldest.
     Arrival,
-    /// The oldest, until a standing queue forms: one that has not emptied for a whole `max_wait`, and is near its
-    /// bounds. From then until it empties, the newest goes first and newcomers wait a quarter of `max_wait` at most.
-    /// Those that are served are then served fast, while their callers still care.
+    /// The oldest, until a standing queue forms. From then until it empties, the newest goes first, and nobody is
+    /// served after more than a quarter of `max_wait`. Those that are served are then served while their callers care.
+    ///
+    /// A priority's queue is standing when it is full or its oldest has waited 40% of `max_wait`, and it has not
+    /// emptied for a whole `max_wait` or has lately been standing. Above `NORMAL`, it must last 25 times as long.
     Adaptive,
 }
 
@@ -85,6 +87,10 @@ pub(crate) struct WaitQueue {
     /// The waiter whose timer is set for the owner's next event.
     alarm: Option<(Ticket, Moment)>,
     wakers: Vec<Waker>,
+    /// The share of recent grants that went past a lower priority.
+    overtaking: f64,
+    /// The last newcomer's `max_wait`, if the order is adaptive.
+    adaptive_wait: Option<Nanos>,
 }
 
 impl WaitQueue {
@@ -97,9 +103,14 @@ impl WaitQueue {
         self.lines.at_or_above(priority)
     }
 
-    /// How many keys wait, counting each once for each of its priorities.
-    pub(crate) fn keys(&self) -> usize {
-        self.lines.count()
+    /// How many wait, with a key that hogs the queue counting for little: keys take turns, so it delays nobody else.
+    pub(crate) fn waiting_fairly(&self) -> f64 {
+        (self.lines.count() as f64).powi(2) / self.waiting().max(1) as f64
+    }
+
+    /// How many grants it takes to move the lowest priority up one place.
+    pub(crate) fn grants_per_place(&self) -> f64 {
+        1.0 / (1.0 - self.overtaking).max(0.25)
     }
 
     pub(crate) fn is_standing(&self) -> bool {
@@ -114,12 +125,14 @@ impl WaitQueue {
     pub(crate) fn join(&mut self, arrival: Arrival, bounds: Bounds, now: Moment) -> Result<Ticket, Reason> {
         let line = LineId { priority: arrival.priority, key: arrival.key };
         let is_full = self.waiting() >= bounds.capacity;
-        let is_standing = bounds.order == QueueOrder::Adaptive && self.lines.check_standing(line, is_full, bounds, now);
+        self.adaptive_wait = (bounds.order == QueueOrder::Adaptive).then_some(bounds.max_wait);
+        let short_wait =
+            self.adaptive_wait.and_then(|max_wait| self.lines.check_standing(line, is_full, max_wait, now));
         if is_full {
             let evicted = self.lines.gives_way_to(line).ok_or(Reason::QueueFull)?;
             self.conclude(evicted, State::Refused(Reason::QueueFull));
         }
-        let gives_up = now + if is_standing { Nanos(bounds.max_wait.0 / 4) } else { bounds.max_wait };
+        let gives_up = now + short_wait.unwrap_or(bounds.max_wait);
         let (expires, lateness) = match arrival.latest_start < gives_up {
             true => (arrival.latest_start, Reason::DeadlinePassed),
             false => (gives_up, Reason::WaitTooLong),
@@ -137,18 +150,22 @@ impl WaitQueue {
 
     /// When the waiter that is next in turn arrived.
     pub(crate) fn next_arrived(&self) -> Option<Moment> {
-        self.lines.next().map(|(_, arrived)| arrived)
+        self.lines.next().map(|next| next.arrived)
     }
 
     /// Offers a grant that fell due at `due` to the waiter that is next in turn. If that one had expired by then, it
     /// is refused instead, and this gives `false`.
     pub(crate) fn offer(&mut self, due: Moment, now: Moment) -> bool {
-        let Some((ticket, _)) = self.lines.next() else { return false };
+        if let Some(max_wait) = self.adaptive_wait {
+            self.lines.check_next_standing(max_wait, due);
+        }
+        let Some(Next { ticket, stale_at, .. }) = self.lines.next() else { return false };
         let Entry { expires, lateness, .. } = self.entries[ticket.0];
-        if expires < due {
-            self.conclude(ticket, State::Refused(lateness));
+        if expires.min(stale_at) < due {
+            self.conclude(ticket, State::Refused(if expires < due { lateness } else { Reason::WaitTooLong }));
             return false;
         }
+        self.overtaking += (f64::from(self.lines.next_overtakes()) - self.overtaking) / 32.0;
         self.lines.end_turn();
         self.conclude(ticket, State::Granted(now));
         self.unclaimed.insert((now, ticket));
@@ -171,7 +188,7 @@ impl WaitQueue {
     /// Sees to it that some waiter will be awake at `next_event`, and hands over the wakers that are due.
     pub(crate) fn take_wakers(&mut self, next_event: Moment) -> Vec<Waker> {
         if next_event < self.alarm.map_or(Moment::NEVER, |(_, at)| at)
-            && let Some((ticket, _)) = self.lines.next()
+            && let Some(Next { ticket, .. }) = self.lines.next()
         {
             self.wakers.extend(self.entries[ticket.0].waker.take());
         }

@@ -1,0 +1,9 @@
+//! The concurrency limit, its queue, deadlines, adaptive limits and shedding, in paused time.
+
+mod adaptive;
+mod crowd;
+mod deadlines;
+mod keys;
+mod limit;
+mod queue;
+mod shedding;
