@@ -96,3 +96,15 @@ async fn no_key_is_lost_while_the_table_grows_or_its_quota_changes() {
     limiter.set_quotas([Quota::exact(2, HOUR)]).unwrap();
     assert_eq!((passed(), limiter.stats().keys), (30_000, 30_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn keys_of_every_length_stay_apart_through_growth_resets_and_a_new_quota() {
+    let limiter = capped(Quota::token_bucket(1, MINUTE), 10_000, WhenFull::Refuse);
+    let keys: Vec<_> = (0..400).flat_map(|id| [3, 6, 7, 14, 15, 70].map(|width| format!("{id:>width$}"))).collect();
+    let passed = || keys.iter().map(|key| limiter.try_acquire(key, 1).is_ok()).collect::<Vec<_>>();
+    assert!(passed().iter().all(|passed| *passed));
+    keys.iter().step_by(5).for_each(|key| limiter.reset(key));
+    limiter.set_quotas([Quota::token_bucket(1, HOUR)]).unwrap();
+    assert!(passed().iter().enumerate().all(|(index, passed)| *passed == (index % 5 == 0)));
+    assert_eq!(limiter.stats().keys, keys.len());
+}

@@ -128,7 +128,14 @@ impl Ledger {
 
     #[inline]
     pub(super) fn has_override(&self, print: Fingerprint) -> bool {
-        !self.overrides.is_empty() && self.overrides.contains_key(&print)
+        !self.overrides.is_empty() && self.finds_override(print)
+    }
+
+    /// Out of line, so that a limiter without overrides saves no registers for the search.
+    #[cold]
+    #[inline(never)]
+    fn finds_override(&self, print: Fingerprint) -> bool {
+        self.overrides.contains_key(&print)
     }
 
     /// Lets `edit` see and change what a key has spent.

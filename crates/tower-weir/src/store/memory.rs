@@ -75,15 +75,11 @@ impl Memory {
             }
         }
         let place = self.table.locate(key);
-        let last_refusal = self.last_refusal(place);
-        if let Some(until) = last_refusal.until(place.print, ask.plan, now).filter(|_| ask.is_plain()) {
+        let shard = self.table.shard_of(place);
+        if let Some(until) = self.refusals[shard].until(place.print, ask.plan, now).filter(|_| ask.is_plain()) {
             return Decision::NotBefore(until);
         }
-        self.book_locked(place, last_refusal, ask, now)
-    }
-
-    fn book_locked(&self, place: Place, last_refusal: &LastRefusal, ask: Ask, now: Moment) -> Decision {
-        self.book_known_bucket(place, last_refusal, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
+        self.book_known_bucket(place, shard, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
     }
 
     fn book_if_late(&self, key: &Key, ask: Ask, now: Moment) -> Option<Decision> {
@@ -98,24 +94,24 @@ impl Memory {
     }
 
     /// The commonest case, without the general one's steps: a known key under a single token bucket.
-    #[inline]
-    fn book_known_bucket(&self, place: Place, last_refusal: &LastRefusal, ask: Ask, now: Moment) -> Option<Decision> {
+    #[inline(always)]
+    fn book_known_bucket(&self, place: Place, shard: usize, ask: Ask, now: Moment) -> Option<Decision> {
+        let last_refusal = &self.refusals[shard];
         self.table.tidy_if_due(now);
-        self.table.visit(place, |ledger, _| {
-            let now = ledger.advance(now);
-            let book = ledger.book(ask.plan, place.print)?;
-            let (bucket, stored) = (book.whole?, book.buckets.get_mut(place)?);
-            let (at, full_at) = bucket.book(*stored, now, ask.cost)?;
-            if at <= now + ask.max_wait {
-                *stored = full_at;
-                last_refusal.forget(place.print);
-                return Some(Decision::Booked(at));
-            }
-            if ask.is_plain() {
-                last_refusal.remember(place.print, ask.plan, at);
-            }
-            Some(Decision::NotBefore(at))
-        })
+        let mut ledger = self.table.lock(shard);
+        let now = ledger.advance(now);
+        let book = ledger.book(ask.plan, place.print)?;
+        let stored = book.buckets.get_mut(place)?;
+        let (at, full_at) = book.whole?.book(*stored, now, ask.cost)?;
+        if at <= now + ask.max_wait {
+            *stored = full_at;
+            last_refusal.forget(place.print);
+            return Some(Decision::Booked(at));
+        }
+        if ask.is_plain() {
+            last_refusal.remember(place.print, ask.plan, at);
+        }
+        Some(Decision::NotBefore(at))
     }
 
     #[inline(never)]

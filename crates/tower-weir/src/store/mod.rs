@@ -2,6 +2,7 @@
 
 mod lateness;
 mod ledger;
+mod map;
 mod memory;
 mod plan;
 mod shortcuts;

@@ -63,13 +63,17 @@ pub(super) struct LastRefusal {
 }
 
 fn who(print: Fingerprint, plan: PlanId) -> [u64; 3] {
-    [print.0, print.1, plan.0 as u64]
+    let (low, high) = print.words();
+    [low, high, plan.0 as u64]
 }
 
 impl LastRefusal {
     /// When a cost of 1 next fits, if this key is known to be refused at `now`.
     #[inline]
     pub(super) fn until(&self, print: Fingerprint, plan: PlanId, now: Moment) -> Option<Moment> {
+        if !self.may_name(print) {
+            return None;
+        }
         let version = self.version.load(Acquire);
         let until = Moment(self.until.load(Relaxed));
         if until <= now || self.who.iter().zip(who(print, plan)).any(|(word, value)| word.load(Relaxed) != value) {
@@ -79,6 +83,12 @@ impl LastRefusal {
         (version.is_multiple_of(2) && self.version.load(Relaxed) == version).then_some(until)
     }
 
+    #[inline]
+    fn may_name(&self, print: Fingerprint) -> bool {
+        self.who[0].load(Relaxed) == print.words().0
+    }
+
+    #[cold]
     pub(super) fn remember(&self, print: Fingerprint, plan: PlanId, until: Moment) {
         let version = self.version.load(Relaxed);
         self.version.store(version.wrapping_add(1), Relaxed);
@@ -91,11 +101,12 @@ impl LastRefusal {
     /// Called when a key's usage changes.
     #[inline]
     pub(super) fn forget(&self, print: Fingerprint) {
-        if self.who[0].load(Relaxed) == print.0 && self.until.load(Relaxed) != 0 {
+        if self.may_name(print) && self.until.load(Relaxed) != 0 {
             self.clear();
         }
     }
 
+    #[inline]
     pub(super) fn clear(&self) {
         self.until.store(0, Relaxed);
     }

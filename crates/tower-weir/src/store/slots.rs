@@ -1,12 +1,13 @@
 //! One shard's map from keys to values.
 
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
-use hashbrown::HashTable;
 
+use super::map::Map;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 
@@ -16,13 +17,44 @@ pub(super) const GRACE: Nanos = Nanos::from_secs(5);
 /// A key in 16 bytes: a short key itself, or 120 bits of a longer one's seeded hash.
 ///
 /// Not an array, which would be stored as two words and loaded as one vector. That stalls the CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Fingerprint(pub(super) u64, pub(super) u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Fingerprint(NonZero<u64>, u64);
 
 impl Fingerprint {
     /// The fingerprint of [`Key::NONE`].
-    pub(crate) const NONE: Self = Self(0, 0);
+    pub(crate) const NONE: Self = Self::new(0, 0);
+
+    /// No key's kind has this bit. With it the first word is never zero, so an empty slot needs no flag.
+    const MARK: u64 = 0x80;
+
+    #[inline]
+    const fn new(low: u64, high: u64) -> Self {
+        Self(NonZero::new(low | Self::MARK).expect("the mark is not zero"), high)
+    }
+
+    #[inline]
+    pub(super) fn words(self) -> (u64, u64) {
+        (self.0.get(), self.1)
+    }
+
+    /// The first word, if it says everything.
+    #[inline]
+    fn narrow(self) -> Option<NonZero<u64>> {
+        (self.1 == 0).then_some(self.0)
+    }
 }
+
+impl From<NonZero<u64>> for Fingerprint {
+    fn from(narrow: NonZero<u64>) -> Self {
+        Self(narrow, 0)
+    }
+}
+
+/// A fingerprint as a map holds it.
+trait Stored: Copy + Eq + Into<Fingerprint> {}
+
+impl Stored for NonZero<u64> {}
+impl Stored for Fingerprint {}
 
 /// Where a key belongs in one table.
 #[derive(Clone, Copy)]
@@ -70,40 +102,72 @@ impl Census {
 
     #[inline]
     pub(super) fn locate(&self, key: &Key) -> Place {
-        self.place(key.short().map_or_else(|| self.fingerprint_long(key), |(low, high)| Fingerprint(low, high)))
+        self.place(key.short().map_or_else(|| self.fingerprint_long(key), |(low, high)| Fingerprint::new(low, high)))
     }
 
     fn fingerprint_long(&self, key: &Key) -> Fingerprint {
         let [first, second] = &self.hashers;
-        Fingerprint(first.hash_one(key.encoded()) | 0xFF, second.hash_one(key.encoded()))
+        Fingerprint::new(first.hash_one(key.encoded()) | 0xFF, second.hash_one(key.encoded()))
     }
 
     #[inline]
     pub(super) fn place(&self, print: Fingerprint) -> Place {
-        Place { print, hash: self.hashers[0].hash_one(u128::from(print.0) | u128::from(print.1) << 64) }
+        Place { print, hash: self.hashers[0].hash_one(u128::from(print.0.get()) | u128::from(print.1) << 64) }
+    }
+
+    fn hasher<K: Stored>(&self) -> impl Fn(K) -> u64 {
+        |key| self.place(key.into()).hash
     }
 
     fn enrol(&self) -> Result<(), Full> {
         let one_more = |keys: usize| (keys < self.max_keys).then(|| keys + 1);
         self.counts.keys.try_update(Relaxed, Relaxed, one_more).map(drop).map_err(|_| Full)
     }
+
+    fn forget_idle(&self, map: &mut Map<impl Stored, impl Expires>, before: Moment) {
+        let keys = map.len();
+        map.retain(|value| value.idle_at() > before, self.hasher());
+        self.counts.keys.fetch_sub(keys - map.len(), Relaxed);
+    }
+
+    /// Drops idle keys before a map grows.
+    fn clear_if_full(&self, map: &mut Map<impl Stored, impl Expires>, now: Moment) {
+        if map.is_full() {
+            self.forget_idle(map, now - GRACE);
+            // Even if that made a little room, or each newcomer might pay for another search.
+            map.refit(1, self.hasher());
+        }
+    }
+
+    fn sweep(&self, map: &mut Map<impl Stored, impl Expires>, before: Moment) -> usize {
+        let keys = map.len();
+        self.forget_idle(map, before);
+        if map.len() <= map.capacity() / 3 && keys > map.len() {
+            map.refit(0, self.hasher());
+        }
+        keys
+    }
 }
 
-pub(crate) struct Slots<V>(HashTable<(Fingerprint, V)>);
+/// Keys that fit in one word, as IPv4 addresses do, lie apart from the others in smaller slots.
+pub(crate) struct Slots<V> {
+    narrow: Map<NonZero<u64>, V>,
+    wide: Map<Fingerprint, V>,
+}
 
 impl<V> Default for Slots<V> {
     fn default() -> Self {
-        Self(HashTable::new())
+        Self { narrow: Map::default(), wide: Map::default() }
     }
 }
 
 impl<V: Expires> Slots<V> {
-    #[inline]
-    pub(crate) fn get_mut(&mut self, place: Place) -> Option<&mut V> {
-        // A key lies in or near this bucket. Reading it now overlaps its cache miss with that of the control bytes.
-        let home = place.hash as usize & (self.0.num_buckets() - 1);
-        std::hint::black_box(self.0.get_bucket(home).map(|(print, _)| print.0));
-        self.0.find_mut(place.hash, |(print, _)| *print == place.print).map(|(_, value)| value)
+    #[inline(always)]
+    pub(crate) fn get_mut(&mut self, Place { print, hash }: Place) -> Option<&mut V> {
+        match print.narrow() {
+            Some(word) => self.narrow.get_mut(hash, word),
+            None => self.wide.get_mut(hash, print),
+        }
     }
 
     /// The key's value, which `make` gives if the key is new.
@@ -115,8 +179,9 @@ impl<V: Expires> Slots<V> {
         now: Moment,
         make: impl FnOnce() -> V,
     ) -> Result<&mut V, Full> {
-        match self.0.find_bucket_index(place.hash, |(print, _)| *print == place.print) {
-            Some(index) => self.0.get_bucket_mut(index).map(|(_, value)| value).ok_or(Full),
+        match self.get_mut(place) {
+            // The borrow checker does not let the first answer out.
+            Some(_) => self.get_mut(place).ok_or(Full),
             None => self.insert(place, census, now, make()),
         }
     }
@@ -124,9 +189,9 @@ impl<V: Expires> Slots<V> {
     /// Adds a key that is not there.
     pub(crate) fn insert(&mut self, place: Place, census: &Census, now: Moment, value: V) -> Result<&mut V, Full> {
         census.enrol()?;
-        if self.0.len() == self.0.capacity() {
-            self.forget_idle(now - GRACE, census);
-            self.refit(census);
+        match place.print.narrow() {
+            Some(_) => census.clear_if_full(&mut self.narrow, now),
+            None => census.clear_if_full(&mut self.wide, now),
         }
         Ok(self.put(place, census, value))
     }
@@ -137,48 +202,38 @@ impl<V: Expires> Slots<V> {
         self.put(census.place(print), census, value);
     }
 
-    fn put(&mut self, place: Place, census: &Census, value: V) -> &mut V {
-        let entry = self.0.insert_unique(place.hash, (place.print, value), |(print, _)| census.place(*print).hash);
-        &mut entry.into_mut().1
+    fn put(&mut self, Place { print, hash }: Place, census: &Census, value: V) -> &mut V {
+        match print.narrow() {
+            Some(word) => self.narrow.insert(hash, word, value, census.hasher()),
+            None => self.wide.insert(hash, print, value, census.hasher()),
+        }
     }
 
-    pub(crate) fn remove(&mut self, place: Place, census: &Census) -> Option<V> {
-        let ((_, value), _) = self.0.find_entry(place.hash, |(print, _)| *print == place.print).ok()?.remove();
+    pub(crate) fn remove(&mut self, Place { print, hash }: Place, census: &Census) -> Option<V> {
+        let value = match print.narrow() {
+            Some(word) => self.narrow.remove(hash, word, census.hasher()),
+            None => self.wide.remove(hash, print, census.hasher()),
+        }?;
         census.counts.keys.fetch_sub(1, Relaxed);
         Some(value)
     }
 
     pub(super) fn drain(&mut self, census: &Census) -> impl Iterator<Item = (Fingerprint, V)> + use<V> {
-        census.counts.keys.fetch_sub(self.0.len(), Relaxed);
-        std::mem::take(&mut self.0).into_iter()
+        let Self { narrow, wide } = std::mem::take(self);
+        let narrow = narrow.into_entries().map(|(word, value)| (word.into(), value));
+        let mut entries: Vec<_> = narrow.chain(wide.into_entries()).collect();
+        census.counts.keys.fetch_sub(entries.len(), Relaxed);
+        // In the order of their hashes, they would all crowd into one end of a map that is still small.
+        fastrand::shuffle(&mut entries);
+        entries.into_iter()
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.0.iter_mut().map(|(_, value)| value)
-    }
-
-    fn forget_idle(&mut self, before: Moment, census: &Census) {
-        let keys = self.0.len();
-        self.0.retain(|(_, value)| value.idle_at() > before);
-        census.counts.keys.fetch_sub(keys - self.0.len(), Relaxed);
-    }
-
-    /// Moves to the smallest table with an eighth to spare. Left alone, hashbrown doubles a table that is merely
-    /// clogged by removals.
-    fn refit(&mut self, census: &Census) {
-        let keys = self.0.len();
-        for (print, value) in std::mem::replace(&mut self.0, HashTable::with_capacity(keys + keys.div_ceil(8))) {
-            self.put(census.place(print), census, value);
-        }
+        self.narrow.values_mut().chain(self.wide.values_mut())
     }
 
     /// Forgets the keys that were idle by `before`, gives memory back, and tells how many keys it looked at.
     pub(super) fn sweep(&mut self, before: Moment, census: &Census) -> usize {
-        let keys = self.0.len();
-        self.forget_idle(before, census);
-        if self.0.len() < self.0.num_buckets() / 4 && keys > self.0.len() {
-            self.refit(census);
-        }
-        keys
+        census.sweep(&mut self.narrow, before) + census.sweep(&mut self.wide, before)
     }
 }

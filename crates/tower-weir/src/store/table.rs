@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::slots::GRACE;
 use super::{Census, Expires, Full, Place, Slots};
@@ -67,21 +67,21 @@ impl<C: Contents> KeyTable<C> {
         self.shards.len()
     }
 
-    /// The largest shard gets twice the keys of the smallest. Equal shards would all double at the same moment, and
-    /// memory with them.
     #[inline]
     pub(super) fn shard_of(&self, place: Place) -> usize {
-        // hashbrown uses the lowest bits and the top seven.
-        let even = (place.hash >> 32) & 0xFFFF;
-        // Close to log2(1 + x), in 16-bit fixed point.
-        let skewed = even + ((even * (0xFFFF - even) * 0x5555) >> 32);
-        ((skewed * self.shards.len() as u64) >> 16) as usize
+        // A shard's map uses the top bits.
+        (usize::from((place.hash >> 16) as u16) * self.shards.len()) >> 16
+    }
+
+    #[inline]
+    pub(super) fn lock(&self, shard: usize) -> MutexGuard<'_, C> {
+        self.shards[shard].0.lock()
     }
 
     /// Runs `visit` under the lock of the key's shard.
     #[inline]
     pub(crate) fn visit<T>(&self, place: Place, visit: impl FnOnce(&mut C, &Census) -> T) -> T {
-        visit(&mut self.shards[self.shard_of(place)].0.lock(), &self.census)
+        visit(&mut self.lock(self.shard_of(place)), &self.census)
     }
 
     /// As `visit`, for a change that may add the key. If there is no room, it makes some and tries once more.
