@@ -3,9 +3,11 @@
 mod addresses;
 mod backlog;
 mod cases;
+mod child;
 mod decide;
 mod floor;
 mod overload;
+mod overload_sockets;
 mod report;
 mod rounds;
 mod stack;
@@ -43,6 +45,11 @@ enum Suite {
     FillTable { side: decide::memory::Side, keys: u32 },
     /// Goodput and VIP success under overload, in virtual time
     Overload(overload::Options),
+    /// Overload of a CPU-bound handler over loopback sockets, for 30 s
+    OverloadSockets,
+    /// The part of `overload-sockets` that needs a process of its own
+    #[command(hide = true)]
+    SendLoad { port: u16, pattern: String },
 }
 
 fn main() -> ExitCode {
@@ -58,6 +65,8 @@ fn main() -> ExitCode {
         Suite::Backlog(choice) => choice.run(report, backlog::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
+        Suite::OverloadSockets => overload_sockets::run(report),
+        Suite::SendLoad { port, pattern } => overload_sockets::load::send(port, &pattern),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,7 +4,6 @@
 //! cases a counting allocator.
 
 use std::net::IpAddr;
-use std::process::{Command, Stdio};
 
 use clap::ValueEnum;
 
@@ -12,6 +11,7 @@ use super::{BURST, TOKEN_EVERY, our_limiter, peer_quota, roomy_bucket};
 use crate::Outcome;
 use crate::addresses::addresses;
 use crate::cases::Cases;
+use crate::child::answer_of_child;
 use crate::report::Unit;
 
 /// Our default `max_keys`.
@@ -34,14 +34,7 @@ pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
 }
 
 fn in_fresh_process(side: &str, keys: u32) -> Outcome<f64> {
-    let output = Command::new(std::env::current_exe()?)
-        .args(["fill-table", side, &keys.to_string()])
-        .stderr(Stdio::inherit())
-        .output()?;
-    if !output.status.success() {
-        return Err(format!("filling the table ({side}) ended with {}", output.status).into());
-    }
-    Ok(serde_json::from_slice(&output.stdout)?)
+    answer_of_child(&["fill-table", side, &keys.to_string()])
 }
 
 /// Prints the bytes gained by offering a table `keys` addresses.

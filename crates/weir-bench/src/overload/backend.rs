@@ -30,7 +30,7 @@ impl Spread {
         }
     }
 
-    pub(super) fn draw(self, random: &mut fastrand::Rng) -> f64 {
+    pub(crate) fn draw(self, random: &mut fastrand::Rng) -> f64 {
         match (self, random.f64()) {
             (Self::Constant, _) => 1.0,
             (Self::Exponential, uniform) => -(1.0 - uniform).ln(),

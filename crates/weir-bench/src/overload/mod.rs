@@ -9,10 +9,12 @@ mod stacks;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use backend::{Capacity, Spread};
+use backend::Capacity;
+pub(crate) use backend::Spread;
 use plan::{Cell, Kind};
+pub(crate) use simulation::{CLIENT_DEADLINE, VIP_PATH, VIP_SHARE};
 use simulation::{Figures, Scenario};
-use stacks::Stack;
+pub(crate) use stacks::{Stack, queued_limit, shed_for};
 
 use crate::Outcome;
 use crate::report::{Report, Unit};
@@ -86,21 +88,14 @@ fn report_cell(
     for measure in measures {
         let case = format!("{}/{}/{workers}w/{service_time:?}/{load}x", measure.name, spread.name());
         let figures = || stacks.iter().zip(&runs).map(|(&stack, run)| (stack, (measure.read)(&run[measure.span])));
-        let better = if measure.higher_is_better { f64::max } else { f64::min };
-        let best_peer = figures()
-            .filter(|(stack, _)| Stack::PEERS.contains(stack))
-            .map(|(_, figure)| figure)
-            .fold(f64::NAN, better);
         let mut line = format!("{case:<58}");
         for (stack, figure) in figures() {
             let is_met = measure.target(stack).map(|target| target.is_met_by(figure));
             verdicts.extend(is_met);
             line += &format!("{figure:>9.3}{}", if is_met == Some(false) { '!' } else { ' ' });
-            if report.is_json() && !Stack::PEERS.contains(&stack) {
-                let unit = Unit { name: measure.unit, higher_is_better: measure.higher_is_better };
-                report.row(&format!("{kind:?}/{case}/{}", stack.name()).to_lowercase(), unit, figure, best_peer)?;
-            }
         }
+        let unit = Unit { name: measure.unit, higher_is_better: measure.higher_is_better };
+        Stack::report_json(report, &format!("{kind:?}/{case}").to_lowercase(), unit, &figures().collect::<Vec<_>>())?;
         report.text(line.trim_end())?;
     }
     Ok(verdicts)

@@ -17,9 +17,9 @@ use tower::{Service, ServiceExt};
 use super::backend::{Backend, Capacity, Spread};
 
 /// In service times.
-const CLIENT_DEADLINE: u32 = 10;
-const VIP_SHARE: f64 = 0.1;
-pub(super) const VIP_PATH: &str = "/vip";
+pub(crate) const CLIENT_DEADLINE: u32 = 10;
+pub(crate) const VIP_SHARE: f64 = 0.1;
+pub(crate) const VIP_PATH: &str = "/vip";
 const QUIET_TENANTS: u32 = 9;
 /// The noisy tenant sends this many times what each of the others does.
 const NOISE: u32 = 100;

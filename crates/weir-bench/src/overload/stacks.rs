@@ -1,20 +1,38 @@
 //! What stands in front of the backend. Every fixed limit is the backend's true number of workers.
 
+use std::io;
+use std::time::Duration;
+
 use tokio::task::unconstrained;
 use tower::{Layer, ServiceBuilder};
 use tower_resilience::bulkhead::BulkheadLayer;
+use tower_weir::concurrency_limit::ConcurrencyLimitBuilder;
 use tower_weir::{Adaptive, ConcurrencyLimitLayer, Priority, PriorityShedLayer, key};
 
 use super::simulation::{Figures, Scenario, Tenant, VIP_PATH, simulate};
 use crate::Outcome;
+use crate::report::{Report, Unit};
 
 /// In service times.
 const QUEUE_WAIT: u32 = 4;
 /// The same for every backend, as a user who tunes nothing would set it.
 const QUEUE_CAPACITY: usize = 1000;
 
+/// Our concurrency limit with its queue, still without its size.
+pub(crate) fn queued_limit(service_time: Duration) -> ConcurrencyLimitBuilder {
+    ConcurrencyLimitLayer::builder().queue(QUEUE_CAPACITY, service_time * QUEUE_WAIT)
+}
+
+/// The shedder that stands before `limit`, and knows the VIPs.
+pub(crate) fn shed_for(limit: &ConcurrencyLimitLayer) -> Outcome<PriorityShedLayer> {
+    let shed = PriorityShedLayer::builder()
+        .pressure(limit.pressure())
+        .classify(|head| if head.uri().path() == VIP_PATH { Priority::HIGH } else { Priority::NORMAL });
+    Ok(shed.build()?)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stack {
+pub(crate) enum Stack {
     Fixed,
     Adaptive,
     Aimd,
@@ -27,7 +45,7 @@ impl Stack {
     pub(super) const OURS: [Self; 2] = [Self::Fixed, Self::Adaptive];
     pub(super) const PEERS: [Self; 3] = [Self::Unprotected, Self::TowerShed, Self::Bulkhead];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Fixed => "fixed",
             Self::Adaptive => "adaptive",
@@ -36,6 +54,19 @@ impl Stack {
             Self::TowerShed => "tower",
             Self::Bulkhead => "bulkhead",
         }
+    }
+
+    /// In JSON, prints a row for each of our stacks, beside the best figure of any peer.
+    pub(crate) fn report_json(report: &mut Report, case: &str, unit: Unit, figures: &[(Self, f64)]) -> io::Result<()> {
+        if !report.is_json() {
+            return Ok(());
+        }
+        let (peers, ours): (Vec<_>, Vec<_>) =
+            figures.iter().copied().partition(|(stack, _)| Self::PEERS.contains(stack));
+        let better = if unit.higher_is_better { f64::max } else { f64::min };
+        let best_peer = peers.into_iter().map(|(_, figure)| figure).fold(f64::NAN, better);
+        ours.into_iter()
+            .try_for_each(|(stack, figure)| report.row(&format!("{case}/{}", stack.name()), unit, figure, best_peer))
     }
 
     /// One set of figures for each of the scenario's measured spans.
@@ -47,8 +78,7 @@ impl Stack {
 
     async fn simulate(self, scenario: &Scenario) -> Outcome<Vec<Figures>> {
         let (workers, service_time) = (scenario.capacity.workers, scenario.capacity.service_time);
-        let max_wait = service_time * QUEUE_WAIT;
-        let limit = ConcurrencyLimitLayer::builder().queue(QUEUE_CAPACITY, max_wait);
+        let (limit, max_wait) = (queued_limit(service_time), service_time * QUEUE_WAIT);
         let limit = match self {
             Self::Fixed => limit.limit(workers),
             Self::Adaptive => limit.adaptive(Adaptive::default()),
@@ -66,10 +96,7 @@ impl Stack {
         };
         let limit =
             if scenario.has_tenants { limit.key(key::extension(|tenant: &Tenant| tenant.0)) } else { limit }.build()?;
-        let shed = PriorityShedLayer::builder()
-            .pressure(limit.pressure())
-            .classify(|head| if head.uri().path() == VIP_PATH { Priority::HIGH } else { Priority::NORMAL })
-            .build()?;
+        let shed = shed_for(&limit)?;
         Ok(simulate(scenario, |backend| shed.layer(limit.layer(backend))).await)
     }
 }
