@@ -9,3 +9,8 @@ mod dial;
 
 pub use calls::{Backend, MILLISECOND, SECOND, get, reason, send, settle, text};
 pub use dial::Dial;
+
+#[cfg(doctest)]
+mod manual {
+    include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+}

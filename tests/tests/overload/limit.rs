@@ -177,3 +177,21 @@ fn wrong_settings_name_the_mend() {
         r#"concurrency limit "concurrency_limit": adaptive has min 9, initial 3 and max 3; give them in that order, from 1 up"#
     );
 }
+
+#[test]
+fn counts_are_exact_over_more_threads_than_there_are_counters_for() {
+    let layer = ConcurrencyLimitLayer::builder().limit(usize::MAX).build().unwrap();
+    let (service, barrier) = (layer.layer(Backend::default()), Barrier::new(80));
+    for _ in 0..2 {
+        std::thread::scope(|scope| {
+            for _ in 0..80 {
+                scope.spawn(|| {
+                    drop(service.clone().call(get(&[])));
+                    barrier.wait();
+                    (1..200).for_each(|_| drop(service.clone().call(get(&[]))));
+                });
+            }
+        });
+    }
+    assert_eq!(layer.stats().admitted, 2 * 80 * 200);
+}

@@ -1,5 +1,7 @@
 //! Tells a permit how its request ended, and shapes what the caller gets.
 
+use std::borrow::BorrowMut;
+
 use bytes::Bytes;
 use http::Response;
 use http_body::Body;
@@ -26,7 +28,7 @@ macro_rules! http_answers {
             type Response = Response<ResponseBody<L, B>>;
             type Error = <Self as Http<E>>::Error;
 
-            #[inline]
+            #[inline(always)]
             fn reply(
                 mut result: Result<Response<B>, E>,
                 permit: &mut Option<L::Permit>,
@@ -79,14 +81,18 @@ fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
     Report { ending: reply.ending(), reply: Some(reply) }
 }
 
-#[inline]
+#[inline(always)]
 fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut Option<T>) -> Option<Rider<T>> {
     let permit = place.as_mut()?;
+    if !permit.listens() {
+        *place = None;
+        return None;
+    }
     let report = report(Reply::head(response));
     let (stay, awaits_status) = (permit.hear(&report), report.ending == Ending::StatusToCome);
     permit.decorate(response.headers_mut());
     if stay == Stay::ForBody {
-        return place.take().map(|permit| Rider { permit, awaits_status });
+        return place.take().map(|permit| Rider { permit: permit.into(), awaits_status });
     }
     *place = None;
     None
@@ -94,7 +100,7 @@ fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut 
 
 /// A permit that stays for the body.
 pub struct Rider<T: Permit<HttpServer>> {
-    permit: T,
+    permit: T::Staying,
     awaits_status: bool,
 }
 
@@ -107,7 +113,7 @@ impl<T: Permit<HttpServer>> Watcher for Rider<T> {
 
     fn end(mut self, end: BodyEnd<'_>) {
         if std::mem::take(&mut self.awaits_status) {
-            self.permit.hear(&match end {
+            self.permit.borrow_mut().hear(&match end {
                 BodyEnd::Trailers(trailers) => report(Reply::trailers(trailers)),
                 BodyEnd::Complete | BodyEnd::Broken => Report::bare(Ending::Failure),
             });
@@ -120,7 +126,7 @@ impl<T: Permit<HttpServer>> Drop for Rider<T> {
         // hyper and clients drop good bodies without reading them to the end.
         if self.awaits_status {
             let ending = if std::thread::panicking() { Ending::Failure } else { Ending::Success };
-            self.permit.hear(&Report::bare(ending));
+            self.permit.borrow_mut().hear(&Report::bare(ending));
         }
     }
 }

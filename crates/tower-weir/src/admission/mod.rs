@@ -12,6 +12,7 @@ mod future;
 mod macros;
 mod urgency;
 
+use std::borrow::BorrowMut;
 use std::pin::Pin;
 
 use http::{Extensions, HeaderMap};
@@ -64,7 +65,10 @@ pub trait Gate: Clone + Send + Sync + 'static {
 }
 
 /// A request's leave to run. One that is dropped without hearing an ending was cancelled.
-pub trait Permit<P: Protocol>: Send + 'static {
+pub trait Permit<P: Protocol>: Sized + Send + 'static {
+    /// The form in which it stays for a body. Every response has room for this and is moved at each layer, so a permit
+    /// that is large, and stays only on request, is boxed.
+    type Staying: From<Self> + BorrowMut<Self> + Send;
     /// Writes into the request before it goes further in.
     fn label(&self, _extensions: &mut Extensions) {}
 
@@ -75,6 +79,11 @@ pub trait Permit<P: Protocol>: Send + 'static {
 
     /// Writes into the response.
     fn decorate(&mut self, _headers: &mut HeaderMap) {}
+
+    /// Whether the reply matters to it. If not, it is just dropped at the head.
+    fn listens(&self) -> bool {
+        true
+    }
 
     /// Hears the ending at the head, and once more at the end of a gRPC body that it stayed for.
     fn hear(&mut self, _report: &Report<'_, P>) -> Stay {
@@ -92,4 +101,6 @@ pub enum Stay {
 /// The permit of a layer that never gives one.
 pub enum NoPermit {}
 
-impl<P: Protocol> Permit<P> for NoPermit {}
+impl<P: Protocol> Permit<P> for NoPermit {
+    type Staying = Self;
+}

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::broadcast;
 
 use super::call::Classifier;
-use super::circuit::{Board, Listener};
+use super::circuit::{Board, Listener, NEVER_SLOW};
 use super::layer::State;
 use super::machine::Settings;
 use super::window::Span;
@@ -58,7 +58,7 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
             span: Span::Calls(100),
             minimum_calls: None,
             failure_rate: 0.5,
-            slow_call: Duration::from_secs(60),
+            slow_call: NEVER_SLOW.into(),
             slow_call_rate: None,
             consecutive_failures: None,
             probes: None,
@@ -96,7 +96,8 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         self
     }
 
-    /// A call is slow when its response's head takes longer than this. The default is 60 s.
+    /// A call is slow when its response's head takes longer than this. By default no call is: only you know what is
+    /// slow for your backend, and timing costs two clock reads for each call.
     pub fn slow_call(mut self, time: Duration) -> Self {
         self.slow_call = time;
         self

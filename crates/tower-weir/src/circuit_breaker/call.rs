@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Circuit;
+use super::circuit::{Board, NEVER_SLOW};
 use super::machine::Pass;
 use super::window::Sample;
-use crate::admission::{Permit, Stay};
+use crate::admission::{Mode, Permit, Stay};
 use crate::clock::{Moment, Nanos};
 use crate::protocol::{Ending, Protocol, Report};
 
@@ -29,38 +30,41 @@ pub struct Call<P: Protocol> {
     classifier: Option<Classifier<P>>,
     /// `None` once the circuit has the result.
     pass: Option<Pass>,
-    started: Moment,
-    /// Settled at the head: a long stream is not a slow call.
-    was_slow: Option<bool>,
+    /// When the call becomes a slow one. `NEVER` once its head has come: a long stream is not a slow call.
+    slow_after: Moment,
+    was_slow: bool,
     may_time_out: bool,
 }
 
 impl<P: Protocol> Call<P> {
     #[inline]
-    pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, started: Moment) -> Self {
-        Self { circuit, classifier, pass: Some(pass), started, was_slow: None, may_time_out: false }
+    pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, mode: Mode) -> Self {
+        let Board { clock, slow_call, .. } = circuit.board();
+        let slow_after = match slow_call.get() {
+            NEVER_SLOW => Moment::NEVER,
+            time => clock.now() + time,
+        };
+        Self { circuit, classifier, pass: Some(pass), slow_after, was_slow: false, may_time_out: mode == Mode::Enforce }
     }
 
     #[inline]
-    pub(super) fn with_timeout(mut self) -> Self {
-        self.may_time_out = true;
-        self
+    fn stop_timing(&mut self) -> bool {
+        let slow_after = std::mem::replace(&mut self.slow_after, Moment::NEVER);
+        self.was_slow |= slow_after != Moment::NEVER && self.circuit.board().clock.now() > slow_after;
+        self.was_slow
     }
 
     #[inline]
-    fn is_slow(&mut self, now: Moment) -> bool {
-        *self.was_slow.get_or_insert(now - self.started > self.circuit.board().slow_call.get())
-    }
-
-    #[inline]
-    fn finish(&mut self, sample: Option<Sample>, now: Moment) {
+    fn finish(&mut self, sample: Option<Sample>) {
         if let Some(pass) = self.pass.take() {
-            self.circuit.finish(pass, sample, now);
+            self.circuit.finish(pass, sample);
         }
     }
 }
 
 impl<P: Protocol> Permit<P> for Call<P> {
+    type Staying = Self;
+
     #[inline]
     fn time_limit(&self) -> Option<Nanos> {
         self.circuit.board().timeout.filter(|_| self.may_time_out)
@@ -68,8 +72,7 @@ impl<P: Protocol> Permit<P> for Call<P> {
 
     #[inline]
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        let now = self.circuit.board().clock.now();
-        let slow = self.is_slow(now);
+        let slow = self.stop_timing();
         let outcome = match (report.ending, self.classifier.as_ref().zip(report.reply.as_ref())) {
             (Ending::StatusToCome, _) => return Stay::ForBody,
             (Ending::Refused(_), _) => Outcome::Ignore,
@@ -77,7 +80,7 @@ impl<P: Protocol> Permit<P> for Call<P> {
             (Ending::Success, None) => Outcome::Success,
             (Ending::Failure, None) => Outcome::Failure,
         };
-        self.finish((outcome != Outcome::Ignore).then_some(Sample { failed: outcome == Outcome::Failure, slow }), now);
+        self.finish((outcome != Outcome::Ignore).then_some(Sample { failed: outcome == Outcome::Failure, slow }));
         Stay::No
     }
 }
@@ -86,9 +89,8 @@ impl<P: Protocol> Drop for Call<P> {
     #[inline]
     fn drop(&mut self) {
         if self.pass.is_some() {
-            let now = self.circuit.board().clock.now();
-            let (failed, slow) = (std::thread::panicking(), self.is_slow(now));
-            self.finish((failed || slow).then_some(Sample { failed, slow }), now);
+            let (failed, slow) = (std::thread::panicking(), self.stop_timing());
+            self.finish((failed || slow).then_some(Sample { failed, slow }));
         }
     }
 }

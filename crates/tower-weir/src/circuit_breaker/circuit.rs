@@ -21,6 +21,9 @@ const IGNORES_SUCCESSES: usize = 2;
 /// Pressure fades this fast without calls, or a shedder would turn away the very probes that could lower it.
 const FADE: Nanos = Nanos::from_millis(500);
 
+/// The `slow_call` of a breaker that does not time its calls.
+pub(super) const NEVER_SLOW: Nanos = Nanos::CENTURY;
+
 /// A circuit's move from one state to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -81,17 +84,17 @@ impl Circuit {
 
     /// Refuses every call until [`reset`](Self::reset).
     pub fn force_open(&self) {
-        self.change(self.board().clock.now(), |machine, _| machine.force(CircuitState::ForcedOpen));
+        self.change(|machine, _, _| machine.force(CircuitState::ForcedOpen));
     }
 
     /// Lets every call through, unjudged, until [`reset`](Self::reset).
     pub fn force_closed(&self) {
-        self.change(self.board().clock.now(), |machine, _| machine.force(CircuitState::ForcedClosed));
+        self.change(|machine, _, _| machine.force(CircuitState::ForcedClosed));
     }
 
     /// Closes the circuit, ends any forcing, and forgets all calls.
     pub fn reset(&self) {
-        self.change(self.board().clock.now(), |machine, _| machine.reset());
+        self.change(|machine, _, _| machine.reset());
     }
 
     #[inline]
@@ -106,21 +109,21 @@ impl Circuit {
 
     /// A pass, or the wait to suggest.
     #[inline]
-    pub(super) fn admit(&self, now: Moment) -> Result<Pass, Option<Nanos>> {
+    pub(super) fn admit(&self) -> Result<Pass, Option<Nanos>> {
         match self.0.summary.get() {
             summary if summary & PLAINLY_CLOSED != 0 => Ok(Pass { epoch: summary >> 2, batch: None }),
-            _ => self.change(now, |machine, settings| machine.admit(settings, now)),
+            _ => self.change(Machine::admit),
         }
     }
 
     #[inline]
-    pub(super) fn finish(&self, pass: Pass, sample: Option<Sample>, now: Moment) {
+    pub(super) fn finish(&self, pass: Pass, sample: Option<Sample>) {
         let changes_nothing = match sample {
             Some(Sample { failed, slow }) => !failed && !slow && self.0.summary.get() & IGNORES_SUCCESSES != 0,
             None => pass.batch.is_none(),
         };
         if !changes_nothing {
-            self.change(now, |machine, settings| machine.finish(settings, pass, sample, now));
+            self.change(|machine, settings, now| machine.finish(settings, pass, sample, now));
         }
     }
 
@@ -139,11 +142,12 @@ impl Circuit {
     }
 
     #[inline(never)]
-    fn change<T>(&self, now: Moment, change: impl FnOnce(&mut Machine, &Settings) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut Machine, &Settings, Moment) -> T) -> T {
+        let now = self.board().clock.now();
         let Inner { board, key, summary, .. } = &*self.0;
         let settings = **board.settings.load();
         let mut machine = self.0.machine.lock();
-        let (from, result) = (machine.state(), change(&mut machine, &settings));
+        let (from, result) = (machine.state(), change(&mut machine, &settings, now));
         let flags = usize::from(machine.is_plainly_closed()) * PLAINLY_CLOSED
             + usize::from(machine.ignores_successes(&settings)) * IGNORES_SUCCESSES;
         summary.set(machine.epoch << 2 | flags);

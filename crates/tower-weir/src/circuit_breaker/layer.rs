@@ -10,7 +10,7 @@ use super::circuit::Board;
 use super::machine::Settings;
 use super::{Circuit, CircuitBreakerBuilder, CircuitState, StateChange};
 use crate::admission::{Common, Mode, Verdict, admitting_layer};
-use crate::clock::Moment;
+
 use crate::config::ConfigError;
 use crate::key::{Key, Keying};
 use crate::pressure::Pressure;
@@ -38,28 +38,24 @@ pub(super) struct State<P: Protocol> {
 impl<P: Protocol> State<P> {
     #[inline]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
-        let now = self.board.clock.now();
         let circuit = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
             None => self.main.clone(),
             Some(table) => match self.keying.key(head, &self.common.name) {
-                Ok(key) => match key.and_then(|key| self.circuit_in(table, &key, now)) {
+                Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
                     Some(circuit) => circuit,
                     None => return Verdict::Go(None),
                 },
                 Err(reason) => return Verdict::no(reason),
             },
         };
-        match circuit.admit(now) {
-            Ok(pass) => {
-                let call = Call::new(circuit, self.classifier.clone(), pass, now);
-                Verdict::Go(Some(if mode == Mode::Enforce { call.with_timeout() } else { call }))
-            }
+        match circuit.admit() {
+            Ok(pass) => Verdict::Go(Some(Call::new(circuit, self.classifier.clone(), pass, mode))),
             Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
         }
     }
 
-    fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key, now: Moment) -> Option<Circuit> {
-        let place = table.locate(key);
+    fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
+        let (place, now) = (table.locate(key), self.board.clock.now());
         let found = table.update(place, now, |circuits, census| {
             let circuit = circuits.entry(place, census, now, || Circuit::new(self.board.clone(), *key))?;
             circuit.touch(now);
@@ -92,7 +88,7 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
 
     /// The circuit of one key. `None` if the breaker has no keys, or no room for this one.
     pub fn circuit(&self, key: impl Into<Key>) -> Option<Circuit> {
-        self.state.circuit_in(self.state.keyed.as_ref()?, &key.into(), self.state.board.clock.now())
+        self.state.circuit_in(self.state.keyed.as_ref()?, &key.into())
     }
 
     /// Hears of each change of state from now on. A receiver that falls 64 behind misses the oldest.
@@ -134,7 +130,7 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
         Ok(())
     }
 
-    /// Changes the time beyond which a call is slow.
+    /// Changes the time beyond which a call is slow, for calls that start from now on.
     pub fn set_slow_call(&self, time: Duration) -> Result<(), ConfigError> {
         self.state.common.subject().not_zero("slow_call", time)?;
         self.state.board.slow_call.set(time.into());

@@ -4,7 +4,7 @@
 //! layers further in. It judges HTTP at the response's head, and gRPC at its status, in the headers or the trailers.
 //!
 //! A call that is cancelled counts as slow if it had run past [`slow_call`](CircuitBreakerBuilder::slow_call), and is
-//! ignored otherwise. Set that below any timeout further out, or calls that hang will never be counted.
+//! ignored otherwise. Set it, below any timeout further out, or calls that hang will never be counted.
 //!
 //! ```
 //! use std::time::Duration;

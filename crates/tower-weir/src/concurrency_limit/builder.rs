@@ -127,7 +127,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
 
 impl ConcurrencyLimitBuilder {
     /// Keeps the slot until the response's body ends or is dropped, but for no longer than `max` after its head.
-    /// A body that outlasts `max` goes on without a slot.
+    /// A body that outlasts `max` goes on without a slot. Putting the slot in the body takes one allocation.
     pub fn hold_through_body(mut self, max: Duration) -> Self {
         self.hold_for = Some(max);
         self

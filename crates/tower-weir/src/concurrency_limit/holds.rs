@@ -7,20 +7,20 @@ use crate::store::Place;
 
 #[derive(Clone, Copy)]
 pub(super) struct HoldId {
-    index: usize,
+    index: u32,
     /// Tells this hold from a later one at the same index.
-    serial: u64,
+    serial: u32,
 }
 
 struct Hold {
-    serial: u64,
+    serial: u32,
     ends: Moment,
     key: Option<Place>,
 }
 
 pub(super) struct Holds {
     holds: Slab<Hold>,
-    serial: u64,
+    serial: u32,
     /// No hold ends before this.
     pub(super) next_end: Moment,
 }
@@ -31,15 +31,15 @@ impl Holds {
     }
 
     pub(super) fn add(&mut self, ends: Moment, key: Option<Place>) -> HoldId {
-        self.serial += 1;
+        self.serial = self.serial.wrapping_add(1);
         self.next_end = self.next_end.min(ends);
-        HoldId { index: self.holds.insert(Hold { serial: self.serial, ends, key }), serial: self.serial }
+        HoldId { index: self.holds.insert(Hold { serial: self.serial, ends, key }) as u32, serial: self.serial }
     }
 
     /// Whether the hold was still there, and its slot therefore still the caller's to return.
     pub(super) fn remove(&mut self, id: HoldId) -> bool {
-        self.holds.get(id.index).is_some_and(|hold| hold.serial == id.serial)
-            && self.holds.try_remove(id.index).is_some()
+        self.holds.get(id.index as usize).is_some_and(|hold| hold.serial == id.serial)
+            && self.holds.try_remove(id.index as usize).is_some()
     }
 
     /// Ends the holds whose time is up, and gives the key of each.

@@ -42,17 +42,19 @@ impl<P: Protocol> State<P> {
         let pool = &self.pool;
         pool.reclaim_overdue_holds();
         let deadline = self.urgency.deadline(head, &pool.clock);
-        let is_timed = deadline.is_some() || pool.is_adaptive() || Timing::is_sampled(pool.next_request_number());
+        let is_timed = deadline.is_some()
+            || pool.is_adaptive()
+            || (pool.has_queue() && Timing::is_sampled(pool.next_request_number()));
         let path = is_timed.then(|| PathId::of(P::as_http(head).map_or("", |head| head.uri().path())));
         let latest_start = match deadline.zip(path) {
             Some((deadline, path)) => self.latest_start(deadline, path)?,
             None => Moment::NEVER,
         };
         let key = self.enter_key(head)?;
-        let slot = Slot::new(pool.clone(), key);
         if pool.try_take() || (mode == Mode::Shadow && pool.try_take_in_shadow()) {
-            return Ok(Verdict::Go(Some(slot.start(path))));
+            return Ok(Verdict::Go(Some(Slot::running(pool.clone(), key, path))));
         }
+        let slot = Slot::waiting(pool.clone(), key);
         match (pool.has_queue(), mode) {
             (false, _) => Err(Reason::OverConcurrency),
             (true, Mode::Shadow) => Err(Reason::QueueFull),

@@ -112,6 +112,7 @@ impl Pool {
         number
     }
 
+    #[inline]
     pub(super) fn has_queue(&self) -> bool {
         self.capacity.get() > 0 && self.limit() > 0
     }

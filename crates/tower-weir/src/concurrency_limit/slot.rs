@@ -21,7 +21,7 @@ enum Tenure {
 struct Stopwatch {
     started: Moment,
     path: PathId,
-    in_flight: usize,
+    in_flight: u32,
     has_answer: bool,
 }
 
@@ -35,22 +35,19 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// For a request that the pool has given a slot. It is timed if it has a path.
     #[inline]
-    pub(super) fn new(pool: Arc<Pool>, key: Option<Place>) -> Self {
+    pub(super) fn running(pool: Arc<Pool>, key: Option<Place>, path: Option<PathId>) -> Self {
+        Self { stopwatch: path.map(|path| Stopwatch::start(&pool, path)), pool, key, tenure: Tenure::Running }
+    }
+
+    pub(super) fn waiting(pool: Arc<Pool>, key: Option<Place>) -> Self {
         Self { pool, key, tenure: Tenure::Waiting, stopwatch: None }
     }
 
-    /// Called once the pool has given this request a slot. It is timed if it has a path.
-    #[inline]
+    /// Called once the pool has given a waiting request its slot.
     pub(super) fn start(mut self, path: Option<PathId>) -> Self {
-        self.tenure = Tenure::Running;
-        self.stopwatch = path.map(|path| Stopwatch {
-            started: self.pool.clock.now(),
-            path,
-            in_flight: self.pool.in_flight(),
-            has_answer: false,
-        });
-        self
+        Self::running(self.pool.clone(), self.key.take(), path)
     }
 
     fn record_head(&mut self, ending: Ending) {
@@ -67,6 +64,10 @@ impl Slot {
 }
 
 impl Stopwatch {
+    fn start(pool: &Pool, path: PathId) -> Self {
+        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, has_answer: false }
+    }
+
     /// Only the first fate counts.
     fn record_fate(&mut self, pool: &Pool, fate: Fate, now: Moment) {
         if std::mem::replace(&mut self.has_answer, true) {
@@ -77,12 +78,19 @@ impl Stopwatch {
             pool.timing.record_success(self.path, latency, now);
         }
         if pool.is_adaptive() {
-            pool.adapt(Sample { fate, latency, in_flight: self.in_flight }, now);
+            pool.adapt(Sample { fate, latency, in_flight: self.in_flight as usize }, now);
         }
     }
 }
 
 impl<P: Protocol> Permit<P> for Slot {
+    type Staying = Box<Self>;
+
+    #[inline]
+    fn listens(&self) -> bool {
+        self.stopwatch.is_some() || self.pool.hold_for.is_some()
+    }
+
     #[inline]
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
         if !matches!(self.tenure, Tenure::Running) {
@@ -100,6 +108,16 @@ impl<P: Protocol> Permit<P> for Slot {
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
+        match self {
+            Self { key: None, stopwatch: None, tenure: Tenure::Running, pool } => pool.give_back(),
+            _ => self.give_back_all(),
+        }
+    }
+}
+
+impl Slot {
+    #[inline(never)]
+    fn give_back_all(&mut self) {
         let pool = &*self.pool;
         if let Some(stopwatch) = &mut self.stopwatch {
             let now = pool.clock.now();

@@ -6,7 +6,7 @@ use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 
 const PATHS: usize = 32;
-/// Besides the first few, and those with a deadline, one request in this many is timed.
+/// A queue predicts its wait from the first few requests, and then from one in this many.
 const SAMPLE_EVERY: usize = 16;
 const FIRST_FEW: usize = 64;
 const ENOUGH_SAMPLES: usize = 4;
@@ -15,11 +15,11 @@ const REMEMBER: Nanos = Nanos::from_secs(10);
 
 /// The hash of a request's path. A quick method must not be judged by the slow ones that share its limit.
 #[derive(Clone, Copy)]
-pub(super) struct PathId(usize);
+pub(super) struct PathId(u32);
 
 impl PathId {
     pub(super) fn of(path: &str) -> Self {
-        Self(foldhash::quality::FixedState::default().hash_one(path) as usize)
+        Self(foldhash::quality::FixedState::default().hash_one(path) as u32)
     }
 }
 
@@ -33,7 +33,7 @@ struct PathTime {
 
 impl PathTime {
     fn samples_of(&self, path: PathId, now: Moment) -> usize {
-        if self.path.get() == path.0 && now < self.lapses.get() { self.samples.get() } else { 0 }
+        if self.path.get() == path.0 as usize && now < self.lapses.get() { self.samples.get() } else { 0 }
     }
 }
 
@@ -56,7 +56,7 @@ impl Timing {
 
     /// How long the quicker requests for this path have taken lately. Zero until known.
     pub(super) fn fastest(&self, path: PathId, now: Moment) -> Nanos {
-        let known = &self.paths[path.0 % PATHS];
+        let known = &self.paths[path.0 as usize % PATHS];
         if known.samples_of(path, now) >= ENOUGH_SAMPLES { known.fastest.get() } else { Nanos::ZERO }
     }
 
@@ -66,14 +66,14 @@ impl Timing {
     }
 
     pub(super) fn record_success(&self, path: PathId, took: Nanos, now: Moment) {
-        let known = &self.paths[path.0 % PATHS];
+        let known = &self.paths[path.0 as usize % PATHS];
         let (samples, fastest) = (known.samples_of(path, now), known.fastest.get());
         known.fastest.set(if samples == 0 || took < fastest {
             took
         } else {
             Nanos(fastest.0 + (took.0 - fastest.0) / 64)
         });
-        known.path.set(path.0);
+        known.path.set(path.0 as usize);
         known.samples.set(ENOUGH_SAMPLES.min(samples + 1));
         known.lapses.set(now + took + REMEMBER);
     }

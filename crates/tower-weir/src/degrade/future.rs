@@ -120,39 +120,55 @@ where
         // Even a layer that is off must see writes, or it would later replay what they replaced.
         let uses_cache = mode.is_some() || !request.method().is_safe();
         let cache_use = if uses_cache { state.cache_use(&(&request).into()) } else { None };
-        let prepare = |head, cache_use, budget| Rescue {
-            state: state.clone(),
-            mode,
-            flavor,
-            head,
-            cache_use,
-            budget,
-            substitute: None,
-        };
-        let head = match mode.map(|mode| (mode, state.feature.off_because(&state.common.name))) {
-            None => None,
-            Some((_, None)) => state.keep(&request, flavor, cache_use.as_deref()),
-            Some((Mode::Enforce, Some(cause))) => {
-                let mut rescue = prepare(Some(request.into_parts().0.into()), cache_use, None);
-                rescue.step_in(cause);
-                return Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue };
-            }
+        let may_step_in = match mode.map(|mode| (mode, state.feature.off_because(&state.common.name))) {
+            None => false,
+            Some((_, None)) => true,
+            Some((Mode::Enforce, Some(cause))) => return Self::stand_aside(state, request, cache_use, cause),
             Some((Mode::Shadow, Some(_))) => {
                 state.common.counters.would_refuse();
-                None
+                false
             }
         };
-        let budget = state.time_budget.filter(|_| head.is_some()).map(|budget| Box::pin(sleep(budget.into())));
-        let rescue = prepare(head, cache_use, budget);
-        let stage = match poll_once(inner) {
-            Poll::Ready(Ok(())) => {
-                state.common.counters.admitted();
-                return Self { stage: Stage::Running { future: inner.call(request) }, rescue };
-            }
-            Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
-            Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
+        // One expression, so that the kept head and the inner future are each written once, where they stay.
+        Self {
+            rescue: Rescue {
+                state: state.clone(),
+                budget: state.time_budget.filter(|_| may_step_in).map(|budget| Box::pin(sleep(budget.into()))),
+                head: if may_step_in { state.keep(&request, flavor, cache_use.as_deref()) } else { None },
+                mode,
+                flavor,
+                cache_use,
+                substitute: None,
+            },
+            stage: match poll_once(inner) {
+                Poll::Ready(Ok(())) => {
+                    state.common.counters.admitted();
+                    Stage::Running { future: inner.call(request) }
+                }
+                Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
+                Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
+            },
+        }
+    }
+
+    #[cold]
+    fn stand_aside(
+        state: &Arc<State<HttpServer>>,
+        request: Request<B>,
+        cache_use: Option<Box<CacheUse>>,
+        cause: Cause,
+    ) -> Self {
+        let mut rescue = Rescue {
+            state: state.clone(),
+            mode: Some(Mode::Enforce),
+            flavor: Flavor::of(request.headers()),
+            head: Some(request.into_parts().0.into()),
+            cache_use,
+            budget: None,
+            substitute: None,
         };
-        Self { stage, rescue }
+        rescue.step_in(cause);
+        Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue }
     }
 }
 

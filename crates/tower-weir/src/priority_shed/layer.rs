@@ -40,6 +40,12 @@ pub struct Class {
 }
 
 impl<P: Protocol> Permit<P> for Class {
+    type Staying = Box<Self>;
+
+    fn listens(&self) -> bool {
+        self.earns_for.is_some()
+    }
+
     fn label(&self, extensions: &mut Extensions) {
         match self.priority {
             Some(Priority::NORMAL) => _ = extensions.remove::<Priority>(),

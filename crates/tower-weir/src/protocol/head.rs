@@ -45,9 +45,12 @@ impl<'a> Head<'a> {
         self.extensions.get::<Guaranteed>().is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deadline(&self) -> Option<Deadline> {
         let stated = self.extensions.get::<Deadline>().copied();
+        if self.headers.is_empty() {
+            return stated;
+        }
         match grpc::timeout(self.headers).map(Deadline::after) {
             Some(deadline) => Some(stated.map_or(deadline, |stated| stated.min(deadline))),
             None => stated,

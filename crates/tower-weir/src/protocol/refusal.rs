@@ -39,7 +39,14 @@ pub enum Flavor {
 impl Flavor {
     #[inline]
     pub(crate) fn of(headers: &HeaderMap) -> Self {
-        let Some(content_type) = headers.get(CONTENT_TYPE) else { return Self::Http };
+        if headers.is_empty() {
+            Self::Http
+        } else {
+            headers.get(CONTENT_TYPE).map_or(Self::Http, Self::of_content_type)
+        }
+    }
+
+    fn of_content_type(content_type: &HeaderValue) -> Self {
         let Some((prefix, rest)) = content_type.as_bytes().split_at_checked(16) else { return Self::Http };
         if !prefix.eq_ignore_ascii_case(b"application/grpc") {
             return Self::Http;

@@ -110,7 +110,7 @@ impl<'a> Reply<'a> {
         self.ending() == Ending::Failure
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ending(&self) -> Ending {
         let by_grpc_status = |status| if grpc::is_failure(status) { Ending::Failure } else { Ending::Success };
         match self.0 {

@@ -96,6 +96,7 @@ impl<P: Protocol> State<P> {
         }
     }
 
+    #[inline(never)]
     fn verdict(
         &self,
         decision: Decision,
@@ -125,6 +126,7 @@ impl<P: Protocol> State<P> {
     }
 
     /// Books a later time for a request that does not fit now, if it has a place and the time to wait.
+    #[inline(never)]
     fn wait(&self, head: &P::Head<'_>, key: &Key, ask: Ask, now: Moment, mode: Mode) -> Verdict<RatePermit<P>> {
         let http = P::as_http(head);
         let deadline = http.and_then(|head| head.deadline());

@@ -24,6 +24,8 @@ pub struct RatePermit<P: Protocol> {
 }
 
 impl<P: Protocol> Permit<P> for RatePermit<P> {
+    type Staying = Box<Self>;
+
     fn decorate(&mut self, response: &mut HeaderMap) {
         if !self.headers.is_empty() {
             headers::merge(std::mem::take(&mut self.headers), response);

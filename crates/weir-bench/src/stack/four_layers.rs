@@ -21,6 +21,7 @@ use crate::rounds::interleave;
 
 const PER_SECOND: u32 = 100_000_000;
 const CONCURRENCY: usize = 1024;
+const SLOW_CALL: Duration = Duration::from_secs(3);
 
 const BROWSER_HEADERS: [(&str, &str); 10] = [
     ("host", "shop.example"),
@@ -36,10 +37,12 @@ const BROWSER_HEADERS: [(&str, &str); 10] = [
 ];
 
 pub(super) fn run(cases: &mut Cases<'_>, runtime: &Runtime) -> Outcome {
-    let (usual, peer) = (ours(DegradeLayer::builder())?, peer()?);
-    let frugal = ours(DegradeLayer::builder().fallback_reads([]))?;
+    let (timed, timed_peer) = (ours(DegradeLayer::builder(), Some(SLOW_CALL))?, peer(Some(SLOW_CALL))?);
+    let (usual, peer) = (ours(DegradeLayer::builder(), None)?, peer(None)?);
+    let frugal = ours(DegradeLayer::builder().fallback_reads([]), None)?;
     let request = browser_request()?;
     cases.case("four_layers", Unit::NANOS, || Ok(added(runtime, &usual, &peer, Request::default)))?;
+    cases.case("four_layers_slow_calls", Unit::NANOS, || Ok(added(runtime, &timed, &timed_peer, Request::default)))?;
     cases.case("four_layers_2t", Unit::NANOS, || {
         Ok(interleave(
             ROUNDS,
@@ -63,21 +66,25 @@ fn added(runtime: &Runtime, ours: &impl Server, peer: &impl Server, request: imp
     [ours - bare, peer - bare]
 }
 
-fn ours(degrade: DegradeBuilder) -> Outcome<impl Server> {
+fn ours(degrade: DegradeBuilder, slow_call: Option<Duration>) -> Outcome<impl Server> {
+    let breaker = slow_call.into_iter().fold(CircuitBreakerLayer::builder(), |breaker, time| breaker.slow_call(time));
     let quota = Quota::token_bucket(PER_SECOND.into(), Duration::from_secs(1));
     Ok(ServiceBuilder::new()
         .layer(degrade.fallback(|_, _| substitute()).build()?)
         .layer(RateLimitLayer::builder().quota(quota).build()?)
-        .layer(CircuitBreakerLayer::builder().build()?)
+        .layer(breaker.build()?)
         .layer(ConcurrencyLimitLayer::builder().limit(CONCURRENCY).build()?)
         .service(no_op::<String>()))
 }
 
-/// Like ours, its limits refuse at once and so need no timer, and its breaker counts slow calls and 5xx replies.
-fn peer() -> Outcome<impl Server> {
+/// Like ours, its limits refuse at once and so need no timer, and its breaker counts 5xx replies.
+fn peer(slow_call: Option<Duration>) -> Outcome<impl Server> {
     let rate = ratelimiter::RateLimiterLayer::per_second(PER_SECOND as usize).timeout_duration(Duration::ZERO);
-    let breaker = circuitbreaker::CircuitBreakerLayer::builder()
-        .slow_call_duration_threshold(Duration::from_secs(60))
+    let breaker = slow_call
+        .into_iter()
+        .fold(circuitbreaker::CircuitBreakerLayer::builder(), |breaker, time| {
+            breaker.slow_call_duration_threshold(time)
+        })
         .failure_classifier(|result: &Result<Response<String>, bulkhead::BulkheadServiceError<Infallible>>| {
             result.as_ref().map_or(true, |response| response.status().is_server_error())
         });

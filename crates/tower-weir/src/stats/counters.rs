@@ -1,0 +1,83 @@
+//! Counts that every request adds to.
+
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::{REASONS, Stats, thread_number};
+use crate::clock::Nanos;
+use crate::rejection::Reason;
+
+/// The counts of one thread, which keeps cores off each other's cache lines. Stripe 0 is shared by any further threads.
+#[derive(Default)]
+#[repr(align(64))]
+struct Stripe {
+    admitted: AtomicU64,
+    would_refuse: AtomicU64,
+    waited: AtomicU64,
+    wait_micros: AtomicU64,
+    degraded: AtomicU64,
+    refused: [AtomicU64; REASONS],
+}
+
+pub(crate) struct Counters(Box<[Stripe]>);
+
+impl Counters {
+    pub(crate) fn new() -> Self {
+        static STRIPES: LazyLock<usize> = LazyLock::new(|| {
+            let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+            cores.min(60) + 4
+        });
+        Self((0..*STRIPES).map(|_| Stripe::default()).collect())
+    }
+
+    #[inline]
+    fn add(&self, amount: u64, counter: impl Fn(&Stripe) -> &AtomicU64) {
+        let thread = thread_number::get();
+        match self.0.get(thread).filter(|_| thread != 0).map(&counter) {
+            // Nobody else writes here, so this needs no locked instruction.
+            Some(own) => own.store(own.load(Relaxed).wrapping_add(amount), Relaxed),
+            None => _ = counter(&self.0[0]).fetch_add(amount, Relaxed),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn admitted(&self) {
+        self.add(1, |stripe| &stripe.admitted);
+    }
+
+    pub(crate) fn refused(&self, reason: Reason) {
+        self.add(1, |stripe| &stripe.refused[reason as usize]);
+    }
+
+    pub(crate) fn would_refuse(&self) {
+        self.add(1, |stripe| &stripe.would_refuse);
+    }
+
+    pub(crate) fn degraded(&self) {
+        self.add(1, |stripe| &stripe.degraded);
+    }
+
+    pub(crate) fn waited(&self, wait: Nanos) {
+        self.add(1, |stripe| &stripe.waited);
+        self.add(wait.0 / 1000, |stripe| &stripe.wait_micros);
+    }
+
+    pub(crate) fn snapshot(&self) -> Stats {
+        let sum = |counter: &dyn Fn(&Stripe) -> &AtomicU64| {
+            self.0.iter().fold(0, |total: u64, stripe| total.wrapping_add(counter(stripe).load(Relaxed)))
+        };
+        let refused_by_reason: [u64; REASONS] = std::array::from_fn(|reason| sum(&|stripe| &stripe.refused[reason]));
+        Stats {
+            admitted: sum(&|stripe| &stripe.admitted),
+            refused: refused_by_reason.iter().sum(),
+            would_refuse: sum(&|stripe| &stripe.would_refuse),
+            waited: sum(&|stripe| &stripe.waited),
+            wait_time: Duration::from_micros(sum(&|stripe| &stripe.wait_micros)),
+            degraded: sum(&|stripe| &stripe.degraded),
+            refused_by_reason,
+            ..Stats::default()
+        }
+    }
+}

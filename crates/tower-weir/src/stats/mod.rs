@@ -1,0 +1,50 @@
+//! What a layer has done so far.
+
+mod counters;
+mod thread_number;
+
+use std::time::Duration;
+
+pub(crate) use counters::Counters;
+
+use crate::rejection::Reason;
+
+const REASONS: usize = Reason::ALL.len();
+
+/// A layer's counts since it was built, and its present load. What does not apply to a layer stays 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Requests handed to the inner service.
+    pub admitted: u64,
+    /// Requests refused. [`Stats::refused_for`] tells why.
+    pub refused: u64,
+    /// Requests that passed only because the layer was in shadow.
+    pub would_refuse: u64,
+    /// Requests that had to wait for their answer from this layer.
+    pub waited: u64,
+    /// The sum of those waits.
+    pub wait_time: Duration,
+    /// Requests waiting now.
+    pub waiting: usize,
+    /// Concurrency slots in use now.
+    pub in_flight: usize,
+    /// The concurrency limit now.
+    pub limit: Option<usize>,
+    /// Keys tracked now.
+    pub keys: usize,
+    /// Requests whose key found the table full, whether they were then refused or let through.
+    pub table_full: u64,
+    /// Replies that came from the fallback or the last-good cache.
+    pub degraded: u64,
+    /// The size of the last-good cache now.
+    pub cached_bytes: u64,
+    pub(crate) refused_by_reason: [u64; REASONS],
+}
+
+impl Stats {
+    /// Requests refused for `reason`.
+    pub fn refused_for(&self, reason: Reason) -> u64 {
+        self.refused_by_reason[reason as usize]
+    }
+}
