@@ -1,33 +1,26 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::{Request, Response};
 use tokio::time::sleep;
 use tower::{Layer, service_fn};
 use tower_weir::priority_shed::PriorityShedBuilder;
-use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, Enforcement, Pressure, Priority, PriorityShedLayer, key};
-use weir_tests::{Backend, MILLISECOND, SECOND, get, send, text};
+use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, Enforcement, Priority, PriorityShedLayer, key};
+use weir_tests::{Backend, Dial, MILLISECOND, SECOND, get, send, text};
 
 use crate::crowd::{Fate, Served, all, from, ranked, share_served, taking, traffic, with};
 
 const PRIORITIES: [Priority; 5] =
     [Priority::BACKGROUND, Priority::LOW, Priority::NORMAL, Priority::HIGH, Priority::CRITICAL];
 
-#[derive(Clone, Default)]
-struct Dial(Arc<Mutex<f64>>);
+fn shedder_on(dial: &Dial) -> PriorityShedBuilder {
+    PriorityShedLayer::builder().pressure(dial.pressure())
+}
 
-impl Dial {
-    fn shedder(&self) -> PriorityShedBuilder {
-        let level = self.0.clone();
-        PriorityShedLayer::builder().pressure(Pressure::from_fn(move || *level.lock().unwrap()))
-    }
-
-    async fn hold(&self, level: f64, time: Duration) {
-        *self.0.lock().unwrap() = level;
-        sleep(time).await;
-    }
+async fn hold(dial: &Dial, level: f64, time: Duration) {
+    dial.set(level);
+    sleep(time).await;
 }
 
 /// The percentage of each priority that is served now.
@@ -53,7 +46,7 @@ fn served_a_second<T>(fates: &[(T, Fate)], seconds: u32, which: impl Fn(&T) -> b
 #[tokio::test(start_paused = true)]
 async fn the_lowest_priority_goes_first_as_pressure_rises_and_returns_last() {
     let dial = Dial::default();
-    let service = dial.shedder().build().unwrap().layer(Backend::default());
+    let service = shedder_on(&dial).build().unwrap().layer(Backend::default());
     for (level, expected) in [
         (0.82, [100, 100, 100, 100, 100]),
         (0.86, [0, 50, 100, 100, 100]),
@@ -64,14 +57,14 @@ async fn the_lowest_priority_goes_first_as_pressure_rises_and_returns_last() {
         (0.82, [50, 100, 100, 100, 100]),
         (f64::NAN, [100, 100, 100, 100, 100]),
     ] {
-        dial.hold(level, 10 * SECOND).await;
+        hold(&dial, level, 10 * SECOND).await;
         assert_eq!(percent_served(&service).await, expected, "at {level}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_priority_is_written_for_inner_layers_and_never_read_from_a_header() {
-    let layer = Dial::default().shedder().classify(|head| match head.uri().path() {
+    let layer = shedder_on(&Dial::default()).classify(|head| match head.uri().path() {
         "/checkout" => Priority::HIGH,
         _ => Priority::NORMAL,
     });
@@ -91,9 +84,9 @@ async fn a_shadow_counts_what_it_would_shed_and_still_ranks_the_queue() {
     let classify = |head: &tower_weir::Head<'_>| {
         if head.headers().contains_key("x-user") { Priority::LOW } else { Priority::NORMAL }
     };
-    let shedder = dial.shedder().classify(classify).enforcement(Enforcement::Shadow).build().unwrap();
+    let shedder = shedder_on(&dial).classify(classify).enforcement(Enforcement::Shadow).build().unwrap();
     let service = shedder.layer(workers.layer(Backend::default()));
-    dial.hold(2.0, SECOND).await;
+    hold(&dial, 2.0, SECOND).await;
     let fates = all([taking(10), from("a", taking(10)), taking(10)].map(|request| service.fate(request))).await;
     assert_eq!(fates, [10, 30, 20].map(crate::crowd::served));
     assert_eq!((shedder.stats().would_refuse, shedder.stats().refused), (3, 0));
@@ -152,9 +145,9 @@ async fn with_a_user_key_far_more_users_finish_all_their_steps() {
 #[tokio::test(start_paused = true)]
 async fn the_served_users_change_slowly_and_each_has_a_turn() {
     let dial = Dial::default();
-    let shedder = dial.shedder().key(key::header("x-user")).rotation(100 * SECOND);
+    let shedder = shedder_on(&dial).key(key::header("x-user")).rotation(100 * SECOND);
     let service = shedder.build().unwrap().layer(Backend::default());
-    dial.hold(0.94, 10 * SECOND).await;
+    hold(&dial, 0.94, 10 * SECOND).await;
     let mut rounds: Vec<HashSet<usize>> = Vec::new();
     for _ in 0..20 {
         let fates = all((0..1000).map(|user| service.fate(from(user, get(&[]))))).await;
@@ -197,7 +190,7 @@ async fn an_open_breaker_does_not_get_its_own_probes_shed() {
 
 #[test]
 fn wrong_settings_name_the_mend() {
-    let shedder = || Dial::default().shedder();
+    let shedder = || shedder_on(&Dial::default());
     let errors = [
         PriorityShedLayer::builder().build(),
         shedder().rotation(Duration::ZERO).build(),
