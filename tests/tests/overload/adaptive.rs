@@ -66,6 +66,17 @@ async fn it_finds_the_capacity_from_below_and_from_above_and_follows_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_first_limit_so_high_that_callers_give_up_comes_down() {
+    let layer =
+        ConcurrencyLimitLayer::builder().adaptive(Adaptive::default()).queue(1000, 40 * MILLISECOND).build().unwrap();
+    let service = layer.layer(workers(&Arc::new(Semaphore::new(2))));
+    // Sixteen calls on two workers take 80 ms each, and any more take longer than the callers wait.
+    let impatient = tower::timeout::Timeout::new(service, 90 * MILLISECOND);
+    press(&layer, &impatient, 3 * SECOND, || taking(10)).await;
+    assert!(median(press(&layer, &impatient, 3 * SECOND, || taking(10)).await) <= 4);
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_very_quick_reply_does_not_move_the_limit() {
     let layer = adaptive(Adaptive::default());
     let service = layer.layer(workers(&Arc::new(Semaphore::new(20))));

@@ -43,6 +43,7 @@ pub(crate) struct Gradient {
     light_nanos: f64,
     light_windows: u32,
     has_probed: bool,
+    has_timed_out: bool,
     probe_gap: u32,
     until_probe: u32,
 }
@@ -58,6 +59,7 @@ impl Gradient {
             light_nanos: 0.0,
             light_windows: 0,
             has_probed: false,
+            has_timed_out: false,
             probe_gap: SHORTEST_GAP,
             until_probe: 0,
         }
@@ -74,6 +76,7 @@ impl Gradient {
                 if !matches!(self.phase, Phase::Falling { .. }) {
                     self.phase = Phase::Falling { from: load, anchor: None, at_floor: 0 };
                 }
+                self.has_timed_out = true;
                 self.limit.min(load) / 2.0
             }
             Some(Finding::Measured(point)) => {
@@ -96,6 +99,10 @@ impl Gradient {
             return self.limit.max(point.peak * gradient.min(2.0));
         }
         self.until_probe = self.until_probe.saturating_sub(1);
+        // Timeouts cut latency short, and so hide that the first baseline was measured on a full backend.
+        if !self.has_probed && (self.has_timed_out || point.unsuccessful > 0.05) && self.limit > self.range.min {
+            return self.probe(point, point, false);
+        }
         if point.latency_nanos < baseline_nanos * (1.1 + point.error) {
             // No sign of a queue, so the capacity may be far above.
             self.phase = Phase::Steady;
@@ -167,7 +174,10 @@ impl Gradient {
 
     fn after_probe(&mut self, point: Point, baseline_nanos: f64, full: Point, found_lower: bool) -> f64 {
         let ratio = point.latency_nanos / baseline_nanos;
+        let is_relieved = point.latency_nanos < 0.9 * full.latency_nanos;
         let baseline_nanos = match ratio {
+            // Half the load is no quicker, so there was no queue. A window that missed a long tail had set it too low.
+            _ if !is_relieved && point.load < 0.6 * full.load => point.latency_nanos.midpoint(full.latency_nanos),
             _ if ratio < (1.0 - 1.5 * point.error).max(STILL_QUEUED) => point.latency_nanos,
             // At the floor there may still be a queue.
             1.0.. if self.limit <= self.range.min && point.load > 0.6 * full.load => baseline_nanos,
@@ -176,7 +186,7 @@ impl Gradient {
         };
         (self.baseline_nanos, self.light_windows) = (Some(baseline_nanos), u32::MAX);
         self.light_nanos = baseline_nanos;
-        if ratio < STILL_QUEUED && self.limit > self.range.min {
+        if is_relieved && ratio < STILL_QUEUED && self.limit > self.range.min {
             return self.probe(point, full, true);
         }
         let is_confirmed = !found_lower && (ratio - 1.0).abs() < 0.05 + 2.0 * point.error;

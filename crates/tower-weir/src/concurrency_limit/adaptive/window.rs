@@ -19,6 +19,8 @@ pub(super) struct Point {
     pub(super) peak: f64,
     /// The standard error of `latency_nanos`, as a share of it.
     pub(super) error: f64,
+    /// The share of calls that failed or were cancelled, other than quickly.
+    pub(super) unsuccessful: f64,
 }
 
 pub(super) enum Finding {
@@ -100,6 +102,12 @@ impl Window {
             return None;
         }
         self.spread += (own_spread - self.spread) / 4.0;
-        Some(Finding::Measured(Point { latency_nanos, load, peak, error: (spread / timed).sqrt() }))
+        Some(Finding::Measured(Point {
+            latency_nanos,
+            load,
+            peak,
+            error: (spread / timed).sqrt(),
+            unsuccessful: unsuccessful / calls,
+        }))
     }
 }
