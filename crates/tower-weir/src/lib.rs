@@ -101,6 +101,7 @@ pub mod priority_shed;
 pub mod rate_limit;
 #[cfg(feature = "retry")]
 pub mod retry;
+pub mod store;
 
 mod admission;
 mod algorithm;
@@ -115,7 +116,6 @@ mod protocol;
 mod quota;
 mod rejection;
 mod stats;
-mod store;
 mod wait_queue;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};

@@ -18,6 +18,45 @@ enum Kind {
     WarmingUp(Duration),
 }
 
+/// A quota's algorithm and settings, with the defaults filled in, for a [`Store`](crate::store::Store) to read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// [`Quota::exact`].
+    Exact,
+    /// [`Quota::fixed_window`].
+    FixedWindow,
+    /// [`Quota::calendar_window`].
+    CalendarWindow {
+        /// The window.
+        unit: CalendarUnit,
+        /// How far east of UTC its clock is.
+        utc_offset_minutes: i32,
+    },
+    /// [`Quota::sliding_window`].
+    SlidingWindow {
+        /// How many slots the period is cut into.
+        slots: u32,
+    },
+    /// [`Quota::token_bucket`].
+    TokenBucket {
+        /// How much the bucket holds.
+        burst: u64,
+    },
+    /// [`Quota::smooth`].
+    Smooth {
+        /// How much it saves up. `None` is one second's worth.
+        burst: Option<u64>,
+    },
+    /// [`Quota::warming_up`].
+    WarmingUp {
+        /// How long it takes to reach the full rate.
+        warm_up: Duration,
+        /// How many times slower it starts.
+        cold_factor: f64,
+    },
+}
+
 /// A count and a period, and the algorithm that holds a key to them.
 ///
 /// | Quota | Choose it for |
@@ -120,6 +159,23 @@ impl Quota {
         self.period
     }
 
+    /// The algorithm and its settings.
+    pub fn algorithm(&self) -> Algorithm {
+        match self.kind {
+            Kind::Exact => Algorithm::Exact,
+            Kind::FixedWindow => Algorithm::FixedWindow,
+            Kind::Calendar(unit) => {
+                Algorithm::CalendarWindow { unit, utc_offset_minutes: self.utc_offset_minutes.unwrap_or(0) }
+            }
+            Kind::SlidingWindow { slots } => Algorithm::SlidingWindow { slots },
+            Kind::TokenBucket => Algorithm::TokenBucket { burst: self.burst.unwrap_or(self.count) },
+            Kind::Smooth => Algorithm::Smooth { burst: self.burst },
+            Kind::WarmingUp(warm_up) => {
+                Algorithm::WarmingUp { warm_up, cold_factor: self.cold_factor.map_or(3.0, f64::from_bits) }
+            }
+        }
+    }
+
     /// The algorithm, or what is wrong, as the rest of a sentence.
     pub(crate) fn rule(&self) -> Result<Rule, String> {
         let (count, period) = (self.count, Nanos::from(self.period));
@@ -136,31 +192,29 @@ impl Quota {
         if self.cold_factor.is_some() && !matches!(self.kind, Kind::WarmingUp(_)) {
             return wrong("has a cold factor, which only warming_up takes; drop it or use that".into());
         }
-        Ok(match self.kind {
-            Kind::Exact => Rule::Log(Log::exact(count, period)),
-            Kind::FixedWindow => Rule::FixedWindow(FixedWindow { count, boundary: Boundary::After(period) }),
-            Kind::Calendar(unit) => {
-                let minutes = self.utc_offset_minutes.unwrap_or(0);
+        Ok(match self.algorithm() {
+            Algorithm::Exact => Rule::Log(Log::exact(count, period)),
+            Algorithm::FixedWindow => Rule::FixedWindow(FixedWindow { count, boundary: Boundary::After(period) }),
+            Algorithm::CalendarWindow { unit, utc_offset_minutes: minutes } => {
                 if minutes.unsigned_abs() > 18 * 60 {
                     return wrong(format!("is {minutes} minutes from UTC; give -1080 to 1080"));
                 }
                 let boundary = Boundary::Calendar { unit, offset_seconds: minutes * 60 };
                 Rule::FixedWindow(FixedWindow { count, boundary })
             }
-            Kind::SlidingWindow { slots: slots @ 1..=MAX_SLOTS } => {
+            Algorithm::SlidingWindow { slots: slots @ 1..=MAX_SLOTS } => {
                 Rule::Log(Log::slotted(count, period, slots.into()))
             }
-            Kind::SlidingWindow { slots } => return wrong(format!("has {slots} slots; give 1 to {MAX_SLOTS}")),
-            Kind::TokenBucket => {
-                let burst = self.burst.unwrap_or(count);
+            Algorithm::SlidingWindow { slots } => return wrong(format!("has {slots} slots; give 1 to {MAX_SLOTS}")),
+            Algorithm::TokenBucket { burst } => {
                 let bucket = Bucket::new(count, period, burst);
                 if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
                     return wrong(format!("takes over 100 years to regain its burst of {burst}; lower the burst"));
                 }
                 Rule::Bucket(bucket)
             }
-            Kind::Smooth => Rule::Smooth(Smooth::bursty(count, period, self.burst)),
-            Kind::WarmingUp(warm_up) => match self.cold_factor.map_or(3.0, f64::from_bits) {
+            Algorithm::Smooth { burst } => Rule::Smooth(Smooth::bursty(count, period, burst)),
+            Algorithm::WarmingUp { warm_up, cold_factor } => match cold_factor {
                 factor @ 1.0..=1000.0 => Rule::Smooth(Smooth::warming_up(count, period, warm_up.into(), factor)),
                 factor => return wrong(format!("has a cold factor of {factor}; give 1 to 1000")),
             },

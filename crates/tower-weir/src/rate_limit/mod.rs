@@ -42,4 +42,4 @@ pub use reservation::Reservation;
 pub use settings::{RateLimiterBuilder, WhenFull};
 
 pub use crate::algorithm::CalendarUnit;
-pub use crate::store::QuotaStatus;
+pub use crate::store::plan::QuotaStatus;

@@ -1,15 +1,20 @@
-//! Where the state of each key is kept.
+//! Where the state of each key is kept: in this process, or in a [`Store`] that several share.
 
+mod call;
+mod contract;
 mod lateness;
 mod ledger;
 mod memory;
-mod plan;
+pub(crate) mod plan;
 mod shortcuts;
 mod slots;
 mod table;
 
+pub use call::{Call, Operation};
+pub use contract::{Answer, Outcome, Stamp, Standing, Store, StoreError, StoreFuture};
 pub(crate) use memory::{Ask, Memory};
-pub use plan::QuotaStatus;
-pub(crate) use plan::{Decision, Plan, PlanId};
+pub(crate) use plan::{Decision, Plan, PlanId, QuotaStatus};
 pub(crate) use slots::{Census, Expires, Fingerprint, Full, Place, Slots};
 pub(crate) use table::{Contents, DEFAULT_MAX_KEYS, KeyTable};
+
+pub use crate::quota::Algorithm;
