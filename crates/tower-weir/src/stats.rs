@@ -35,6 +35,14 @@ pub struct Stats {
     pub keys: usize,
     /// Requests whose key found the table full, whether they were then refused or let through.
     pub table_full: u64,
+    /// Calls made to a rate limit's store.
+    pub store_calls: u64,
+    /// Those of them that failed or were not answered in time.
+    pub store_failures: u64,
+    /// Whether the latest of them did.
+    pub store_is_failing: bool,
+    /// Requests that were decided by `when_store_down`.
+    pub decided_without_store: u64,
     /// Replies that came from the fallback or the last-good cache.
     pub degraded: u64,
     /// The size of the last-good cache now.

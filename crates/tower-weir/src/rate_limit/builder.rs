@@ -159,10 +159,14 @@ impl RateLimitBuilder {
 
 fn pressure_of(limiter: RateLimiter, is_keyed: bool) -> Pressure {
     Pressure::new(move || {
-        let Engine { memory, clock, .. } = &*limiter.engine;
+        let Engine { memory, clock, remote, .. } = &*limiter.engine;
         match is_keyed {
             true => Reading::steady(memory.table.fill()),
-            false => Reading { level: memory.spent_share(clock.now()), signal: Signal::Occupancy },
+            false => {
+                let now = clock.now();
+                let in_store = remote.as_ref().map_or(0.0, |remote| remote.spent_share(now));
+                Reading { level: memory.spent_share(now).max(in_store), signal: Signal::Occupancy }
+            }
         }
     })
 }

@@ -70,6 +70,9 @@ impl<P: Protocol> State<P> {
         let cost = self.rules.cost.as_ref().map_or(1, |cost| cost(head));
         let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
         let engine = &*self.limiter.engine;
+        if let Some(remote) = &engine.remote {
+            return self.admit_by_store(remote, head, key, ask, mode);
+        }
         let now = engine.clock.now();
         // A shadow must not show in responses.
         let tells_quota = mode == Mode::Enforce && P::as_http(head).is_some();
@@ -161,7 +164,7 @@ impl<P: Protocol> RateLimitLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
         let stats = Stats { waiting: self.state.waiting.count(), ..self.state.common.counters.snapshot() };
-        self.state.limiter.engine.memory.table.report(stats)
+        self.state.limiter.engine.report(stats)
     }
 
     /// Without keys, the share that is spent of the default plan's tightest quota. With keys, the share of `max_keys`

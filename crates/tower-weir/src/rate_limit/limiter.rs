@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::fleet::Remote;
 use super::reservation::Booking;
 use super::settings::{KIND, limited};
 use super::{QuotaStatus, RateLimiterBuilder, Reservation, WhenFull};
@@ -14,11 +15,12 @@ use crate::name::Name;
 use crate::quota::Quota;
 use crate::rejection::{Reason, Rejection};
 use crate::stats::Stats;
-use crate::store::{Ask, Decision, Memory, Plan, PlanId};
+use crate::store::{Ask, Decision, Memory, Operation, Plan, PlanId};
 
 pub(super) struct Engine {
     pub(super) clock: Clock,
     pub(super) memory: Memory,
+    pub(super) remote: Option<Arc<Remote>>,
     pub(super) name: Name,
     pub(super) plan_names: Vec<Name>,
     pub(super) when_full: WhenFull,
@@ -27,6 +29,16 @@ pub(super) struct Engine {
 impl Engine {
     pub(super) fn plan_id(&self, name: &str) -> Option<PlanId> {
         self.plan_names.iter().position(|known| known.as_str() == name).map(PlanId)
+    }
+
+    /// Adds the counts of the key table and the store.
+    pub(super) fn report(&self, stats: Stats) -> Stats {
+        self.remote.iter().fold(self.memory.table.report(stats), |stats, remote| remote.report(stats))
+    }
+
+    /// The plan, if the store can keep it. The error is the rest of a sentence.
+    fn storable(&self, plan: Plan) -> Result<Plan, String> {
+        self.remote.iter().try_for_each(|remote| remote.check(&plan)).map(|()| plan)
     }
 
     /// When the request may go, or why not and how long until it could.
@@ -62,6 +74,19 @@ impl Engine {
 /// emails.acquire("alice", 1).await?; // Waits those 30 s.
 /// # Ok(()) }
 /// ```
+///
+/// # With a store
+///
+/// No method acts on this process alone:
+///
+/// | Methods | With a [`store`](RateLimiterBuilder::store) |
+/// |---|---|
+/// | `acquire`, `acquire_within`, `pace_stream`, `pace_body`, and those that end in `_async` | ask the store |
+/// | `charge`, `reset`, and a reservation's `settle` and `cancel` | tell the store, without waiting for it |
+/// | `try_acquire`, `reserve`, `reserve_within` | refuse with [`Reason::Misconfigured`], and log an error once |
+/// | `status` | is empty, and logs that error |
+///
+/// Quotas and overrides are settings, which each process holds for itself.
 #[derive(Clone)]
 pub struct RateLimiter {
     pub(super) engine: Arc<Engine>,
@@ -92,6 +117,9 @@ impl RateLimiter {
     /// Spends `cost` if it fits now. A refusal spends nothing.
     #[inline]
     pub fn try_acquire(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
+        if let Some(remote) = &self.engine.remote {
+            return Err(self.cannot_wait(remote, "try_acquire"));
+        }
         let (ask, now) = (Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false }, self.engine.clock.now());
         self.verdict(self.engine.memory.book(&key.into(), ask, now), now).map(drop)
     }
@@ -115,11 +143,7 @@ impl RateLimiter {
         cost: u64,
         timeout: Duration,
     ) -> impl Future<Output = Result<(), Rejection>> + use<K> {
-        let wait = self.reserve_within(key, cost, timeout).map(Reservation::wait);
-        async move {
-            wait?.await;
-            Ok(())
-        }
+        self.turn(key.into(), cost, timeout)
     }
 
     /// Books `cost` for the first time at which it fits, and leaves the waiting to the caller.
@@ -129,6 +153,9 @@ impl RateLimiter {
 
     /// As [`reserve`](Self::reserve), but refuses if that time is more than `timeout` away.
     pub fn reserve_within(&self, key: impl Into<Key>, cost: u64, timeout: Duration) -> Result<Reservation, Rejection> {
+        if let Some(remote) = &self.engine.remote {
+            return Err(self.cannot_wait(remote, if timeout == Duration::MAX { "reserve" } else { "reserve_within" }));
+        }
         let (key, now) = (key.into(), self.engine.clock.now());
         let ask = Ask { plan: self.plan, cost, max_wait: timeout.into(), waits: true };
         let decision = self.engine.memory.book(&key, ask, now);
@@ -140,18 +167,33 @@ impl RateLimiter {
 
     /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
     pub fn charge(&self, key: impl Into<Key>, amount: u64) {
+        match self.engine.remote {
+            Some(_) => self.change_soon(&key.into(), Operation::Charge { amount }),
+            None => self.charge_here(&key.into(), amount),
+        }
+    }
+
+    pub(super) fn charge_here(&self, key: &Key, amount: u64) {
         let Engine { memory, clock, .. } = &*self.engine;
-        memory.charge(memory.table.locate(&key.into()), self.plan, clock.now(), amount);
+        memory.charge(memory.table.locate(key), self.plan, clock.now(), amount);
     }
 
     /// Where a key stands with each of its quotas, without spending. Empty for a key that has no quotas.
     pub fn status(&self, key: impl Into<Key>) -> Vec<QuotaStatus> {
+        if let Some(remote) = &self.engine.remote {
+            remote.misused("status");
+            return Vec::new();
+        }
         self.engine.memory.status(&key.into(), self.plan, self.engine.clock.now())
     }
 
     /// Forgets what a key has spent, on every plan.
     pub fn reset(&self, key: impl Into<Key>) {
-        self.engine.memory.reset(&key.into(), self.engine.clock.now());
+        let key = key.into();
+        self.engine.memory.reset(&key, self.engine.clock.now());
+        if self.engine.remote.is_some() {
+            self.reset_soon(key);
+        }
     }
 
     /// This plan's quotas.
@@ -164,10 +206,13 @@ impl RateLimiter {
     /// What each key has spent carries over to the new quota of the same period, or else of the same position. This
     /// visits every live key, and holds up one shard of the table at a time.
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
-        let plan = match self.plan {
-            PlanId::DEFAULT => limited(self.subject(), "quota", quotas)?,
-            _ => Plan::new(quotas).map_err(|problem| self.subject().error("plan", problem))?,
+        let (setting, plan) = match self.plan {
+            PlanId::DEFAULT => ("quota", Ok(limited(self.subject(), "quota", quotas)?)),
+            _ => ("plan", Plan::new(quotas)),
         };
+        let plan = plan
+            .and_then(|plan| self.engine.storable(plan))
+            .map_err(|problem| self.subject().error(setting, problem))?;
         self.engine.memory.set_plan(self.plan, plan, self.engine.clock.now());
         Ok(())
     }
@@ -192,13 +237,14 @@ impl RateLimiter {
         _ = self.engine.memory.set_override(&key.into(), None, self.engine.clock.now());
     }
 
-    /// The counts of the key table: `keys` and `table_full`. Only a layer counts requests.
+    /// The counts of the key table and the store. Only a layer counts requests.
     pub fn stats(&self) -> Stats {
-        self.engine.memory.table.report(Stats::default())
+        self.engine.report(Stats::default())
     }
 
     fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
-        plan.and_then(|plan| self.engine.memory.set_override(key, Some(plan), self.engine.clock.now()))
+        plan.and_then(|plan| self.engine.storable(plan))
+            .and_then(|plan| self.engine.memory.set_override(key, Some(plan), self.engine.clock.now()))
             .map_err(|problem| self.subject().error(setting, problem))
     }
 

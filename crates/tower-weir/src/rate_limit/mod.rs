@@ -22,6 +22,7 @@
 //! ```
 
 mod builder;
+mod fleet;
 mod headers;
 mod layer;
 mod limiter;
@@ -33,6 +34,7 @@ mod settings;
 mod waiting;
 
 pub use builder::RateLimitBuilder;
+pub use fleet::WhenStoreDown;
 pub use headers::LegacyReset;
 pub use layer::{RateLimit, RateLimitLayer};
 pub use limiter::RateLimiter;

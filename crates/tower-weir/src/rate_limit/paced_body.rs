@@ -3,23 +3,24 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::RateLimiter;
+use super::fleet::Turn;
 use super::limiter::Engine;
-use super::reservation::Wait;
 use crate::key::Key;
 use crate::protocol::BoxError;
-use crate::rejection::{Reason, Rejection};
+use crate::rejection::Reason;
 
 impl RateLimiter {
     /// Limits bandwidth: each byte of `body` costs `key` 1. Bodies with the same key share its quota.
     ///
     /// A chunk that is more than the quota can hold is split, without copying. If the key is shut out (a count of 0,
-    /// denied, or a full table) the body fails with a [`Rejection`].
+    /// denied, or a full table) the body fails with a [`Rejection`](crate::Rejection).
     ///
     /// ```
     /// use std::time::Duration;
@@ -36,16 +37,10 @@ impl RateLimiter {
     }
 
     /// Books as much of `length` as is best asked for at once.
-    fn book_portion(&self, key: &Key, length: usize) -> Result<(usize, Wait), Rejection> {
+    fn book_portion(&self, key: &Key, length: usize) -> (usize, Turn) {
         let Engine { memory, clock, .. } = &*self.engine;
-        loop {
-            let portion = memory.portion(key, self.plan, clock.now()).min(length as u64);
-            match self.reserve(key, portion) {
-                // The quota was lowered between the two calls.
-                Err(refused) if refused.reason() == Reason::CostTooHigh => {}
-                reserved => return Ok((portion as usize, reserved?.booking.wait())),
-            }
-        }
+        let portion = memory.portion(key, self.plan, clock.now()).min(length as u64);
+        (portion as usize, self.turn(*key, portion, Duration::MAX))
     }
 }
 
@@ -58,7 +53,7 @@ pin_project! {
         key: Key,
         held: Bytes,
         // How many of the held bytes go when the wait ends.
-        turn: Option<(usize, Wait)>,
+        turn: Option<(usize, Turn)>,
     }
 }
 
@@ -76,14 +71,17 @@ impl<B: Body<Error: Into<BoxError>>> Body for PacedBody<B> {
                 _ => return Poll::Ready(Some(Ok(frame))),
             }
         }
-        let (length, wait) = match this.turn {
-            Some(turn) => turn,
-            None => this.turn.insert(this.limiter.book_portion(this.key, this.held.len())?),
-        };
-        ready!(Pin::new(wait).poll(cx));
-        let data = this.held.split_to(*length);
-        *this.turn = None;
-        Poll::Ready(Some(Ok(Frame::data(data))))
+        loop {
+            let (length, turn) = this.turn.get_or_insert_with(|| this.limiter.book_portion(this.key, this.held.len()));
+            let (length, waited) = (*length, ready!(Pin::new(turn).poll(cx)));
+            *this.turn = None;
+            match waited {
+                Ok(()) => return Poll::Ready(Some(Ok(Frame::data(this.held.split_to(length))))),
+                // The quota was lowered after the portion was chosen.
+                Err(refused) if refused.reason() == Reason::CostTooHigh => {}
+                Err(refused) => return Poll::Ready(Some(Err(refused.into()))),
+            }
+        }
     }
 
     fn is_end_stream(&self) -> bool {

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::RateLimiter;
-use super::reservation::Wait;
+use super::fleet::Turn;
 use crate::key::Key;
 
 /// How often a stream that is shut out asks again.
@@ -37,13 +37,13 @@ impl RateLimiter {
     /// # Ok(()) }
     /// ```
     pub fn pace_stream<S: Stream>(&self, key: impl Into<Key>, stream: S) -> PacedStream<S> {
-        PacedStream { stream, limiter: self.clone(), key: key.into(), held: None, turn: Turn::Unasked }
+        PacedStream { stream, limiter: self.clone(), key: key.into(), held: None, turn: Stage::Unasked }
     }
 }
 
-enum Turn {
+enum Stage {
     Unasked,
-    Booked(Wait),
+    Asked(Turn),
     ShutOut(Pin<Box<Sleep>>),
 }
 
@@ -56,7 +56,7 @@ pin_project! {
         limiter: RateLimiter,
         key: Key,
         held: Option<S::Item>,
-        turn: Turn,
+        turn: Stage,
     }
 }
 
@@ -77,20 +77,20 @@ impl<S: Stream> Stream for PacedStream<S> {
             *this.held = Some(item);
         }
         loop {
-            match this.turn {
-                Turn::Unasked => {}
-                Turn::ShutOut(pause) => ready!(pause.as_mut().poll(cx)),
-                Turn::Booked(wait) => {
-                    ready!(Pin::new(wait).poll(cx));
-                    *this.turn = Turn::Unasked;
-                    return Poll::Ready(this.held.take());
+            *this.turn = match this.turn {
+                Stage::Unasked => Stage::Asked(this.limiter.turn(*this.key, 1, Duration::MAX)),
+                Stage::ShutOut(pause) => {
+                    ready!(pause.as_mut().poll(cx));
+                    Stage::Unasked
                 }
-            }
-            *this.turn = match this.limiter.reserve(*this.key, 1) {
-                Ok(reservation) => Turn::Booked(reservation.booking.wait()),
-                Err(_) => Turn::ShutOut(Box::pin(sleep(ASK_AGAIN))),
+                Stage::Asked(turn) => match ready!(Pin::new(turn).poll(cx)) {
+                    Ok(()) => break,
+                    Err(_) => Stage::ShutOut(Box::pin(sleep(ASK_AGAIN))),
+                },
             };
         }
+        *this.turn = Stage::Unasked;
+        Poll::Ready(this.held.take())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

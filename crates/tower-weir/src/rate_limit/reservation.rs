@@ -9,10 +9,11 @@ use std::time::Duration;
 use tokio::time::{Sleep, sleep_until};
 
 use super::RateLimiter;
+use super::fleet::Receipt;
 use super::limiter::Engine;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
-use crate::store::Place;
+use crate::store::{Operation, Place};
 
 /// A charge that can still be corrected.
 pub(super) struct Booking {
@@ -20,24 +21,36 @@ pub(super) struct Booking {
     place: Place,
     pub(super) cost: u64,
     at: Moment,
+    /// Only for a booking in a store.
+    pub(super) receipt: Option<Box<Receipt>>,
 }
 
 impl Booking {
     pub(super) fn new(limiter: RateLimiter, key: &Key, cost: u64, at: Moment) -> Self {
-        Self { place: limiter.engine.memory.table.locate(key), limiter, cost, at }
+        Self { place: limiter.engine.memory.table.locate(key), limiter, cost, at, receipt: None }
     }
 
     /// Charges more, or refunds, so that the request has cost `actual` in all.
     pub(super) fn settle(self, actual: u64) {
         let (Engine { memory, clock, .. }, plan) = (&*self.limiter.engine, self.limiter.plan);
-        match actual.cmp(&self.cost) {
-            Ordering::Greater => memory.charge(self.place, plan, clock.now(), actual - self.cost),
-            Ordering::Less => memory.refund(self.place, plan, self.at, clock.now(), self.cost - actual),
-            Ordering::Equal => {}
+        let amount = actual.abs_diff(self.cost);
+        match (actual.cmp(&self.cost), self.receipt.as_deref()) {
+            (Ordering::Equal, _) => {}
+            (Ordering::Greater, None) => memory.charge(self.place, plan, clock.now(), amount),
+            (Ordering::Less, None) => memory.refund(self.place, plan, self.at, clock.now(), amount),
+            (Ordering::Greater, Some(Receipt { key, .. })) => {
+                self.limiter.change_soon(key, Operation::Charge { amount })
+            }
+            (Ordering::Less, Some(&Receipt { ref key, at })) => {
+                self.limiter.change_soon(key, Operation::Refund { at, amount })
+            }
         }
     }
 
     fn cancel(&self) {
+        if let Some(receipt) = &self.receipt {
+            return self.limiter.change_soon(&receipt.key, Operation::Cancel { at: receipt.at, cost: self.cost });
+        }
         let Engine { memory, clock, .. } = &*self.limiter.engine;
         memory.cancel(self.place, self.limiter.plan, self.at, clock.now(), self.cost);
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use super::RateLimiter;
+use super::fleet::{Remote, StoreSettings};
 use super::limiter::Engine;
 use crate::admission::CommonSettings;
 use crate::clock::Clock;
@@ -37,6 +38,7 @@ pub(super) struct LimiterSettings {
     pub(super) overrides: Vec<(Key, Option<Vec<Quota>>)>,
     pub(super) max_keys: Option<usize>,
     pub(super) when_full: WhenFull,
+    pub(super) store: StoreSettings,
     pub(super) wall_clock: Option<SystemTime>,
     #[cfg(feature = "quanta")]
     pub(super) cpu_clock: bool,
@@ -75,9 +77,17 @@ impl LimiterSettings {
         let clock = Clock::starting_at(self.wall_clock.unwrap_or_else(SystemTime::now));
         #[cfg(feature = "quanta")]
         let clock = if self.cpu_clock { clock.on_cpu() } else { clock };
+        let remote = Remote::new(self.store, subject, name, &clock)?;
+        if let Some(remote) = &remote {
+            for (index, plan) in plans.iter().enumerate() {
+                remote
+                    .check(plan)
+                    .map_err(|problem| subject.error(if index == 0 { "quota" } else { "plan" }, problem))?;
+            }
+        }
         let max_keys = is_keyed.then_some(self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
         let memory = Memory::new(plans, max_keys, clock.start());
-        let limiter = RateLimiter::new(Engine { clock, memory, name, plan_names, when_full: self.when_full });
+        let limiter = RateLimiter::new(Engine { clock, memory, remote, name, plan_names, when_full: self.when_full });
         for (key, quotas) in self.overrides {
             match quotas {
                 Some(quotas) => limiter.set_quotas_for(key, quotas)?,
@@ -137,6 +147,32 @@ macro_rules! limiter_settings {
         /// What a new key meets when there are `max_keys` already. By default it is refused.
         pub fn when_full(mut self, choice: $crate::rate_limit::WhenFull) -> Self {
             self.limiter.when_full = choice;
+            self
+        }
+
+        /// Keeps the budgets in a [`Store`](crate::store::Store), where every limit of this [`name`](Self::name) shares
+        /// them. `build` refuses a quota that the store cannot keep, and does not need the store to be up.
+        pub fn store(mut self, store: impl $crate::store::Store) -> Self {
+            self.limiter.store.store = Some(Box::new(store));
+            self
+        }
+
+        /// How long a call to the store may take before it counts as failed. The default is 250 ms.
+        pub fn store_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.limiter.store.timeout = timeout;
+            self
+        }
+
+        /// What a request meets when the store fails. By default this process limits it on its own.
+        pub fn when_store_down(mut self, choice: $crate::rate_limit::WhenStoreDown) -> Self {
+            self.limiter.store.when_down = choice;
+            self
+        }
+
+        /// For how long, at most, a refusal by the store is repeated without asking it again. The default is 1 s, and 0
+        /// always asks. A refund or reset by another process can go unseen for this long. It covers 10,000 keys.
+        pub fn remember_refusals(mut self, longest: std::time::Duration) -> Self {
+            self.limiter.store.remember_refusals = longest;
             self
         }
 

@@ -80,7 +80,7 @@ impl Book {
 
 /// A key with quotas of its own, whatever its plan. It is never forgotten.
 struct Override {
-    plan: Plan,
+    plan: Arc<Plan>,
     usages: Box<[Usage]>,
 }
 
@@ -129,6 +129,13 @@ impl Ledger {
     #[inline]
     pub(super) fn has_override(&self, print: Fingerprint) -> bool {
         !self.overrides.is_empty() && self.overrides.contains_key(&print)
+    }
+
+    pub(super) fn plan_of(&self, plan: PlanId, print: Fingerprint) -> (PlanId, Arc<Plan>) {
+        match self.overrides.get(&print) {
+            Some(own) => (PlanId::DEFAULT, own.plan.clone()),
+            None => (plan, self.books[plan.0].plan.clone()),
+        }
     }
 
     /// Lets `edit` see and change what a key has spent.
@@ -182,6 +189,9 @@ impl Ledger {
                 book.restore(place.print, census, spent, now);
             }
         }
-        self.overrides.insert(place.print, Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan });
+        self.overrides.insert(
+            place.print,
+            Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan: Arc::new(plan) },
+        );
     }
 }

@@ -4,6 +4,7 @@ mod call;
 mod contract;
 mod lateness;
 mod ledger;
+mod lookup;
 mod memory;
 pub(crate) mod plan;
 mod shortcuts;

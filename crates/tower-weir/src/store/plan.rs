@@ -82,20 +82,25 @@ impl Plan {
         self.rules.iter().zip(usages).map(|(rule, usage)| rule.earliest(usage, now, cost)).fold(now, Moment::max)
     }
 
+    /// The refusal of a cost that does not fit whatever has been spent.
+    #[inline]
+    pub(crate) fn bars(&self, cost: u64, now: Moment) -> Option<Decision> {
+        if self.denies {
+            return Some(Decision::Denied);
+        }
+        self.rules.iter().zip(&self.quotas).find_map(|(rule, quota)| match rule.capacity() {
+            // Closing a quota is the operator's doing, and no fault of the request.
+            0 => Some(Decision::NotBefore(now + quota.period().into())),
+            capacity => (cost > capacity).then_some(Decision::NeverFits),
+        })
+    }
+
     /// `catches_up` says that a late timer has just kept the caller from its turns, and is cleared once it has none to
     /// make up for.
     pub(super) fn book(&self, usages: &mut [Usage], now: Moment, ask: Ask, catches_up: &mut bool) -> Decision {
         let (Ask { cost, max_wait, .. }, was_late) = (ask, std::mem::take(catches_up));
-        if self.denies {
-            return Decision::Denied;
-        }
-        for (rule, quota) in self.rules.iter().zip(&self.quotas) {
-            match rule.capacity() {
-                // Closing a quota is the operator's doing, and no fault of the request.
-                0 => return Decision::NotBefore(now + quota.period().into()),
-                capacity if cost > capacity => return Decision::NeverFits,
-                _ => {}
-            }
+        if let Some(decision) = self.bars(cost, now) {
+            return decision;
         }
         let at = self.earliest(usages, now, cost);
         if at > now + max_wait {
@@ -158,11 +163,16 @@ impl Plan {
     }
 
     pub(super) fn spent_share(&self, usages: &[Usage], now: Moment) -> f64 {
-        let spent = |(rule, usage): (&Rule, &Usage)| {
+        self.share_spent_with(self.rules.iter().zip(usages).map(|(rule, usage)| rule.remaining(usage, now)))
+    }
+
+    /// The share that is spent of the tightest quota, given what remains of each.
+    pub(crate) fn share_spent_with(&self, remaining: impl Iterator<Item = u64>) -> f64 {
+        let spent = |(rule, remaining): (&Rule, u64)| {
             let most = rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER);
-            1.0 - rule.remaining(usage, now) as f64 / most.max(1) as f64
+            1.0 - remaining as f64 / most.max(1) as f64
         };
-        self.rules.iter().zip(usages).map(spent).fold(0.0, f64::max)
+        self.rules.iter().zip(remaining).map(spent).fold(0.0, f64::max)
     }
 
     /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that

@@ -1,0 +1,105 @@
+//! The limiter's methods that can wait for a store.
+
+use std::time::Duration;
+
+use super::Remote;
+use super::decide::{Decided, Ruling};
+use super::remote::{Budget, Down};
+use crate::clock::Nanos;
+use crate::key::Key;
+use crate::rate_limit::reservation::Booking;
+use crate::rate_limit::{QuotaStatus, RateLimiter, Reservation};
+use crate::rejection::{Reason, Rejection};
+use crate::store::{Ask, Operation, PlanId};
+
+/// These work with a [`store`](crate::rate_limit::RateLimiterBuilder::store) and without one. A call that has reached
+/// the store takes effect even if its future is dropped.
+impl RateLimiter {
+    /// As [`try_acquire`](Self::try_acquire).
+    pub async fn try_acquire_async(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
+        let Some(remote) = &self.engine.remote else { return self.try_acquire(key, cost) };
+        let ask = Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false };
+        self.reserve_in(remote, key.into(), ask).await.map(drop)
+    }
+
+    /// As [`reserve`](Self::reserve).
+    pub async fn reserve_async(&self, key: impl Into<Key>, cost: u64) -> Result<Reservation, Rejection> {
+        self.reserve_within_async(key, cost, Duration::MAX).await
+    }
+
+    /// As [`reserve_within`](Self::reserve_within).
+    pub async fn reserve_within_async(
+        &self,
+        key: impl Into<Key>,
+        cost: u64,
+        timeout: Duration,
+    ) -> Result<Reservation, Rejection> {
+        let Some(remote) = &self.engine.remote else { return self.reserve_within(key, cost, timeout) };
+        self.reserve_in(remote, key.into(), Ask { plan: self.plan, cost, max_wait: timeout.into(), waits: true }).await
+    }
+
+    /// As [`status`](Self::status). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn status_async(&self, key: impl Into<Key>) -> Result<Vec<QuotaStatus>, Rejection> {
+        let Some(remote) = &self.engine.remote else { return Ok(self.status(key)) };
+        self.look(remote, &self.budget(&key.into(), self.plan)).await.map_err(|Down| self.store_down())
+    }
+
+    /// As [`charge`](Self::charge). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn charge_async(&self, key: impl Into<Key>, amount: u64) -> Result<(), Rejection> {
+        let key = key.into();
+        let Some(remote) = &self.engine.remote else {
+            self.charge_here(&key, amount);
+            return Ok(());
+        };
+        let budget = self.budget(&key, self.plan);
+        self.change(remote, &budget, Operation::Charge { amount }).await.map_err(|Down| self.store_down())
+    }
+
+    /// As [`reset`](Self::reset). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn reset_async(&self, key: impl Into<Key>) -> Result<(), Rejection> {
+        let key = key.into();
+        self.engine.memory.reset(&key, self.engine.clock.now());
+        let Some(remote) = &self.engine.remote else { return Ok(()) };
+        for budget in self.budgets(key) {
+            self.change(remote, &budget, Operation::Reset).await.map_err(|Down| self.store_down())?;
+        }
+        Ok(())
+    }
+}
+
+impl RateLimiter {
+    async fn reserve_in(&self, remote: &Remote, key: Key, ask: Ask) -> Result<Reservation, Rejection> {
+        let Decided { ruling, now, .. } = self.decide(remote, &key, ask, false).await;
+        match ruling {
+            Ruling::Booked(booking, wait) => Ok(Reservation::new(booking, wait)),
+            Ruling::Unrecorded => Ok(Reservation::new(Booking::new(self.clone(), &key, 0, now), Nanos::ZERO)),
+            Ruling::Refused(reason, wait) => Err(Rejection::new(reason, self.engine.name, wait)),
+        }
+    }
+
+    /// A key's budget on each plan, also on those that an override keeps it from for now.
+    fn budgets(&self, key: Key) -> impl Iterator<Item = Budget> {
+        self.engine.plan_names.iter().enumerate().map(move |(index, &plan_name)| {
+            let own = self.budget(&key, PlanId(index));
+            match own.plan_name == plan_name && !own.plan.quotas().is_empty() {
+                true => own,
+                false => Budget { key, plan_name, plan: self.engine.memory.plan(PlanId(index)) },
+            }
+        })
+    }
+
+    pub(crate) fn reset_soon(&self, key: Key) {
+        self.budgets(key).for_each(|budget| self.change_budget_soon(budget, Operation::Reset));
+    }
+
+    fn store_down(&self) -> Rejection {
+        Rejection::new(Reason::StoreDown, self.engine.name, None)
+    }
+
+    /// The refusal of a method that cannot wait for the store.
+    #[cold]
+    pub(crate) fn cannot_wait(&self, remote: &Remote, method: &'static str) -> Rejection {
+        remote.misused(method);
+        Rejection::new(Reason::Misconfigured, self.engine.name, None)
+    }
+}

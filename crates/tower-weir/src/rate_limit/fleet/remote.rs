@@ -1,0 +1,167 @@
+//! Calls to the store: each within the deadline, and counted.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
+
+use super::exhausted::Exhausted;
+use super::health::Health;
+use super::turn::Begun;
+use super::{StoreSettings, WhenStoreDown};
+use crate::atomic::Shared;
+use crate::clock::{Clock, Moment, Nanos, after};
+use crate::config::{ConfigError, Subject};
+use crate::key::Key;
+use crate::name::Name;
+use crate::rate_limit::settings::KIND;
+use crate::stats::Stats;
+use crate::store::{Answer, Call, Operation, Outcome, Plan, Stamp, Store, StoreError};
+
+/// The store failed, or is being left alone. That is already counted and logged.
+pub(super) struct Down;
+
+/// What a key has spent on one plan.
+#[derive(Clone)]
+pub(super) struct Budget {
+    pub(super) key: Key,
+    pub(super) plan_name: Name,
+    pub(super) plan: Arc<Plan>,
+}
+
+/// What it takes to correct a booking in the store.
+pub(crate) struct Receipt {
+    pub(crate) key: Key,
+    pub(crate) at: Stamp,
+}
+
+pub(crate) struct Remote {
+    store: Box<dyn Store>,
+    name: Name,
+    clock: Clock,
+    timeout: Nanos,
+    health: Health,
+    /// For corrections that are made on other threads.
+    runtime: OnceLock<Handle>,
+    logged_misuse: Shared<bool>,
+    /// The share of an unkeyed budget that was spent at the latest answer, and until when that is worth telling.
+    spent: (Shared<f64>, Shared<Moment>),
+    calls: AtomicU64,
+    failures: AtomicU64,
+    pub(super) decided_without: AtomicU64,
+    pub(super) when_down: WhenStoreDown,
+    pub(super) exhausted: Exhausted,
+}
+
+impl Remote {
+    /// `None` without a store.
+    pub(crate) fn new(
+        settings: StoreSettings,
+        subject: Subject<'_>,
+        name: Name,
+        clock: &Clock,
+    ) -> Result<Option<Arc<Self>>, ConfigError> {
+        subject.not_zero("store_timeout", settings.timeout)?;
+        let Some(store) = settings.store else { return Ok(None) };
+        if name.as_str() == KIND.replace(' ', "_") {
+            tracing::warn!("a rate limit has a store but no name, so it shares budgets with every other such limit");
+        }
+        Ok(Some(Arc::new(Self {
+            store,
+            name,
+            clock: clock.clone(),
+            timeout: settings.timeout.into(),
+            health: Health::default(),
+            runtime: Handle::try_current().map_or_else(|_| OnceLock::new(), OnceLock::from),
+            logged_misuse: Shared::default(),
+            spent: Default::default(),
+            calls: AtomicU64::new(0),
+            failures: AtomicU64::new(0),
+            decided_without: AtomicU64::new(0),
+            when_down: settings.when_down,
+            exhausted: Exhausted::new(settings.remember_refusals.into()),
+        })))
+    }
+
+    /// Whether the store can hold a key to the plan. The error is the rest of a sentence.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<(), String> {
+        plan.quotas().iter().try_for_each(|quota| {
+            self.store.check(quota).map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
+        })
+    }
+
+    pub(super) async fn call(&self, budget: &Budget, operation: Operation) -> Result<Answer, Down> {
+        let sent = self.clock.now();
+        if !self.health.may_call(sent) {
+            return Err(Down);
+        }
+        self.runtime.get_or_init(Handle::current);
+        self.calls.fetch_add(1, Relaxed);
+        let (Budget { key, plan_name, plan }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
+        let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
+        let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
+            Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {
+                self.health.answered(&self.name, self.clock.now());
+                return Ok(answer);
+            }
+            Ok(Ok(answer)) => format!("{answer:?} is no answer to {operation:?}").into(),
+            Ok(Err(error)) => error,
+            Err(_) => format!("no answer within the store_timeout of {:?}", Duration::from(self.timeout)).into(),
+        };
+        self.failed(&error, sent);
+        Err(Down)
+    }
+
+    fn failed(&self, error: &StoreError, sent: Moment) {
+        self.failures.fetch_add(1, Relaxed);
+        self.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
+    }
+
+    /// Sees a correction through without its caller. Within a runtime it starts at once, and so precedes the next call.
+    pub(super) fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let Begun::Pending(work) = Begun::new(work) else { return };
+        match Handle::try_current().ok().or_else(|| self.runtime.get().cloned()) {
+            Some(runtime) => drop(runtime.spawn(work)),
+            None => self.failed(&"a correction is lost, as there is no tokio runtime to send it".into(), Moment::NEVER),
+        }
+    }
+
+    /// Logs, once, that a method which cannot wait was asked for the store's answer.
+    #[cold]
+    pub(crate) fn misused(&self, method: &'static str) {
+        if self.logged_misuse.change(false, true) {
+            let layer = self.name.as_str();
+            tracing::error!(layer, "{method} cannot wait for this limiter's store; call {method}_async instead");
+        }
+    }
+
+    pub(super) fn note_spent_share(&self, share: f64, until: Moment) {
+        self.spent.0.set(share);
+        self.spent.1.set(until);
+    }
+
+    pub(crate) fn spent_share(&self, now: Moment) -> f64 {
+        if now < self.spent.1.get() { self.spent.0.get() } else { 0.0 }
+    }
+
+    pub(crate) fn report(&self, stats: Stats) -> Stats {
+        Stats {
+            store_calls: self.calls.load(Relaxed),
+            store_failures: self.failures.load(Relaxed),
+            store_is_failing: self.health.is_failing(),
+            decided_without_store: self.decided_without.load(Relaxed),
+            ..stats
+        }
+    }
+}
+
+fn fits(answer: &Answer, operation: Operation, plan: &Plan) -> bool {
+    let tells_all = answer.standings.len() == plan.quotas().len();
+    match operation {
+        Operation::Book { .. } => tells_all && answer.outcome != Outcome::Done,
+        Operation::Status => tells_all,
+        _ => true,
+    }
+}
