@@ -3,6 +3,8 @@
 pub mod backlog;
 pub mod grpc;
 pub mod loopback;
+#[cfg(feature = "servers")]
+pub mod servers;
 
 mod calls;
 mod dial;

@@ -1,0 +1,90 @@
+use std::{fmt, sync::Arc};
+
+use redis::{FromRedisValue, RedisError, Value};
+
+/// Why Redis could not be set up, or a call to it failed. It never holds a password.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+    address: Option<Arc<str>>,
+}
+
+/// What an [`Error`] means for the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is wrong.
+    Config,
+    /// No connection could be made, or the credentials were refused. The command was not sent.
+    Unreachable,
+    /// The deadline passed. The command may have run, or may yet run, once.
+    TimedOut,
+    /// The connection broke before the reply. The command may have run, once.
+    Disconnected,
+    /// The server answered with an error: see [`Error::code`].
+    Refused,
+    /// The command ran, and its reply has another shape than expected.
+    UnexpectedReply,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string().into(), address: None }
+    }
+
+    pub(crate) fn config(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(super) fn unreachable(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unreachable, format_args!("cannot connect: {cause}"))
+    }
+
+    /// The failure of a command that was handed to a connection.
+    pub(super) fn of_call(error: &RedisError) -> Self {
+        match error.code() {
+            Some(code) => Self::new(ErrorKind::Refused, format_args!("{code} {}", error.detail().unwrap_or_default())),
+            None => Self::new(ErrorKind::Disconnected, format_args!("the connection broke: {error}")),
+        }
+    }
+
+    /// The failure of a step towards a connection, as the caller sees it: its own command never left.
+    pub(super) fn before_sending(self) -> Self {
+        Self { kind: ErrorKind::Unreachable, ..self }
+    }
+
+    pub(super) fn at(self, address: &Arc<str>) -> Self {
+        Self { address: Some(address.clone()), ..self }
+    }
+
+    /// What this means for the command.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The first word of the server's error, such as `OOM`, if the server answered with one.
+    pub fn code(&self) -> Option<&str> {
+        self.refusal().map(|(code, _)| code)
+    }
+
+    /// The server's error, as its first word and the rest.
+    pub(super) fn refusal(&self) -> Option<(&str, &str)> {
+        self.message.split_once(' ').filter(|_| self.kind == ErrorKind::Refused)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.address {
+            Some(address) => write!(f, "Redis at {address}: {}", self.message),
+            None => write!(f, "Redis: {}", self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub(super) fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Error> {
+    T::from_redis_value(reply).map_err(|error| Error::new(ErrorKind::UnexpectedReply, error))
+}

@@ -1,0 +1,14 @@
+//! One rate limit, one stock and one backlog for a fleet, on Redis or Valkey.
+//!
+//! Everything starts from a [`Redis`]: a single server, a Cluster, or a primary that Sentinel watches.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `limits` (default) | a store for `tower-weir`'s rate limits |
+//! | `stock` | flash-sale stock for `tower-weir-stock` |
+//! | `backlog` | a store for `tower-weir-backlog`, on Streams |
+//! | `tls` | `rediss://` addresses |
+
+mod connection;
+
+pub use connection::{Error, ErrorKind, Redis, RedisBuilder, Script};

@@ -1,0 +1,66 @@
+use tower_weir_redis::Redis;
+
+use super::{PATIENCE, RedisServer, eventually};
+
+/// A primary, its replica, and a sentinel that watches them.
+#[derive(Debug)]
+pub struct RedisSentinel {
+    /// The primary at the start.
+    pub primary: RedisServer,
+    /// The replica at the start, and the primary after a failover.
+    pub replica: RedisServer,
+    /// The sentinel.
+    pub sentinel: RedisServer,
+}
+
+impl RedisSentinel {
+    /// The name under which the sentinel knows the primary.
+    pub const SERVICE: &str = "weir";
+
+    /// Starts all three, and waits until the replica is in step.
+    pub async fn start() -> Self {
+        let primary = RedisServer::start().await;
+        let replica = RedisServer::start_with(&[&format!("replicaof 127.0.0.1 {}", primary.port())]).await;
+        replica.in_step().await;
+        // The sentinel's own 30 s of patience stays, so that a busy machine causes no failover.
+        let monitor = format!("sentinel monitor {} 127.0.0.1 {} 1", Self::SERVICE, primary.port());
+        let sentinel = RedisServer::launch(&[&monitor], &["--sentinel"]).await;
+        Self { primary, replica, sentinel }
+    }
+
+    /// A new connection of ours through the sentinel, whose deadline no busy machine reaches.
+    pub fn redis(&self) -> Redis {
+        let primary = format!("redis://{}", Self::SERVICE);
+        Redis::sentinel([self.sentinel.url()], primary).build().unwrap().with_timeout(PATIENCE)
+    }
+
+    /// Waits until the replica has every write so far.
+    pub async fn replicated(&self) {
+        let offset = async |server: &RedisServer| server.info("master_repl_offset").await?.parse::<u64>().ok();
+        let written = offset(&self.primary).await.unwrap();
+        eventually("the replica catches up", || async { offset(&self.replica).await.filter(|&read| read >= written) })
+            .await;
+    }
+
+    /// Lets the replica catch up, has the sentinel promote it, and kills the old primary.
+    pub async fn fail_over(&self) {
+        self.replicated().await;
+        self.promote_replica().await;
+        self.primary.kill();
+    }
+
+    /// Has the sentinel promote the replica, and waits until it names it. The old primary keeps running.
+    pub async fn promote_replica(&self) {
+        eventually("the sentinel promotes the replica", || async {
+            let question = ["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Self::SERVICE];
+            let (_, port): (String, u16) = self.sentinel.run(&question).await;
+            if port == self.replica.port() {
+                return Some(());
+            }
+            // Refused until the sentinel has met the replica, and while a failover is under way.
+            let _ = self.sentinel.try_run::<()>(&["SENTINEL", "FAILOVER", Self::SERVICE]).await;
+            None
+        })
+        .await;
+    }
+}
