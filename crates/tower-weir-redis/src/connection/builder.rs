@@ -1,6 +1,6 @@
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 
 use super::{
     Error, Redis, Route,
@@ -106,7 +106,9 @@ impl RedisBuilder {
         })?;
         // Nagle's algorithm would hold a command back until the one before it is acknowledged.
         let tcp = server.tcp_settings().clone().set_nodelay(true);
-        let server = server.set_tcp_settings(tcp);
+        // Only under RESP3 does the client tell us that an idle socket has closed.
+        let settings = server.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+        let server = server.set_tcp_settings(tcp).set_redis_settings(settings);
         #[cfg(feature = "tls")]
         if matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
             return self.secure(server);
