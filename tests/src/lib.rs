@@ -5,6 +5,7 @@ pub mod grpc;
 pub mod loopback;
 #[cfg(feature = "servers")]
 pub mod servers;
+pub mod stock;
 
 mod calls;
 mod dial;

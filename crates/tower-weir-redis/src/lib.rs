@@ -10,5 +10,9 @@
 //! | `tls` | `rediss://` addresses |
 
 mod connection;
+#[cfg(feature = "stock")]
+mod stock;
 
 pub use connection::{Error, ErrorKind, Redis, RedisBuilder, Script};
+#[cfg(feature = "stock")]
+pub use stock::{OpenSaleError, RedisStock, RedisStockBuilder};

@@ -1,20 +1,23 @@
-use std::{collections::HashSet, sync::Arc, time::Duration};
+//! One function for each promise of `Stock`.
+
+#![allow(missing_docs, reason = "a scenario's name is its description")]
+
+use std::{collections::HashSet, time::Duration};
 
 use tokio::time::sleep;
 use tower_weir_stock::{
-    Stock,
-    StockError::{self, InvalidBuyer, InvalidHold, NoSuchTicket, SoldOut, ZeroQuantity},
+    StockError::{InvalidBuyer, InvalidHold, NoSuchTicket, SoldOut, ZeroQuantity},
     check::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD},
 };
 
-type Open = fn(u64) -> Arc<dyn Stock>;
-pub(crate) type Outcome = Result<(), StockError>;
+use super::{Clock, Outcome, Site};
 
-const HOLD: Duration = Duration::from_secs(2);
+/// On a real clock, a few calls have to fit into this even on a busy machine.
+const HOLD: Duration = Duration::from_secs(3);
 
-pub(crate) async fn sells_exactly_the_total(open: Open) -> Outcome {
+pub async fn sells_exactly_the_total(site: &impl Site) -> Outcome {
     for total in [0, 1, 20] {
-        let stock = open(total);
+        let stock = site.open(total).await;
         let mut numbers = HashSet::new();
         for buyer in 0..total {
             assert!(numbers.insert(stock.claim(&buyer.to_string(), 1).await?.number()));
@@ -26,8 +29,8 @@ pub(crate) async fn sells_exactly_the_total(open: Open) -> Outcome {
     Ok(())
 }
 
-pub(crate) async fn buyer_gets_the_same_ticket_even_when_sold_out(open: Open) -> Outcome {
-    let stock = open(5);
+pub async fn buyer_gets_the_same_ticket_even_when_sold_out(site: &impl Site) -> Outcome {
+    let stock = site.open(5).await;
     let ticket = stock.claim("ada", 2).await?;
     assert_eq!(stock.claim("ada", 3).await?, ticket);
     stock.claim("bo", 3).await?;
@@ -36,16 +39,16 @@ pub(crate) async fn buyer_gets_the_same_ticket_even_when_sold_out(open: Open) ->
     Ok(())
 }
 
-pub(crate) async fn quantity_is_all_or_none(open: Open) -> Outcome {
-    let stock = open(3);
+pub async fn quantity_is_all_or_none(site: &impl Site) -> Outcome {
+    let stock = site.open(3).await;
     assert_eq!(stock.claim("ada", 4).await, Err(SoldOut { left: 3 }));
     assert_eq!(stock.hold("ada", u64::MAX, HOLD).await, Err(SoldOut { left: 3 }));
     assert_eq!(stock.claim("ada", 3).await?.quantity(), 3);
     Ok(())
 }
 
-pub(crate) async fn second_release_returns_nothing(open: Open) -> Outcome {
-    let stock = open(4);
+pub async fn second_release_returns_nothing(site: &impl Site) -> Outcome {
+    let stock = site.open(4).await;
     let ticket = stock.claim("ada", 2).await?;
     stock.claim("bo", 2).await?;
     assert!(stock.release("ada", ticket.number()).await?);
@@ -54,8 +57,8 @@ pub(crate) async fn second_release_returns_nothing(open: Open) -> Outcome {
     Ok(())
 }
 
-pub(crate) async fn stale_number_cannot_touch_the_next_ticket(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn stale_number_cannot_touch_the_next_ticket(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     let released = stock.claim("ada", 1).await?.number();
     stock.release("ada", released).await?;
     let expired = stock.hold("ada", 1, HOLD).await?.number();
@@ -69,8 +72,8 @@ pub(crate) async fn stale_number_cannot_touch_the_next_ticket(open: Open) -> Out
     Ok(())
 }
 
-pub(crate) async fn one_buyer_cannot_use_the_number_of_another(open: Open) -> Outcome {
-    let stock = open(2);
+pub async fn one_buyer_cannot_use_the_number_of_another(site: &impl Site) -> Outcome {
+    let stock = site.open(2).await;
     let number = stock.hold("ada", 1, HOLD).await?.number();
     stock.hold("Ada", 1, HOLD).await?;
     assert_eq!(stock.confirm("Ada", number).await, Err(NoSuchTicket));
@@ -79,21 +82,26 @@ pub(crate) async fn one_buyer_cannot_use_the_number_of_another(open: Open) -> Ou
     Ok(())
 }
 
-pub(crate) async fn hold_expires_at_its_first_deadline(open: Open) -> Outcome {
-    let stock = open(2);
+pub async fn hold_expires_at_its_first_deadline(site: &impl Site) -> Outcome {
+    let stock = site.open(2).await;
     let first = stock.hold("ada", 2, HOLD).await?;
-    sleep(HOLD - MIN_HOLD).await;
+    let rest = if site.clock() == Clock::Paused { MIN_HOLD } else { HOLD * 9 / 10 };
+    sleep(HOLD - rest).await;
     let again = stock.hold("ada", 2, HOLD).await?;
-    assert_eq!((again.number(), again.expires_in()), (first.number(), Some(MIN_HOLD)));
+    assert_eq!(again.number(), first.number());
+    match site.clock() {
+        Clock::Paused => assert_eq!(again.expires_in(), Some(rest)),
+        Clock::Real => assert!(again.expires_in().is_some_and(|time| time <= rest), "{again:?}"),
+    }
     assert_eq!(stock.left().await?, 0);
-    sleep(MIN_HOLD).await;
+    sleep(rest).await;
     assert_eq!(stock.left().await?, 2);
     assert_eq!(stock.ticket("ada").await?, None);
     Ok(())
 }
 
-pub(crate) async fn confirmed_hold_never_expires(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn confirmed_hold_never_expires(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     let number = stock.hold("ada", 1, HOLD).await?.number();
     let sold = stock.confirm("ada", number).await?;
     assert_eq!((sold.number(), sold.expires_in()), (number, None));
@@ -103,8 +111,8 @@ pub(crate) async fn confirmed_hold_never_expires(open: Open) -> Outcome {
     Ok(())
 }
 
-pub(crate) async fn confirm_after_expiry_fails_though_the_item_is_unsold(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn confirm_after_expiry_fails_though_the_item_is_unsold(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     let number = stock.hold("ada", 1, HOLD).await?.number();
     sleep(HOLD).await;
     assert_eq!(stock.confirm("ada", number).await, Err(NoSuchTicket));
@@ -112,8 +120,8 @@ pub(crate) async fn confirm_after_expiry_fails_though_the_item_is_unsold(open: O
     Ok(())
 }
 
-pub(crate) async fn claim_confirms_a_hold_and_hold_leaves_a_sale_alone(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn claim_confirms_a_hold_and_hold_leaves_a_sale_alone(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     let number = stock.hold("ada", 1, HOLD).await?.number();
     let sold = stock.claim("ada", 1).await?;
     assert_eq!((sold.number(), sold.expires_in()), (number, None));
@@ -123,8 +131,8 @@ pub(crate) async fn claim_confirms_a_hold_and_hold_leaves_a_sale_alone(open: Ope
     Ok(())
 }
 
-pub(crate) async fn released_hold_does_not_come_back_again_at_its_deadline(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn released_hold_does_not_come_back_again_at_its_deadline(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     let number = stock.hold("ada", 1, HOLD).await?.number();
     assert!(stock.release("ada", number).await?);
     let sold = stock.claim("ada", 1).await?;
@@ -133,8 +141,8 @@ pub(crate) async fn released_hold_does_not_come_back_again_at_its_deadline(open:
     Ok(())
 }
 
-pub(crate) async fn bad_input_is_refused_and_changes_nothing(open: Open) -> Outcome {
-    let stock = open(1);
+pub async fn bad_input_is_refused_and_changes_nothing(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
     for bytes in [0, MAX_BUYER_BYTES + 1] {
         let (buyer, refusal) = ("x".repeat(bytes), Some(InvalidBuyer { bytes }));
         assert_eq!(stock.claim(&buyer, 1).await.err(), refusal);
@@ -152,12 +160,17 @@ pub(crate) async fn bad_input_is_refused_and_changes_nothing(open: Open) -> Outc
     Ok(())
 }
 
-pub(crate) async fn values_at_the_limits_work(open: Open) -> Outcome {
-    let stock = open(u64::MAX);
+pub async fn values_at_the_limits_work(site: &impl Site) -> Outcome {
+    let total = site.max_total();
+    let stock = site.open(total).await;
     let buyer = "é\0\n".repeat(MAX_BUYER_BYTES / 4);
-    assert_eq!(stock.hold(&buyer, u64::MAX, MAX_HOLD).await?.expires_in(), Some(MAX_HOLD));
+    let ticket = stock.hold(&buyer, total, MAX_HOLD).await?;
+    assert_eq!((ticket.quantity(), ticket.expires_in()), (total, Some(MAX_HOLD)));
     assert_eq!(stock.left().await?, 0);
-    sleep(MAX_HOLD).await;
-    assert_eq!(stock.left().await?, u64::MAX);
+    match site.clock() {
+        Clock::Paused => sleep(MAX_HOLD).await,
+        Clock::Real => assert!(stock.release(&buyer, ticket.number()).await?),
+    }
+    assert_eq!(stock.left().await?, total);
     Ok(())
 }

@@ -1,0 +1,108 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::opening::{self, Part};
+use super::sale::Sale;
+use super::shard::Shard;
+use super::{OpenSaleError, RedisStock, settings};
+use crate::Redis;
+
+const MAX_SERVERS: usize = 64;
+const MAX_NAME_BYTES: usize = 128;
+/// The script knows this bound too.
+const MAX_LEASE: Duration = Duration::from_secs(1);
+
+/// The settings of a [`RedisStock`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RedisStockBuilder {
+    name: String,
+    total: u64,
+    servers: Vec<Redis>,
+    lease: Duration,
+    patience: Duration,
+}
+
+impl RedisStock {
+    /// The largest total. It keeps every count exact in Lua's numbers.
+    pub const MAX_TOTAL: u64 = 1_000_000_000;
+}
+
+impl RedisStockBuilder {
+    pub(super) fn new(name: String, total: u64) -> Self {
+        Self { name, total, servers: Vec::new(), lease: Duration::from_millis(100), patience: Duration::from_secs(5) }
+    }
+
+    /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Their order is part of the sale, and
+    /// their addresses are not.
+    pub fn servers(mut self, servers: impl IntoIterator<Item = Redis>) -> Self {
+        self.servers.extend(servers);
+        self
+    }
+
+    /// How long this instance says "sold out" before it asks the servers again: up to 1 s, and 100 ms by default.
+    ///
+    /// The answer is never stale, because a release on an empty server waits until the leases are over.
+    pub fn sold_out_lease(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
+    }
+
+    /// The deadline of one call to the stock, which may make several to the servers. The default is 5 s.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.patience = patience;
+        self
+    }
+
+    /// Opens the sale, or joins it if it is open. The first opening needs every server, and later ones at least one.
+    ///
+    /// If *all* the servers have lost their data, this opens a full sale anew. [`join`](Self::join) never does.
+    pub async fn open(self) -> Result<RedisStock, OpenSaleError> {
+        self.start(true).await
+    }
+
+    /// Joins a sale that has been opened, and fails otherwise.
+    pub async fn join(self) -> Result<RedisStock, OpenSaleError> {
+        self.start(false).await
+    }
+
+    async fn start(self, create: bool) -> Result<RedisStock, OpenSaleError> {
+        if let Some(problem) = self.problem() {
+            return Err(OpenSaleError::Setting(format!("sale {:?}: {problem}", self.name)));
+        }
+        let Self { name, total, servers, lease, patience } = self;
+        let (sale, count) = (Arc::<str>::from(name), servers.len());
+        // With its braces escaped the whole name is the hash tag, so on a Cluster the keys share a slot.
+        let tag = sale.replace('%', "%25").replace('{', "%7B").replace('}', "%7D");
+        let keys = ["sale", "winners", "holds"].map(|key| format!("weir:stock:1:{{{tag}}}:{key}"));
+        let part =
+            |(place, redis)| Part { redis, sale: sale.clone(), keys: keys.clone(), total, place, servers: count };
+        let parts: Vec<_> = servers.into_iter().enumerate().map(part).collect();
+
+        let marks = opening::open(&parts, create).await?;
+        let warnings: Arc<[String]> = join_all(parts.iter().map(settings::warnings)).await.concat().into();
+        for warning in warnings.iter() {
+            tracing::warn!(sale = &*sale, "{warning}");
+        }
+        let shards = parts.into_iter().zip(marks).map(|(part, mark)| Shard::new(part, mark)).collect();
+        Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), total, patience, warnings })
+    }
+
+    fn problem(&self) -> Option<String> {
+        Some(if !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
+            format!("the name is {} bytes long; use 1 to {MAX_NAME_BYTES}", self.name.len())
+        } else if self.total > RedisStock::MAX_TOTAL {
+            format!("the total is {}; use at most {}", self.total, RedisStock::MAX_TOTAL)
+        } else if !(1..=MAX_SERVERS).contains(&self.servers.len()) {
+            format!("servers lists {}; give 1 to {MAX_SERVERS}", self.servers.len())
+        } else if self.lease > MAX_LEASE {
+            format!("sold_out_lease is {:?}; use at most {MAX_LEASE:?}", self.lease)
+        } else if self.patience.is_zero() {
+            "patience is 0; give a time above zero".into()
+        } else {
+            return None;
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Flash-sale stock, on one server or spread over several independent ones.
+//!
+//! Tickets never move: a hash of the buyer's id names the one server that can issue theirs, so no failure can give
+//! them two. Items move instead, when that server runs short.
+
+mod builder;
+mod error;
+mod health;
+mod opening;
+mod sale;
+mod settings;
+mod shard;
+mod view;
+mod winners;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower_weir_stock::{Reply, Stock, StockError, Ticket, check};
+
+pub use builder::RedisStockBuilder;
+pub use error::OpenSaleError;
+use sale::{Order, Sale};
+
+/// A [`Stock`] that a fleet shares. Clones share what this instance knows of it.
+///
+/// It keeps its promises as long as no server loses a write that it has acknowledged. That takes `appendonly yes`,
+/// `appendfsync always`, `maxmemory-policy noeviction` and no failover: see [`warnings`](Self::warnings).
+///
+/// ```no_run
+/// use tower_weir_redis::{Redis, RedisStock};
+/// use tower_weir_stock::Stock;
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let servers = [Redis::open("redis://10.0.0.1")?, Redis::open("redis://10.0.0.2")?];
+/// let stock = RedisStock::builder("boots", 1000).servers(servers).open().await?;
+/// let ticket = stock.claim("ada", 1).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct RedisStock {
+    sale: Arc<Sale>,
+    total: u64,
+    patience: Duration,
+    warnings: Arc<[String]>,
+}
+
+impl RedisStock {
+    /// Describes the sale called `name`, of `total` items. Every instance must give the same total and servers.
+    pub fn builder(name: impl Into<String>, total: u64) -> RedisStockBuilder {
+        RedisStockBuilder::new(name.into(), total)
+    }
+
+    /// The servers' settings that could lose a sale, as found on opening. Each was also logged as a warning.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn issue<'a>(&'a self, order: Order<'a>) -> Reply<'a, Ticket> {
+        let checked = check::buyer(order.buyer).and(check::quantity(order.quantity));
+        match checked.and(order.hold.map_or(Ok(()), check::hold)).err().or_else(|| self.sale.local_refusal(order.buyer))
+        {
+            Some(refusal) => Reply::now(Err(refusal)),
+            None => self.in_time(self.sale.issue(order)),
+        }
+    }
+
+    fn for_buyer<'a, T>(&self, buyer: &str, call: impl Future<Output = Answer<T>> + Send + 'a) -> Reply<'a, T> {
+        match check::buyer(buyer) {
+            Ok(()) => self.in_time(call),
+            Err(refusal) => Reply::now(Err(refusal)),
+        }
+    }
+
+    fn in_time<'a, T>(&self, call: impl Future<Output = Answer<T>> + Send + 'a) -> Reply<'a, T> {
+        let patience = self.patience;
+        Reply::later(async move {
+            let late = |_| Err(StockError::Unavailable { cause: format!("no certain answer within {patience:?}") });
+            tokio::time::timeout(patience, call).await.unwrap_or_else(late)
+        })
+    }
+}
+
+type Answer<T> = Result<T, StockError>;
+
+impl Stock for RedisStock {
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
+        self.issue(Order { buyer, quantity, hold: None })
+    }
+
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
+        self.issue(Order { buyer, quantity, hold: Some(time) })
+    }
+
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
+        self.for_buyer(buyer, self.sale.home(buyer).confirm(buyer, number))
+    }
+
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
+        self.for_buyer(buyer, self.sale.home(buyer).release(buyer, number))
+    }
+
+    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
+        match check::buyer(buyer).ok().and_then(|()| self.sale.local_refusal(buyer)) {
+            Some(StockError::SoldOut { .. }) => Reply::now(Ok(None)),
+            _ => self.for_buyer(buyer, self.sale.home(buyer).ticket(buyer)),
+        }
+    }
+
+    fn left(&self) -> Reply<'_, u64> {
+        self.in_time(async { Ok(self.sale.survey().await.left()?.min(self.total)) })
+    }
+
+    fn total(&self) -> u64 {
+        self.total
+    }
+}
+
+impl fmt::Debug for RedisStock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStock").field("total", &self.total).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,7 @@
+//! Stock on real Redis servers.
+
+mod contract;
+mod crowd;
+mod faults;
+mod opening;
+mod rig;
