@@ -59,6 +59,12 @@ pub(crate) struct Moment(pub(crate) u64);
 impl Moment {
     pub(crate) const ZERO: Self = Self(0);
     pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    /// The Unix time, within 200 years of 1970.
+    pub(crate) fn of(time: SystemTime) -> Self {
+        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Self(u64::try_from(since_epoch.as_nanos()).unwrap_or(u64::MAX).min(Nanos::CENTURY.times(2).0))
+    }
 }
 
 impl Add<Nanos> for Moment {
@@ -105,11 +111,9 @@ impl Clock {
 
     /// A clock that reads as Unix time, and does not follow later steps of the system's clock.
     pub(crate) fn starting_at(time: SystemTime) -> Self {
-        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let nanos = u64::try_from(since_epoch.as_nanos()).unwrap_or(u64::MAX);
         Self {
             origin: Instant::now(),
-            start: Moment(nanos.min(Nanos::CENTURY.times(2).0)),
+            start: Moment::of(time),
             #[cfg(feature = "quanta")]
             cpu: None,
         }

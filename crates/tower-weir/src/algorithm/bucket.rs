@@ -1,6 +1,6 @@
 //! The token bucket, as the generic cell rate algorithm: its whole state is the time at which it is full again.
 
-use super::Algorithm;
+use super::{Algorithm, Words};
 use crate::clock::{Moment, Nanos};
 
 const FRACTION_BITS: u32 = 64;
@@ -128,5 +128,15 @@ impl WholeBucket {
         let span = self.interval.times(cost);
         let slack = Nanos(self.depth.0.checked_sub(span.0)?);
         Some(((full_at - slack).max(now), full_at.max(now) + span))
+    }
+}
+
+impl Words for FineMoment {
+    fn write(&self, words: &mut Vec<u64>) {
+        words.extend([(self.0 >> FRACTION_BITS) as u64, self.0 as u64]);
+    }
+
+    fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        Some(Self(u128::from(words.next()?) << FRACTION_BITS | u128::from(words.next()?)))
     }
 }

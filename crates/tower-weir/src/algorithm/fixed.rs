@@ -1,6 +1,6 @@
 //! A counter that starts again with each window.
 
-use super::{Algorithm, CalendarUnit};
+use super::{Algorithm, CalendarUnit, Words};
 use crate::clock::{Moment, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,5 +95,17 @@ impl Algorithm for FixedWindow {
             let current = if resized.end > now { resized } else { self.open(now) };
             *windows = Windows { latest: Window { used: windows.latest.used, ..current }, before: Window::default() };
         }
+    }
+}
+
+impl Words for Windows {
+    fn write(&self, words: &mut Vec<u64>) {
+        words.extend([self.latest, self.before].into_iter().flat_map(|its| [its.start.0, its.end.0, its.used]));
+    }
+
+    fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        let mut window =
+            || Some(Window { start: Moment(words.next()?), end: Moment(words.next()?), used: words.next()? });
+        Some(Self { latest: window()?, before: window()? })
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::Algorithm;
+use super::{Algorithm, Words};
 use crate::clock::{Moment, Nanos};
 
 /// An exact quota above this count merges entries that are close in time, which bounds the log.
@@ -147,4 +147,17 @@ impl Algorithm for Log {
     }
 
     fn adopt(&self, _: &Self, _: &mut Entries, _: Moment) {}
+}
+
+impl Words for Entries {
+    fn write(&self, words: &mut Vec<u64>) {
+        words.push(self.entries.len() as u64);
+        words.extend(self.entries.iter().flat_map(|entry| [entry.stamp.0, self.through(entry)]));
+    }
+
+    fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        let entries = (0..words.next()?).map(|_| Some(Entry { stamp: Moment(words.next()?), total: words.next()? }));
+        let entries: VecDeque<Entry> = entries.collect::<Option<_>>()?;
+        entries.iter().is_sorted_by_key(|entry| entry.total).then_some(Self { entries, dropped: 0 })
+    }
 }

@@ -7,12 +7,14 @@ mod calendar;
 mod fixed;
 mod log;
 mod smooth;
+mod words;
 
 pub(crate) use bucket::{Bucket, FineMoment, WholeBucket};
 pub use calendar::CalendarUnit;
 pub(crate) use fixed::{Boundary, FixedWindow};
 pub(crate) use log::Log;
 pub(crate) use smooth::Smooth;
+pub(crate) use words::Words;
 
 use crate::clock::{Moment, Nanos};
 

@@ -1,6 +1,6 @@
 //! Guava's two limiters. A request waits only for those before it, and its own cost falls on the next.
 
-use super::{AFTER_RELEASE, Algorithm};
+use super::{AFTER_RELEASE, Algorithm, Words};
 use crate::clock::{Moment, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,5 +147,27 @@ impl Algorithm for Smooth {
         previous.catch_up(credit, now);
         let share = if previous.max_stored > 0.0 { credit.stored / previous.max_stored } else { 0.0 };
         credit.stored = share * self.max_stored;
+    }
+}
+
+impl Words for Credit {
+    fn write(&self, words: &mut Vec<u64>) {
+        words.extend([
+            self.stored.to_bits(),
+            self.next.0,
+            self.carry_nanos.to_bits(),
+            self.last.0,
+            self.is_pressed.into(),
+        ]);
+    }
+
+    fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        Some(Self {
+            stored: f64::from_bits(words.next()?),
+            next: Moment(words.next()?),
+            carry_nanos: f64::from_bits(words.next()?),
+            last: Moment(words.next()?),
+            is_pressed: words.next()? != 0,
+        })
     }
 }

@@ -7,6 +7,7 @@ mod ledger;
 mod lookup;
 mod memory;
 pub(crate) mod plan;
+mod record;
 mod shortcuts;
 mod slots;
 mod table;
@@ -15,6 +16,7 @@ pub use call::{Call, Operation};
 pub use contract::{Answer, Outcome, Stamp, Standing, Store, StoreError, StoreFuture};
 pub(crate) use memory::{Ask, Memory};
 pub(crate) use plan::{Decision, Plan, PlanId, QuotaStatus};
+pub use record::Record;
 pub(crate) use slots::{Census, Expires, Fingerprint, Full, Place, Slots};
 pub(crate) use table::{Contents, DEFAULT_MAX_KEYS, KeyTable};
 

@@ -66,6 +66,11 @@ impl Plan {
         &self.quotas
     }
 
+    /// Whether usages mean the same under both, however their quotas were spelled.
+    pub(super) fn has_rules_of(&self, other: &Self) -> bool {
+        self.rules == other.rules
+    }
+
     /// The plan's bucket, if the plan is just one, with one word of state.
     pub(super) fn whole(&self) -> Option<WholeBucket> {
         match &*self.rules {
@@ -180,7 +185,8 @@ impl Plan {
     fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
         let quota = &self.quotas[index];
         let lives_on = |old: &Quota| self.quotas.iter().any(|new| new.period() == old.period());
-        (previous.quotas.iter().position(|old| old == quota))
+        let meaning = |quota: &Quota| (quota.algorithm(), quota.count(), quota.period());
+        (previous.quotas.iter().position(|old| meaning(old) == meaning(quota)))
             .or_else(|| previous.quotas.iter().position(|old| old.period() == quota.period()))
             .or_else(|| previous.quotas.get(index).filter(|old| !lives_on(old)).map(|_| index))
     }

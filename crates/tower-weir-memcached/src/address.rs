@@ -1,0 +1,50 @@
+//! Where the servers are.
+
+use std::error::Error;
+use std::fmt;
+
+const MAX_SERVERS: usize = 256;
+
+/// A list of servers that cannot be used. Its text names the value and the mend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddressError(String);
+
+impl fmt::Display for AddressError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "memcached: {}", self.0)
+    }
+}
+
+impl Error for AddressError {}
+
+/// The servers' URLs, each in one spelling, since keys are placed by it.
+pub(crate) fn urls(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<String>, AddressError> {
+    let mut urls = Vec::new();
+    for address in addresses {
+        let address = address.as_ref();
+        let wrong = |problem: &str| AddressError(format!("the server {address:?} {problem}"));
+        let url = url(address)
+            .ok_or_else(|| wrong("is not usable; give name:port, an IPv4 address:port, or unix:///path"))?;
+        if urls.contains(&url) {
+            return Err(wrong("is listed twice; list each once"));
+        }
+        if urls.len() == MAX_SERVERS {
+            return Err(wrong(&format!("is one too many; list at most {MAX_SERVERS}")));
+        }
+        urls.push(url);
+    }
+    if urls.is_empty() {
+        return Err(AddressError("the list of servers is empty; give at least one, such as 127.0.0.1:11211".into()));
+    }
+    Ok(urls)
+}
+
+fn url(address: &str) -> Option<String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    if let Some(path) = address.strip_prefix("unix:///") {
+        return (!path.is_empty() && path.bytes().all(|byte| is_plain(byte) || byte == b'/')).then(|| address.into());
+    }
+    let (host, port) = address.strip_prefix("tcp://").unwrap_or(address).split_once(':')?;
+    let port = port.parse::<u16>().ok().filter(|&port| port > 0)?;
+    (!host.is_empty() && host.bytes().all(is_plain)).then(|| format!("tcp://{}:{port}", host.to_ascii_lowercase()))
+}

@@ -1,0 +1,122 @@
+//! The store: read a record, decide, and write it back if nobody else has.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::oneshot;
+use tokio::time::timeout_at;
+use tower_weir::Quota;
+use tower_weir::store::{Algorithm, Answer, Call, Record, Store, StoreError, StoreFuture};
+
+use crate::address::{self, AddressError};
+use crate::item;
+use crate::lines::{Line, Lines, Waiter};
+use crate::server::Server;
+
+/// Within Memcached's default of 1 MB. It deletes an item that is overwritten with one too large.
+const MAX_RECORD_BYTES: usize = 1_000_000;
+
+/// Keeps fixed, calendar and sliding windows in Memcached. Limits of the same name share their budgets, in any process.
+///
+/// All the quotas of a key are one item, which changes by compare-and-swap, so parallel requests are counted exactly.
+/// A decision takes two round trips, or one if it refuses, and calls that arrive for a key meanwhile share the next.
+///
+/// Clones share up to 16 connections to each server, and up to 65,536 waiting calls.
+#[derive(Clone)]
+pub struct MemcachedLimits {
+    servers: Arc<[Server]>,
+    lines: Arc<Lines>,
+    clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
+}
+
+impl MemcachedLimits {
+    /// A store on 1 to 256 servers, each `name:port`, an IPv4 `address:port` or `unix:///path`. It connects at first use.
+    ///
+    /// Each key lives on one server, chosen by the addresses. So every process must spell them alike, in any order.
+    pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, AddressError> {
+        let servers = address::urls(servers)?.into_iter().map(Server::new).collect();
+        Ok(Self { servers, lines: Lines::new(), clock: Arc::new(SystemTime::now) })
+    }
+
+    /// Decides by `now` instead of the system's clock, so that a test can step through days. Items still expire in real
+    /// time.
+    #[must_use]
+    pub fn with_test_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(now), lines: Lines::new(), ..self }
+    }
+
+    async fn serve(self, mut line: Line) {
+        let Some(server) = self.servers.iter().max_by_key(|server| line.item.rank(&server.url)) else { return };
+        let (name, mut batch) = (line.item.name(), Vec::new());
+        // A call joins before the read, or it could be refused on a record that is older than the call.
+        while line.fill(&mut batch) {
+            batch.retain(Waiter::still_waits);
+            let Some(deadline) = batch.iter().map(|waiter| waiter.call.deadline()).max() else { continue };
+            match timeout_at(deadline, self.attempt(server, &name, &mut batch)).await {
+                Ok(Ok(Some(answers))) => {
+                    batch.drain(..).zip(answers).for_each(|(waiter, answer)| _ = waiter.reply.send(Ok(answer)));
+                }
+                Ok(Ok(None)) => {}
+                // Never sent again: the write may have landed.
+                Ok(Err(error)) => {
+                    let error = format!("Memcached at {}: {error}", server.url);
+                    batch.drain(..).for_each(|waiter| _ = waiter.reply.send(Err(error.as_str().into())));
+                }
+                Err(_) => batch.clear(),
+            }
+        }
+    }
+
+    /// The answers, or `None` if another process wrote first and nothing has happened.
+    async fn attempt(
+        &self,
+        server: &Server,
+        name: &str,
+        batch: &mut Vec<Waiter>,
+    ) -> Result<Option<Vec<Answer>>, StoreError> {
+        let reading = server.read(name).await?;
+        let mut record = reading.value().map(Record::from_bytes).transpose()?.unwrap_or_default();
+        batch.retain(Waiter::still_waits);
+        let now = (self.clock)();
+        let answers = batch.iter().map(|waiter| record.apply(&waiter.call, now)).collect();
+        if !record.is_changed() {
+            reading.release();
+            return Ok(Some(answers));
+        }
+        let value = record.to_bytes();
+        if value.len() > MAX_RECORD_BYTES {
+            return Err(format!("a key's record is over {MAX_RECORD_BYTES} bytes; give its windows fewer slots").into());
+        }
+        Ok(reading.swap(&value, item::expiry(record.keep_for(now))).await?.then_some(answers))
+    }
+}
+
+impl Store for MemcachedLimits {
+    fn check(&self, quota: &Quota) -> Result<(), String> {
+        match quota.algorithm() {
+            Algorithm::FixedWindow | Algorithm::CalendarWindow { .. } | Algorithm::SlidingWindow { .. } => Ok(()),
+            _ => Err("times each request, which takes a shared clock that Memcached lacks; \
+                      use fixed_window, calendar_window or sliding_window, or keep it in Redis"
+                .into()),
+        }
+    }
+
+    fn call(&self, call: Call) -> StoreFuture {
+        let store = self.clone();
+        Box::pin(async move {
+            let (reply, answer) = oneshot::channel();
+            if let Some(line) = store.lines.join(call, reply)? {
+                tokio::spawn(store.serve(line));
+            }
+            answer.await.map_err(|_| "Memcached did not answer in time")?
+        })
+    }
+}
+
+impl fmt::Debug for MemcachedLimits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let servers: Vec<_> = self.servers.iter().map(|server| &server.url).collect();
+        f.debug_struct("MemcachedLimits").field("servers", &servers).finish_non_exhaustive()
+    }
+}
