@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use tower_weir_redis::Redis;
 
 use super::{PATIENCE, RedisServer, eventually};
@@ -47,6 +49,20 @@ impl RedisSentinel {
         self.replicated().await;
         self.promote_replica().await;
         self.primary.kill();
+    }
+
+    /// Kills the primary, and leaves the sentinel to notice and to promote the replica.
+    pub async fn crash_primary(&self) {
+        eventually("the sentinel has heard from the replica", || async {
+            let replicas: Vec<HashMap<String, String>> =
+                self.sentinel.run(&["SENTINEL", "REPLICAS", Self::SERVICE]).await;
+            (replicas.first()?["master-link-status"] == "ok").then_some(())
+        })
+        .await;
+        self.primary.kill();
+        // A short failover timeout lets it try again soon, should a busy machine spoil its first try.
+        let haste = ["SENTINEL", "SET", Self::SERVICE, "down-after-milliseconds", "2000", "failover-timeout", "5000"];
+        self.sentinel.run::<()>(&haste).await;
     }
 
     /// Has the sentinel promote the replica, and waits until it names it. The old primary keeps running.

@@ -53,6 +53,8 @@ impl RedisBuilder {
 
     /// Checks the settings. It connects to nothing, and needs no runtime.
     pub fn build(self) -> Result<Redis, Error> {
+        #[cfg(feature = "tls")]
+        self.check_certificates_are_used()?;
         let (route, address) = match &self.layout {
             Layout::Server(url) => {
                 let server = self.read(url)?;
@@ -114,6 +116,23 @@ impl RedisBuilder {
             return self.secure(server);
         }
         Ok(server)
+    }
+
+    /// Whoever gives certificates expects encryption, and must not get plain text instead.
+    #[cfg(feature = "tls")]
+    fn check_certificates_are_used(&self) -> Result<(), Error> {
+        let is_secure = |url: &String| {
+            url.as_str().into_connection_info().is_ok_and(|to| matches!(to.addr(), ConnectionAddr::TcpTls { .. }))
+        };
+        let any_is_secure = match &self.layout {
+            Layout::Server(url) => is_secure(url),
+            Layout::Cluster(urls) => urls.iter().any(is_secure),
+            Layout::Sentinel { sentinels, primary } => sentinels.iter().chain([primary]).any(is_secure),
+        };
+        if !any_is_secure && (self.certificates.root_cert.is_some() || self.certificates.client_tls.is_some()) {
+            return Err(Error::config("certificates are given, and no URL asks for TLS; use rediss://"));
+        }
+        Ok(())
     }
 
     #[cfg(feature = "tls")]
