@@ -9,10 +9,14 @@
 //! | `backlog` | a store for `tower-weir-backlog`, on Streams |
 //! | `tls` | `rediss://` addresses |
 
+#[cfg(feature = "backlog")]
+mod backlog;
 mod connection;
 #[cfg(feature = "stock")]
 mod stock;
 
+#[cfg(feature = "backlog")]
+pub use backlog::RedisBacklog;
 pub use connection::{Error, ErrorKind, Redis, RedisBuilder, Script};
 #[cfg(feature = "stock")]
 pub use stock::{OpenSaleError, RedisStock, RedisStockBuilder};

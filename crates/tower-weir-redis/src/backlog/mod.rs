@@ -1,0 +1,204 @@
+//! The backlog's store, on a Stream.
+//!
+//! It uses no consumer group. A group hands jobs to several readers at once, and replay must keep their order, so
+//! one instance holds a lease and reads from the front.
+
+mod gauge;
+
+use std::{
+    fmt::Display,
+    hash::{BuildHasher, RandomState},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use redis::{FromRedisValue, ToRedisArgs, Value};
+use tokio::sync::Semaphore;
+use tower_weir_backlog::{
+    BacklogError, DeadLetter, JobId,
+    store::{Limits, Position, Reply, Store, Usage, Waiting},
+};
+
+use self::gauge::Gauge;
+use crate::{Error, Redis, Script};
+
+/// The `1` is the version of both the names and what they hold.
+const PREFIX: &str = "weir:backlog:1";
+const LONGEST_NAME: usize = 128;
+
+const SOURCE: &str = include_str!("backlog.lua");
+/// Redis refuses this one, before it starts, when its memory is full.
+static GROWING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n{SOURCE}")));
+/// This one always runs, so that a full Redis can drain.
+static DRAINING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}")));
+
+/// Keeps a backlog's jobs on Redis. Every instance submits, one replays, and another takes over if that one dies.
+///
+/// A stored job is as safe as Redis makes it: run it with `appendonly yes`, `appendfsync always` and
+/// `maxmemory-policy noeviction`.
+///
+/// ```
+/// use tower_weir_backlog::Backlog;
+/// use tower_weir_redis::{Redis, RedisBacklog};
+///
+/// let store = RedisBacklog::new(Redis::open("redis://127.0.0.1:6379")?, "reviews")?;
+/// let builder = Backlog::<String>::builder().store(store);
+/// # Ok::<(), tower_weir_redis::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct RedisBacklog {
+    redis: Redis,
+    keys: [String; 5],
+    /// What the lease holds while it is ours.
+    instance: String,
+    has_sought_lead: AtomicBool,
+    gauge: Gauge,
+    is_down: AtomicBool,
+    /// The one question that may wait for a Redis that is down.
+    probe: Semaphore,
+}
+
+impl RedisBacklog {
+    /// The backlog that all instances with this `name` share. It does no I/O.
+    ///
+    /// A name is 1 to 128 ASCII letters, digits and `-_.:/`.
+    pub fn new(redis: Redis, name: &str) -> Result<Self, Error> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
+        if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_plain) {
+            return Err(Error::config(format_args!(
+                "the backlog's name {name:?} cannot be used; give 1 to {LONGEST_NAME} ASCII letters, digits and -_.:/"
+            )));
+        }
+        // The standard hasher takes its keys from the operating system.
+        let random = RandomState::new();
+        Ok(Self {
+            redis,
+            keys: ["line", "dead", "dead-ids", "state", "lead"].map(|part| format!("{PREFIX}:{{{name}}}:{part}")),
+            instance: format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1)),
+            has_sought_lead: AtomicBool::new(false),
+            gauge: Gauge::default(),
+            is_down: AtomicBool::new(false),
+            probe: Semaphore::new(1),
+        })
+    }
+
+    async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        operation: impl ToRedisArgs,
+    ) -> Result<(T, Usage), BacklogError> {
+        let began = self.gauge.mark();
+        let reply = self.redis.eval::<(u64, u64, u64, u64, Value)>(script, &self.keys, operation).await;
+        self.is_down.store(reply.as_ref().is_err_and(|error| error.code().is_none()), Relaxed);
+        let (revision, waiting, dead, bytes, answer) = reply.map_err(|error| match error.code() {
+            Some("OOM") => BacklogError::StorageFull { cause: error.to_string() },
+            _ => unavailable(error),
+        })?;
+        let mut usage = Usage::default();
+        (usage.waiting, usage.dead, usage.bytes) = (waiting, dead, bytes);
+        self.gauge.record(began, revision, usage);
+        Ok((T::from_redis_value(answer).map_err(unavailable)?, usage))
+    }
+
+    fn ask<'a, T: FromRedisValue + Send>(&'a self, operation: impl ToRedisArgs + Send + 'a) -> Reply<'a, T> {
+        Box::pin(async move { Ok(self.run(&DRAINING, operation).await?.0) })
+    }
+}
+
+impl Store for RedisBacklog {
+    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> Reply<'_, ()> {
+        Box::pin(async move {
+            let push = ("push", id.to_string(), payload, limits.jobs, limits.bytes);
+            match self.run::<Option<String>>(&GROWING, push).await?.0.as_deref() {
+                None => Ok(()),
+                Some("max_jobs") => Err(BacklogError::Full { setting: "max_jobs", limit: limits.jobs }),
+                Some(_) => Err(BacklogError::Full { setting: "max_bytes", limit: limits.bytes }),
+            }
+        })
+    }
+
+    fn has_waiting(&self) -> Reply<'_, bool> {
+        Box::pin(async move {
+            // Each direct run asks this first, and a healthy feature must not pay a timeout for each.
+            let probe = self.is_down.load(Relaxed).then(|| self.probe.try_acquire());
+            let _probe = probe.transpose().map_err(|_| unavailable("Redis has yet to answer again"))?;
+            Ok(self.run::<()>(&DRAINING, "look").await?.1.waiting > 0)
+        })
+    }
+
+    fn lead(&self, term: Duration) -> Reply<'_, bool> {
+        self.has_sought_lead.store(true, Relaxed);
+        let milliseconds = u32::try_from(term.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX).max(1);
+        self.ask(("lead", &self.instance, milliseconds))
+    }
+
+    fn next(&self, after: Option<Position>) -> Reply<'_, Option<Waiting>> {
+        let low = after.map_or("-".to_owned(), |after| format!("({}", entry_id(after)));
+        Box::pin(async move {
+            let entry: Option<(String, String, Vec<u8>)> = self.ask(("next", low)).await?;
+            let waiting = |(entry, id, payload): (String, String, _)| {
+                Ok(Waiting::new(position(&entry)?, id.parse().map_err(unavailable)?, payload))
+            };
+            entry.map(waiting).transpose()
+        })
+    }
+
+    fn complete(&self, position: Position) -> Reply<'_, ()> {
+        self.ask(("complete", entry_id(position)))
+    }
+
+    fn bury(&self, position: Position, reason: String) -> Reply<'_, ()> {
+        self.ask(("bury", entry_id(position), reason))
+    }
+
+    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Reply<'_, Vec<DeadLetter>> {
+        let low = after.map_or("-".to_owned(), |after| format!("({after}"));
+        Box::pin(async move {
+            let limit = u32::try_from(limit).unwrap_or(u32::MAX);
+            let letters: Vec<Value> = self.ask(("dead_letters", low, limit)).await?;
+            let letter = |letter| {
+                let (id, payload, reason): (String, _, _) = redis::from_redis_value(letter).map_err(unavailable)?;
+                Ok(DeadLetter::new(id.parse().map_err(unavailable)?, payload, reason))
+            };
+            letters.into_iter().map(letter).collect()
+        })
+    }
+
+    fn retry(&self, id: JobId) -> Reply<'_, bool> {
+        self.ask(("retry", id.to_string()))
+    }
+
+    fn discard(&self, id: JobId) -> Reply<'_, bool> {
+        self.ask(("discard", id.to_string()))
+    }
+
+    fn usage(&self) -> Usage {
+        self.gauge.usage()
+    }
+
+    fn close(&self) -> Reply<'_, ()> {
+        if self.has_sought_lead.load(Relaxed) {
+            self.ask(("resign", &self.instance))
+        } else {
+            Box::pin(async { Ok(()) })
+        }
+    }
+}
+
+fn unavailable(cause: impl Display) -> BacklogError {
+    BacklogError::Unavailable { cause: cause.to_string() }
+}
+
+/// A Stream entry's id is two 64-bit numbers, which are the halves of a position.
+fn entry_id(Position(bits): Position) -> String {
+    format!("{}-{}", bits >> 64, bits as u64)
+}
+
+fn position(entry_id: &str) -> Result<Position, BacklogError> {
+    let half = |text: &str| text.parse::<u64>().map(u128::from).map_err(unavailable);
+    let (milliseconds, sequence) = entry_id.split_once('-').unwrap_or_default();
+    Ok(Position((half(milliseconds)? << 64) | half(sequence)?))
+}
