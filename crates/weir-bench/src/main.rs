@@ -6,8 +6,10 @@ mod cases;
 mod decide;
 mod floor;
 mod overload;
+mod redis_server;
 mod report;
 mod rounds;
+mod sale;
 mod stack;
 
 use std::process::ExitCode;
@@ -38,6 +40,8 @@ enum Suite {
     Decide(cases::Choice),
     /// Jobs accepted to disk, beside one commit for each job
     Backlog(cases::Choice),
+    /// A claim in one process, and a crowd of millions on ten Redis servers
+    Sale(cases::Choice),
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
@@ -56,6 +60,7 @@ fn main() -> ExitCode {
         Suite::Stack(choice) => choice.run(report, stack::run),
         Suite::Decide(choice) => choice.run(report, decide::run),
         Suite::Backlog(choice) => choice.run(report, backlog::run),
+        Suite::Sale(choice) => choice.run(report, sale::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
     };
