@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Ask;
 use crate::algorithm::{CATCH_UP, Rule, Usage, WholeBucket};
-use crate::clock::Moment;
+use crate::clock::{Moment, Nanos};
 use crate::quota::Quota;
 
 const MAX_QUOTAS: usize = 8;
@@ -173,11 +173,15 @@ impl Plan {
 
     /// The share that is spent of the tightest quota, given what remains of each.
     pub(crate) fn share_spent_with(&self, remaining: impl Iterator<Item = u64>) -> f64 {
-        let spent = |(rule, remaining): (&Rule, u64)| {
-            let most = rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER);
-            1.0 - remaining as f64 / most.max(1) as f64
-        };
+        let spent = |(rule, remaining): (&Rule, u64)| 1.0 - remaining as f64 / most_remaining(rule).max(1) as f64;
         self.rules.iter().zip(remaining).map(spent).fold(0.0, f64::max)
+    }
+
+    /// For how long `status` stays true if nothing is spent.
+    pub(crate) fn holds_for(&self, status: &[QuotaStatus]) -> Nanos {
+        // A smooth quota that is saving up does not say when it has more, and so holds for no time.
+        let growing = self.rules.iter().zip(status).filter(|(rule, its)| its.remaining < most_remaining(rule));
+        growing.map(|(_, its)| its.more_in.into()).fold(Nanos::CENTURY, Nanos::min)
     }
 
     /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that
@@ -210,4 +214,8 @@ impl Plan {
         };
         self.rules.iter().enumerate().map(adopt).collect()
     }
+}
+
+fn most_remaining(rule: &Rule) -> u64 {
+    rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER)
 }

@@ -62,9 +62,7 @@ impl Exhausted {
 
     pub(super) fn remember(&self, key: Key, refused: Refused) {
         // Once any quota regains something, the headers would be wrong.
-        let changes =
-            refused.status.iter().map(|status| Nanos::from(status.more_in)).filter(|&span| span > Nanos::ZERO);
-        let until = refused.sent + changes.fold(self.longest.min(refused.wait), Nanos::min);
+        let until = refused.sent + self.longest.min(refused.wait).min(refused.plan.holds_for(&refused.status));
         if until > refused.heard {
             self.refusals.insert(key, (Arc::new(refused), until));
         }
