@@ -1,0 +1,8 @@
+//! What a rate limit does around any store, in paused time.
+
+mod exhausted;
+mod failing;
+mod limiter;
+mod log;
+mod parity;
+mod rig;
