@@ -1,6 +1,7 @@
 //! What the behaviour tests share.
 
 pub mod backlog;
+pub mod budgets;
 pub mod grpc;
 pub mod loopback;
 #[cfg(feature = "servers")]

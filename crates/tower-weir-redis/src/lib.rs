@@ -12,11 +12,15 @@
 #[cfg(feature = "backlog")]
 mod backlog;
 mod connection;
+#[cfg(feature = "limits")]
+mod limits;
 #[cfg(feature = "stock")]
 mod stock;
 
 #[cfg(feature = "backlog")]
 pub use backlog::RedisBacklog;
 pub use connection::{Error, ErrorKind, Redis, RedisBuilder, Script};
+#[cfg(feature = "limits")]
+pub use limits::RedisLimits;
 #[cfg(feature = "stock")]
 pub use stock::{OpenSaleError, RedisStock, RedisStockBuilder};

@@ -1,0 +1,54 @@
+-- One key's hash: read once for a batch, and written once. Field `u` holds the usages and the date that their times
+-- count from. Field `q` holds the quotas that they were measured in, which serves only to convert them.
+
+local USAGE_HEAD = '<dI4d'
+
+-- Nothing, if the key holds something other than a hash.
+local function open_account(key, clock, built)
+  local stored = redis.pcall('HMGET', key, 'q', 'u')
+  if stored.err then return nil end
+  local quotas, bytes = stored[1], stored[2]
+  local account = {
+    key = key, clock = clock, now = clock, built = built, logs_made = 0, usages = {}, stale = {}, quotas = quotas,
+  }
+  account.plan = plan_of(quotas or '')
+  if not quotas then return account end
+  local seconds, nanos, logs_made, position = read(USAGE_HEAD, bytes)
+  local elapsed = -time_of(clock, seconds, nanos)
+  -- The server's clock can step back. A key's time then stands still until it has caught up.
+  if elapsed < 0 then account.now, elapsed = { seconds = seconds, nanos = nanos }, 0 end
+  account.logs_made = logs_made
+  for index, rule in ipairs(account.plan) do
+    account.usages[index], position = rule:load(account, bytes, position, elapsed)
+  end
+  return account
+end
+
+-- Lua's stack holds some 8,000 arguments.
+local function call_in_parts(command, key, arguments)
+  for first = 1, #arguments, 1000 do
+    redis.call(command, key, unpack(arguments, first, min(first + 999, #arguments)))
+  end
+end
+
+local function save_account(account, linger_millis)
+  local plan, now, fields, idle_at = account.plan, account.now, {}, 0
+  local bytes = pack(USAGE_HEAD, now.seconds, now.nanos, account.logs_made)
+  for index = 1, #plan do
+    local rule, usage = plan[index], account.usages[index]
+    idle_at = max(idle_at, rule:idle_at(usage))
+    bytes = bytes .. rule:save(usage, fields)
+  end
+  if account.is_reset then redis.call('UNLINK', account.key) end
+  if idle_at == 0 and not account.quotas then return end
+  fields[#fields + 1] = 'u'
+  fields[#fields + 1] = bytes
+  if plan.quotas ~= account.quotas then
+    fields[#fields + 1] = 'q'
+    fields[#fields + 1] = plan.quotas
+  end
+  call_in_parts('HDEL', account.key, account.stale)
+  call_in_parts('HSET', account.key, fields)
+  local life = min(idle_at + time_of(account.clock, now.seconds, now.nanos), NEVER)
+  redis.call('PEXPIRE', account.key, string.format('%d', ceil(life / 1e6) + linger_millis))
+end

@@ -1,0 +1,79 @@
+-- Several quotas that are charged all or none. This mirrors tower-weir's `store/plan.rs`.
+
+local QUOTA_FORMAT, QUOTA_BYTES = '<Bdddd', 33
+local RULE_OF_KIND = {
+  Log.exact,
+  function(count, period) return Fixed.new(count, period) end,
+  Fixed.new,
+  Log.slotted,
+  Bucket.new,
+  Smooth.bursty,
+  Smooth.warming_up,
+}
+
+local plans = {}
+
+local function plan_of(quotas)
+  local plan = plans[quotas]
+  if plan then return plan end
+  plan = { quotas = quotas }
+  for start = 1, #quotas, QUOTA_BYTES do
+    local kind, count, period, first, second = read(QUOTA_FORMAT, quotas, start)
+    local rule = RULE_OF_KIND[kind](count, period, first, second)
+    rule.quota, rule.period = string.sub(quotas, start, start + QUOTA_BYTES - 1), period
+    plan[#plan + 1] = rule
+  end
+  plans[quotas] = plan
+  return plan
+end
+
+local function earliest(plan, usages, cost)
+  local at = 0
+  for index = 1, #plan do at = max(at, plan[index]:earliest(usages[index], cost)) end
+  return at
+end
+
+local function position_of(plan, field, value)
+  for index = 1, #plan do
+    if plan[index][field] == value then return index end
+  end
+end
+
+-- Which quota of `previous` the one at `index` replaces.
+local function predecessor(plan, index, previous)
+  local rule, in_place = plan[index], previous[index]
+  return position_of(previous, 'quota', rule.quota)
+    or position_of(previous, 'period', rule.period)
+    or in_place and not position_of(plan, 'period', in_place.period) and index
+end
+
+local function carry_over(account, rule, previous, usage)
+  if not previous or previous:idle_at(usage) <= 0 then return rule:fresh(account) end
+  if getmetatable(rule) == getmetatable(previous) then return rule:adopt(previous, usage) end
+  -- Between algorithms only the amount carries over, as if it had all been spent just now.
+  local adopted, spent = rule:fresh(account), previous:spent(usage)
+  local room = rule:remaining(adopted)
+  if rule.is_steady and room > 0 then spent = min(spent, 2 * room) end
+  if spent > 0 then rule:charge(adopted, 0, spent) end
+  return adopted
+end
+
+-- Brings an account under `plan`, with what it spent under its last one.
+local function adopt(account, plan)
+  local previous, old_usages, usages = account.plan, account.usages, {}
+  for index = 1, #plan do
+    local old = predecessor(plan, index, previous)
+    usages[index] = carry_over(account, plan[index], previous[old], old_usages[old])
+  end
+  for index, rule in ipairs(previous) do
+    if rule.retire then rule:retire(old_usages[index]) end
+  end
+  account.plan, account.usages = plan, usages
+  account.is_changed = account.is_changed or #previous > 0
+end
+
+local function standing(rule, usage)
+  local remaining = rule:remaining(usage)
+  if rule.capacity == 0 then return remaining, rule.period end
+  return remaining, remaining < rule.capacity and rule:earliest(usage, remaining + 1) or 0
+end

@@ -1,0 +1,132 @@
+//! One batch's trip to the server.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tower_weir::store::{Answer, Call, StoreError};
+
+use super::clock::Clock;
+use super::key;
+use super::wire::{Reply, Request};
+use crate::{ErrorKind, Redis, Script};
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(concat!(
+        include_str!("lua/time.lua"),
+        include_str!("lua/bucket.lua"),
+        include_str!("lua/calendar.lua"),
+        include_str!("lua/fixed.lua"),
+        include_str!("lua/entries.lua"),
+        include_str!("lua/log.lua"),
+        include_str!("lua/smooth.lua"),
+        include_str!("lua/plan.lua"),
+        include_str!("lua/account.lua"),
+        include_str!("lua/operations.lua"),
+        include_str!("lua/batch.lua"),
+    ))
+});
+
+/// A call can seem late only because our reading of the server's clock is off. Each reply corrects that reading.
+const MOST_TRIPS: usize = 3;
+
+/// A call, and the way back to its caller.
+pub(super) struct Waiter {
+    pub(super) budget: String,
+    call: Call,
+    caller: oneshot::Sender<Result<Answer, StoreError>>,
+}
+
+impl Waiter {
+    pub(super) fn new(call: Call) -> (Self, oneshot::Receiver<Result<Answer, StoreError>>) {
+        let (caller, answer) = oneshot::channel();
+        (Self { budget: key::of_budget(&call), call, caller }, answer)
+    }
+
+    pub(super) fn answer(self, answer: Result<Answer, StoreError>) {
+        _ = self.caller.send(answer);
+    }
+}
+
+/// What the server's clock showed a little before `heard`. Deadlines that count from it err on the early side.
+#[derive(Clone, Copy)]
+struct Reading {
+    unix_time: Duration,
+    heard: Instant,
+}
+
+pub(super) struct Sender {
+    pub(super) redis: Redis,
+    clock: Clock,
+    /// With `batches`, it names each receipt.
+    id: u64,
+    batches: AtomicU64,
+    server_time: Mutex<Option<Reading>>,
+}
+
+impl Sender {
+    pub(super) fn new(redis: Redis, clock: Clock) -> Self {
+        // The standard library seeds this from the system, so processes that start together still differ.
+        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+        Self { redis, clock, id, batches: AtomicU64::new(0), server_time: Mutex::new(None) }
+    }
+
+    /// Answers every call in `batch` whose caller is still there.
+    pub(super) async fn send(&self, mut batch: Vec<Waiter>) {
+        for _ in 0..MOST_TRIPS {
+            batch.retain(|waiter| !waiter.caller.is_closed());
+            if batch.is_empty() {
+                return;
+            }
+            match self.exchange(&batch).await {
+                Ok(reply) => batch = hand_out(Reply(&reply), batch),
+                Err(error) => return fail(batch, error),
+            }
+        }
+        fail(batch, "the call reached Redis after its deadline".into());
+    }
+
+    async fn exchange(&self, batch: &[Waiter]) -> Result<Vec<u8>, StoreError> {
+        let now = tokio::time::Instant::now();
+        // Before the first reply every call is late, so this host's own clock is never trusted.
+        let server_now = self.server_time.lock().map(|reading| reading.unix_time + reading.heard.elapsed());
+        let (mut request, mut longest) = (Request::default(), Duration::ZERO);
+        for Waiter { budget, call, .. } in batch {
+            let left = call.deadline().saturating_duration_since(now);
+            longest = longest.max(left);
+            request.add(budget, call, server_now.map_or(Duration::ZERO, |time| time.saturating_add(left)))?;
+        }
+        let arguments = request.arguments(&self.clock.times(longest))?;
+        let first_budget = request.budgets.first().copied().unwrap_or_default();
+        let receipt = key::of_receipt(first_budget, self.id, self.batches.fetch_add(1, Relaxed));
+        let keys: Vec<&str> = [receipt.as_str()].into_iter().chain(request.budgets).collect();
+
+        let run = async |timeout| self.redis.with_timeout(timeout).eval(&SCRIPT, &keys, &arguments).await;
+        let (micros, reply) = match run(longest).await {
+            // If the first copy ran, the second finds its receipt.
+            Err(error) if error.kind() == ErrorKind::Disconnected => run(longest.saturating_sub(now.elapsed())).await,
+            outcome => outcome,
+        }?;
+        *self.server_time.lock() = Some(Reading { unix_time: Duration::from_micros(micros), heard: Instant::now() });
+        Ok(reply)
+    }
+}
+
+/// Gives each caller its answer, and returns the calls that were not run.
+fn hand_out(mut reply: Reply<'_>, batch: Vec<Waiter>) -> Vec<Waiter> {
+    let mut late = Vec::new();
+    for waiter in batch {
+        match reply.answer(waiter.call.quotas().len()).transpose() {
+            Some(answer) => waiter.answer(answer),
+            None => late.push(waiter),
+        }
+    }
+    late
+}
+
+fn fail(batch: Vec<Waiter>, error: StoreError) {
+    let error: Arc<dyn std::error::Error + Send + Sync> = error.into();
+    batch.into_iter().for_each(|waiter| waiter.answer(Err(Box::new(error.clone()))));
+}

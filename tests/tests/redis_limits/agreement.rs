@@ -1,0 +1,234 @@
+//! The Lua against the Rust: the same seeded operations at the same times must give the same answers, to the nanosecond.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use tower_weir::rate_limit::{CalendarUnit, Reservation};
+use tower_weir::{Quota, RateLimiter, Rejection};
+use tower_weir_redis::Redis;
+use weir_tests::servers::RedisServer;
+use weir_tests::{MILLISECOND, SECOND};
+
+use crate::rig::{DAY, TestClock, strict};
+
+const STEPS: usize = 60;
+const KINDS: u8 = 7;
+
+fn any_quota(rng: &mut Rng, kind: u8) -> Quota {
+    let (count, period) = (rng.u64(1..12), rng.choice([MILLISECOND * 300, SECOND, SECOND * 7, DAY / 24]).unwrap());
+    match kind {
+        0 if rng.u8(..5) == 0 => Quota::exact(70_000, period),
+        0 => Quota::exact(count, period),
+        1 => Quota::fixed_window(count, period),
+        2 => {
+            let unit = rng.choice([CalendarUnit::Hour, CalendarUnit::Day]).unwrap();
+            Quota::calendar_window(count, unit).utc_offset_minutes(rng.i32(-1080..=1080))
+        }
+        3 => Quota::sliding_window(count, period, rng.u32(1..12)),
+        4 if rng.u8(..4) == 0 => Quota::token_bucket(count * 30_001, SECOND).burst(rng.u64(1..20)),
+        4 => Quota::token_bucket(count, period).burst(rng.u64(1..20)),
+        5 if rng.bool() => Quota::smooth(count, period),
+        5 => Quota::smooth(count, period).burst(rng.u64(0..6)),
+        // A milder warm-up can go idle within one interval, and its next turn then depends on when the key is swept.
+        _ => Quota::warming_up(count, period, period * rng.u32(1..4)).cold_factor(3.0 + rng.f64() * 4.0),
+    }
+}
+
+fn any_plan(rng: &mut Rng) -> Vec<Quota> {
+    let kinds: Vec<u8> = (0..rng.u8(1..4)).map(|_| rng.u8(..KINDS)).collect();
+    kinds.into_iter().map(|kind| any_quota(rng, kind)).collect()
+}
+
+/// One limit in memory and one in Redis, on the same paused clock.
+struct Twins {
+    limiters: [RateLimiter; 2],
+    clock: TestClock,
+    now: Duration,
+    held: Vec<[Reservation; 2]>,
+    history: Vec<String>,
+}
+
+impl Twins {
+    async fn new(redis: &Redis, quotas: &[Quota], now: Duration) -> Self {
+        let clock = TestClock::default();
+        clock.set(now);
+        let in_memory = quotas.iter().fold(RateLimiter::builder().name("api"), |builder, &quota| builder.quota(quota));
+        let builders = [in_memory, strict(clock.store(redis.clone()), quotas)];
+        let limiters = builders.map(|builder| builder.starting_at(UNIX_EPOCH + now).build().unwrap());
+        limiters[1].reset_async("k").await.unwrap();
+        Self { limiters, clock, now, held: Vec::new(), history: vec![format!("{quotas:?} at {now:?}")] }
+    }
+
+    async fn advance(&mut self, time: Duration) {
+        self.history.push(format!("advance {time:?}"));
+        self.now += time;
+        self.clock.set(self.now);
+        tokio::time::advance(time).await;
+    }
+
+    async fn agree<T: PartialEq + std::fmt::Debug>(&mut self, step: String, ask: impl AsyncFn(&RateLimiter) -> T) -> T {
+        let (rust, lua) = (ask(&self.limiters[0]).await, ask(&self.limiters[1]).await);
+        self.history.push(step);
+        assert_eq!(rust, lua, "after {:#?}", self.history);
+        rust
+    }
+
+    /// Sends the costs at once, so that they share a batch, and gives the last one's wait.
+    async fn attempt(&mut self, costs: &[u64]) -> Option<Duration> {
+        let attempt = async |limiter: &RateLimiter| {
+            let outcomes = join_all(costs.iter().map(|&cost| limiter.try_acquire_async("k", cost))).await;
+            outcomes.into_iter().map(|outcome| outcome.map_err(gist)).collect::<Vec<_>>()
+        };
+        self.agree(format!("try {costs:?}"), attempt).await.pop()?.err()?.1
+    }
+
+    async fn reserve(&mut self, cost: u64, within: Duration) {
+        self.history.push(format!("reserve {cost} within {within:?}"));
+        let [rust, lua] = self.limiters.each_ref().map(|limiter| limiter.reserve_within_async("k", cost, within));
+        let reserved = [rust.await.map_err(gist), lua.await.map_err(gist)];
+        let [rust, lua] = reserved.each_ref().map(|outcome| outcome.as_ref().map(Reservation::delay));
+        assert_eq!(rust, lua, "after {:#?}", self.history);
+        if let [Ok(rust), Ok(lua)] = reserved {
+            self.held.push([rust, lua]);
+        }
+    }
+
+    async fn step(&mut self, rng: &mut Rng) {
+        let quota = rng.choice(self.limiters[0].quotas()).unwrap();
+        let interval = quota.period() / quota.count().max(1) as u32;
+        // A large cost would put other quotas more than 104 days ahead, where a double drops nanoseconds.
+        let is_large = quota.count() == 70_000 && self.limiters[0].quotas().len() == 1;
+        let cost = if is_large { rng.u64(..30_000) } else { rng.choice([0, 1, 1, 1, 2, 3, 7]).unwrap() };
+        match rng.u8(..40) {
+            0..8 => _ = self.attempt(&[cost]).await,
+            8..11 => _ = self.attempt(&[1, cost, 1, 1]).await,
+            11..14 => {
+                // The very edge: a nanosecond before the wait ends, or just as it does.
+                let wait = self.attempt(&[cost]).await.unwrap_or_default().min(DAY);
+                self.advance(wait.saturating_sub(Duration::from_nanos(rng.u64(..2)))).await;
+                self.attempt(&[cost]).await;
+            }
+            14..20 => self.reserve(cost, quota.period() * rng.u32(..3)).await,
+            20..26 if !self.held.is_empty() => {
+                let (index, actual) = (rng.usize(..self.held.len()), rng.bool().then(|| rng.u64(..4)));
+                self.history.push(format!("settle or cancel {index} at {actual:?}"));
+                for reservation in self.held.remove(index) {
+                    match actual {
+                        Some(actual) => reservation.settle(actual),
+                        None => reservation.cancel(),
+                    }
+                }
+            }
+            26..28 => {
+                _ = self.agree(format!("charge {cost}"), async |it| it.charge_async("k", cost).await.is_ok()).await
+            }
+            28 => _ = self.agree("reset".into(), async |it| it.reset_async("k").await.is_ok()).await,
+            29..31 => self.advance(quota.period()).await,
+            31..33 => self.advance(interval).await,
+            _ => self.advance(interval.mul_f64(rng.f64() * 2.0)).await,
+        }
+        self.compare().await;
+    }
+
+    async fn compare(&mut self) {
+        self.agree("status".into(), async |limiter| limiter.status_async("k").await.unwrap()).await;
+    }
+
+    async fn change(&mut self, quotas: &[Quota]) {
+        self.agree(format!("change to {quotas:?}"), async |it| it.set_quotas(quotas.to_vec()).unwrap()).await;
+        self.compare().await;
+    }
+}
+
+fn gist(refusal: Rejection) -> (tower_weir::Reason, Option<Duration>) {
+    (refusal.reason(), refusal.retry_after())
+}
+
+/// Runs `sequence` for each seed, in time that stands still while Redis answers.
+async fn for_seeds(seeds: std::ops::Range<u64>, sequence: impl AsyncFn(&Redis, &mut Rng)) {
+    let server = RedisServer::start().await;
+    // Paused time does not jump ahead while a blocking task runs.
+    let (_running, until_done) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || until_done.recv());
+    tokio::time::pause();
+    let redis = server.redis();
+    for seed in seeds {
+        sequence(&redis, &mut Rng::with_seed(seed)).await;
+    }
+}
+
+async fn run(redis: &Redis, rng: &mut Rng, quotas: &[Quota], steps: usize) -> Twins {
+    let start = Duration::new(rng.u64(1_600_000_000..4_200_000_000), rng.u32(..1_000_000_000));
+    let mut twins = Twins::new(redis, quotas, start).await;
+    for _ in 0..steps {
+        twins.step(rng).await;
+    }
+    twins
+}
+
+#[tokio::test]
+async fn each_kind_of_quota_agrees() {
+    for_seeds(0..8, async |redis, rng| {
+        for kind in 0..KINDS {
+            let quota = any_quota(rng, kind);
+            run(redis, rng, &[quota], STEPS).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn several_quotas_together_agree() {
+    for_seeds(1000..1040, async |redis, rng| {
+        let plan = any_plan(rng);
+        run(redis, rng, &plan, STEPS).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn usage_carries_over_to_other_quotas_alike() {
+    for_seeds(2000..2040, async |redis, rng| {
+        let plan = any_plan(rng);
+        let mut twins = run(redis, rng, &plan, 0).await;
+        for step in 1..STEPS {
+            twins.step(rng).await;
+            if step % 10 == 0 {
+                twins.change(&any_plan(rng)).await;
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_closed_quota_reopens_with_what_was_spent() {
+    for_seeds(0..1, async |redis, rng| {
+        for kind in [Quota::exact, Quota::fixed_window, Quota::token_bucket, Quota::smooth] {
+            let mut twins = run(redis, rng, &[kind(10, DAY)], 0).await;
+            for count in [0, 10, 0, 4] {
+                twins.attempt(&[6]).await;
+                twins.change(&[kind(count, DAY)]).await;
+                twins.advance(DAY / 7).await;
+            }
+            twins.compare().await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn months_end_alike_through_leap_years_and_a_century() {
+    for_seeds(0..1, async |redis, rng| {
+        for new_year in [1_704_067_200, 4_102_444_800] {
+            let quota = Quota::calendar_window(1, CalendarUnit::Month).utc_offset_minutes(rng.i32(-1080..=1080));
+            let mut twins = Twins::new(redis, &[quota], Duration::from_secs(new_year)).await;
+            for _ in 0..15 {
+                let wait = twins.attempt(&[1, 1]).await.unwrap();
+                twins.advance(wait).await;
+            }
+        }
+    })
+    .await;
+}

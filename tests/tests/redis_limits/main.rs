@@ -1,0 +1,8 @@
+//! Rate limits on real Redis servers, beyond what the conformance suite asks of every store.
+
+mod agreement;
+mod batches;
+mod faults;
+mod keys;
+mod processes;
+mod rig;
