@@ -3,20 +3,25 @@
 #[path = "../../harness.rs"]
 mod harness;
 
+use std::net::TcpListener;
 use std::time::{Duration, SystemTime};
 
-use harness::Server;
+use harness::{Server, assert_fails_naming};
 use serde_json::Value;
 
 const DAY_SECONDS: u64 = 86_400;
 
-/// Quotas start over at midnight UTC, so a test must not straddle it.
 fn start() -> Server {
+    start_with(&[])
+}
+
+/// Quotas start over at midnight UTC, so a test must not straddle it.
+fn start_with(flags: &[&str]) -> Server {
     let to_midnight = DAY_SECONDS - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() % DAY_SECONDS;
     if to_midnight < 30 {
         std::thread::sleep(Duration::from_secs(to_midnight + 1));
     }
-    Server::start(&[])
+    Server::start(flags)
 }
 
 fn quota(server: &Server, user: &str) -> Value {
@@ -60,4 +65,23 @@ fn bad_user_id_is_a_400() {
     let server = start();
     server.assert_refuses_bad_user_ids("GET /articles/1");
     server.assert_refuses_bad_user_ids("GET /quota");
+}
+
+#[test]
+fn instance_whose_store_never_answers_starts_and_counts_on_its_own() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap().to_string();
+    for flags in [["--redis", &format!("redis://{address}")], ["--memcached", &address]] {
+        let server = start_with(&flags);
+        let statuses = [(); 6].map(|()| server.send_as("ada", "GET /articles/1").status);
+        assert_eq!(statuses, [200, 200, 200, 200, 200, 429]);
+        assert_eq!(server.send_as("ada", "GET /quota").status, 503);
+    }
+}
+
+#[test]
+fn wrong_store_is_named() {
+    assert_fails_naming(&["serve", "--memcached", "no-port"], "no-port");
+    assert_fails_naming(&["serve", "--redis", "no-scheme"], "redis://");
+    assert_fails_naming(&["serve", "--redis", "a", "--memcached", "b"], "cannot be used with");
 }
