@@ -10,6 +10,7 @@ use tower_weir::{
     CircuitBreakerLayer, ConcurrencyLimitLayer, ConfigError, Key, LeakyQueueLayer, Priority, PriorityShedLayer, Quota,
     RateLimitLayer, key,
 };
+use tower_weir_redis::RedisLimits;
 use tower_weir_stock::Stock;
 
 use crate::shop;
@@ -17,13 +18,17 @@ use crate::sign_in::{User, stand_in_sign_in};
 
 pub(crate) const TRIES: Quota = Quota::exact(2, Duration::from_secs(5));
 
-pub(crate) fn router(stock: Arc<dyn Stock>) -> Result<Router, ConfigError> {
+pub(crate) fn router(stock: Arc<dyn Stock>, fleet: Option<RedisLimits>) -> Result<Router, ConfigError> {
     // A script that hammers the button gets no more tries than a person.
     let per_buyer = RateLimitLayer::builder()
         .name("buyer")
         .key(key::extension(|user: &User| Key::from(user.id.as_str())))
-        .quota(TRIES)
-        .build()?;
+        .quota(TRIES);
+    // With a store, those are the buyer's tries at all the instances together.
+    let per_buyer = match fleet {
+        Some(store) => per_buyer.store(store).build()?,
+        None => per_buyer.build()?,
+    };
 
     // However the crowd arrives, orders reach the shop at a pace that it can keep.
     let queue = LeakyQueueLayer::builder()

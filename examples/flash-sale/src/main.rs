@@ -13,6 +13,7 @@ use std::sync::Arc;
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
 use tower::BoxError;
+use tower_weir_redis::{Redis, RedisLimits, RedisStock};
 use tower_weir_stock::MemoryStock;
 
 use server::Server;
@@ -28,9 +29,12 @@ enum Command {
         /// How many items are on sale
         #[arg(long, value_name = "N", default_value_t = 1000, allow_negative_numbers = true)]
         stock: u64,
-        /// What the sale is called
+        /// What the sale is called; instances on the same Redis servers share a sale by its name
         #[arg(long, value_name = "NAME", default_value = "flash-sale", value_parser = NonEmptyStringValueParser::new())]
         sale: String,
+        /// A Redis server; repeat it for more. Limits live on the first, and the stock is spread over all
+        #[arg(long, value_name = "URL")]
+        redis: Vec<String>,
     },
     /// Send 20,000 buyers at 1,000 items, and check the outcome
     Demo,
@@ -39,14 +43,26 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve { listen, stock, sale } => serve(listen, stock, &sale).await,
+        Command::Serve { listen, stock, sale, redis } => serve(listen, stock, &sale, &redis).await,
         Command::Demo => demo::run().await,
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-async fn serve(listen: SocketAddr, items: u64, sale: &str) -> Result<(), BoxError> {
-    let server = Server::start(listen, app::router(Arc::new(MemoryStock::new(items)))?).await?;
-    eprintln!("the sale {sale:?} opens with a stock of {items}");
+async fn serve(listen: SocketAddr, items: u64, sale: &str, redis_urls: &[String]) -> Result<(), BoxError> {
+    // Shows the warnings about Redis's settings, and each outage.
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+
+    let servers: Result<Vec<_>, _> = redis_urls.iter().map(Redis::open).collect();
+    let servers = servers.map_err(|error| format!("--redis: {error}"))?;
+    let app = match servers.first().cloned() {
+        None => app::router(Arc::new(MemoryStock::new(items)), None)?,
+        Some(first) => {
+            let stock = RedisStock::builder(sale, items).servers(servers).open().await?;
+            app::router(Arc::new(stock), Some(RedisLimits::new(first)))?
+        }
+    };
+    let server = Server::start(listen, app).await?;
+    eprintln!("the sale {sale:?} is open, with a total of {items}");
     server.until_ctrl_c().await
 }

@@ -76,6 +76,7 @@ fn empty_sale_is_sold_out() {
 fn bad_sale_settings_are_named() {
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--stock", "-1"], "--stock");
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--sale", ""], "--sale");
+    assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--redis", "not a url"], "--redis");
 }
 
 #[test]

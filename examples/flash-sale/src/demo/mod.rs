@@ -18,7 +18,7 @@ use client::Client;
 const ITEMS: u64 = 1000;
 
 pub(crate) async fn run() -> Result<(), BoxError> {
-    let app = app::router(Arc::new(MemoryStock::new(ITEMS)))?;
+    let app = app::router(Arc::new(MemoryStock::new(ITEMS)), None)?;
     let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), app).await?;
     let client = Client::new(server.address);
 
