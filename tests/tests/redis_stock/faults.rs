@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tower_weir_redis::{OpenSaleError, Redis, RedisStock};
 use tower_weir_stock::Stock;
-use weir_tests::servers::{PATIENCE, Proxy, RedisServer};
+use weir_tests::servers::{PATIENCE, Proxy, RedisSentinel, RedisServer, eventually};
 
 use crate::rig::{
-    SOLD_OUT, assert_unavailable, buyer_at, buyers_at, insist, is_unavailable, sale, sell_the_rest, servers, shop,
+    SALE_KEY, SOLD_OUT, assert_unavailable, buyer_at, buyers_at, insist, is_unavailable, sale, sell_the_rest, servers,
+    shop,
 };
 
 /// An instance whose scripts are loaded, and which reaches each server through a proxy.
@@ -84,6 +85,16 @@ async fn server_that_comes_back_from_an_old_snapshot_halts_for_every_instance() 
 }
 
 #[tokio::test]
+async fn sale_goes_on_after_a_failover_that_lost_nothing() {
+    let watched = RedisSentinel::start().await;
+    let stock = sale(3, [watched.redis()]).open().await.unwrap();
+    let ticket = stock.claim("ada", 1).await.unwrap();
+    watched.fail_over().await;
+    assert_eq!(insist(|| stock.claim("ada", 1)).await, Ok(ticket));
+    assert_eq!(sell_the_rest(&stock).await, 2);
+}
+
+#[tokio::test]
 async fn evicted_list_of_winners_is_not_read_as_no_winners() {
     let servers = servers(1).await;
     shop(1, &servers).await.claim("ada", 1).await.unwrap();
@@ -97,7 +108,7 @@ async fn claims_that_waited_in_a_stopped_server_give_one_ticket() {
     let patient = shop(4, &servers).await;
     let hasty = [servers[0].redis(), servers[1].redis().with_timeout(Duration::from_millis(500))];
     let join = || async { sale(4, hasty.clone()).join().await.ok() };
-    let stock = weir_tests::servers::eventually("the instance joins", join).await;
+    let stock = eventually("the instance joins", join).await;
     insist(|| stock.left()).await.unwrap();
 
     servers[1].freeze();
@@ -142,7 +153,7 @@ async fn items_that_a_dead_instance_left_between_servers_are_sold() {
         let servers = servers(3).await;
         let stock = shop(3, &servers).await;
         // What the first server stores once it has sent its item to the second.
-        servers[0].run::<()>(&["HSET", crate::rig::SALE_KEY, "left", "0", "sent:1", "1"]).await;
+        servers[0].run::<()>(&["HSET", SALE_KEY, "left", "0", "sent:1", "1"]).await;
         assert_eq!(stock.left().await, Ok(3));
         assert_eq!(stock.claim(&buyer_at(finder, 3), 3).await.unwrap().quantity(), 3);
         assert_eq!(stock.claim("late", 1).await, SOLD_OUT);
@@ -188,7 +199,7 @@ async fn lost_replies_retries_releases_and_expiries_neither_make_nor_lose_an_ite
     let auditor = shop(TOTAL, &servers).await;
     for (buyer, kept) in buyers.iter().zip(&kept) {
         let settled = || async { auditor.ticket(buyer).await.ok().filter(|ticket| ticket == kept) };
-        weir_tests::servers::eventually("the buyer has what they were told", settled).await;
+        eventually("the buyer has what they were told", settled).await;
     }
     let numbers: HashSet<_> = kept.iter().flatten().map(|ticket| ticket.number()).collect();
     assert_eq!(numbers.len(), kept.iter().flatten().count());
