@@ -6,6 +6,7 @@ mod cases;
 mod decide;
 mod floor;
 mod overload;
+mod redis_limits;
 mod redis_server;
 mod report;
 mod rounds;
@@ -40,6 +41,8 @@ enum Suite {
     Decide(cases::Choice),
     /// Jobs accepted to disk, beside one commit for each job
     Backlog(cases::Choice),
+    /// Rate decisions on Redis, beside one script call for each
+    Redis(cases::Choice),
     /// A claim in one process, and a crowd of millions on ten Redis servers
     Sale(cases::Choice),
     /// The part of `decide` that needs a process of its own
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Suite::Stack(choice) => choice.run(report, stack::run),
         Suite::Decide(choice) => choice.run(report, decide::run),
         Suite::Backlog(choice) => choice.run(report, backlog::run),
+        Suite::Redis(choice) => choice.run(report, redis_limits::run),
         Suite::Sale(choice) => choice.run(report, sale::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
