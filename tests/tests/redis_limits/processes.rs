@@ -26,7 +26,7 @@ async fn serve(url: &str, on_test_clock: bool) {
     let (redis, clock) = (Redis::open(url).unwrap(), TestClock::default());
     let layer = RateLimitLayer::builder()
         .name("api")
-        .key_fn(|head| Some((head.headers().get("x-user")?.as_bytes(), head.uri().path())).map(Key::from))
+        .key_fn(|head| Some(Key::from((head.headers().get("x-user")?.as_bytes(), head.uri().path()))))
         .quota(Quota::exact(2, SECOND * 5))
         .quota(Quota::fixed_window(1000, DAY))
         .store(if on_test_clock { clock.store(redis) } else { RedisLimits::new(redis) })
