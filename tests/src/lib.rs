@@ -1,8 +1,12 @@
 //! What the behaviour tests share.
 
 pub mod backlog;
+pub mod budgets;
 pub mod grpc;
 pub mod loopback;
+#[cfg(feature = "servers")]
+pub mod servers;
+pub mod stock;
 
 mod calls;
 mod dial;

@@ -8,8 +8,11 @@ mod decide;
 mod floor;
 mod overload;
 mod overload_sockets;
+mod redis_limits;
+mod redis_server;
 mod report;
 mod rounds;
+mod sale;
 mod stack;
 
 use std::process::ExitCode;
@@ -40,6 +43,10 @@ enum Suite {
     Decide(cases::Choice),
     /// Jobs accepted to disk, beside one commit for each job
     Backlog(cases::Choice),
+    /// Rate decisions on Redis, beside one script call for each
+    Redis(cases::Choice),
+    /// A claim in one process, and a crowd of millions on ten Redis servers
+    Sale(cases::Choice),
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
@@ -63,6 +70,8 @@ fn main() -> ExitCode {
         Suite::Stack(choice) => choice.run(report, stack::run),
         Suite::Decide(choice) => choice.run(report, decide::run),
         Suite::Backlog(choice) => choice.run(report, backlog::run),
+        Suite::Redis(choice) => choice.run(report, redis_limits::run),
+        Suite::Sale(choice) => choice.run(report, sale::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
         Suite::OverloadSockets => overload_sockets::run(report),

@@ -80,7 +80,7 @@ impl Book {
 
 /// A key with quotas of its own, whatever its plan. It is never forgotten.
 struct Override {
-    plan: Plan,
+    plan: Arc<Plan>,
     usages: Box<[Usage]>,
 }
 
@@ -138,6 +138,13 @@ impl Ledger {
         self.overrides.contains_key(&print)
     }
 
+    pub(super) fn plan_of(&self, plan: PlanId, print: Fingerprint) -> (PlanId, Arc<Plan>) {
+        match self.overrides.get(&print) {
+            Some(own) => (PlanId::DEFAULT, own.plan.clone()),
+            None => (plan, self.books[plan.0].plan.clone()),
+        }
+    }
+
     /// Lets `edit` see and change what a key has spent.
     pub(super) fn edit<T>(
         &mut self,
@@ -189,6 +196,9 @@ impl Ledger {
                 book.restore(place.print, census, spent, now);
             }
         }
-        self.overrides.insert(place.print, Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan });
+        self.overrides.insert(
+            place.print,
+            Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan: Arc::new(plan) },
+        );
     }
 }

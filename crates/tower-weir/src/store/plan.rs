@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Ask;
 use crate::algorithm::{CATCH_UP, Rule, Usage, WholeBucket};
-use crate::clock::Moment;
+use crate::clock::{Moment, Nanos};
 use crate::quota::Quota;
 
 const MAX_QUOTAS: usize = 8;
@@ -66,6 +66,11 @@ impl Plan {
         &self.quotas
     }
 
+    /// Whether usages mean the same under both, however their quotas were spelled.
+    pub(super) fn has_rules_of(&self, other: &Self) -> bool {
+        self.rules == other.rules
+    }
+
     /// The plan's bucket, if the plan is just one, with one word of state.
     pub(super) fn whole(&self) -> Option<WholeBucket> {
         match &*self.rules {
@@ -82,20 +87,25 @@ impl Plan {
         self.rules.iter().zip(usages).map(|(rule, usage)| rule.earliest(usage, now, cost)).fold(now, Moment::max)
     }
 
+    /// The refusal of a cost that does not fit whatever has been spent.
+    #[inline]
+    pub(crate) fn bars(&self, cost: u64, now: Moment) -> Option<Decision> {
+        if self.denies {
+            return Some(Decision::Denied);
+        }
+        self.rules.iter().zip(&self.quotas).find_map(|(rule, quota)| match rule.capacity() {
+            // Closing a quota is the operator's doing, and no fault of the request.
+            0 => Some(Decision::NotBefore(now + quota.period().into())),
+            capacity => (cost > capacity).then_some(Decision::NeverFits),
+        })
+    }
+
     /// `catches_up` says that a late timer has just kept the caller from its turns, and is cleared once it has none to
     /// make up for.
     pub(super) fn book(&self, usages: &mut [Usage], now: Moment, ask: Ask, catches_up: &mut bool) -> Decision {
         let (Ask { cost, max_wait, .. }, was_late) = (ask, std::mem::take(catches_up));
-        if self.denies {
-            return Decision::Denied;
-        }
-        for (rule, quota) in self.rules.iter().zip(&self.quotas) {
-            match rule.capacity() {
-                // Closing a quota is the operator's doing, and no fault of the request.
-                0 => return Decision::NotBefore(now + quota.period().into()),
-                capacity if cost > capacity => return Decision::NeverFits,
-                _ => {}
-            }
+        if let Some(decision) = self.bars(cost, now) {
+            return decision;
         }
         let at = self.earliest(usages, now, cost);
         if at > now + max_wait {
@@ -158,11 +168,20 @@ impl Plan {
     }
 
     pub(super) fn spent_share(&self, usages: &[Usage], now: Moment) -> f64 {
-        let spent = |(rule, usage): (&Rule, &Usage)| {
-            let most = rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER);
-            1.0 - rule.remaining(usage, now) as f64 / most.max(1) as f64
-        };
-        self.rules.iter().zip(usages).map(spent).fold(0.0, f64::max)
+        self.share_spent_with(self.rules.iter().zip(usages).map(|(rule, usage)| rule.remaining(usage, now)))
+    }
+
+    /// The share that is spent of the tightest quota, given what remains of each.
+    pub(crate) fn share_spent_with(&self, remaining: impl Iterator<Item = u64>) -> f64 {
+        let spent = |(rule, remaining): (&Rule, u64)| 1.0 - remaining as f64 / most_remaining(rule).max(1) as f64;
+        self.rules.iter().zip(remaining).map(spent).fold(0.0, f64::max)
+    }
+
+    /// For how long `status` stays true if nothing is spent.
+    pub(crate) fn holds_for(&self, status: &[QuotaStatus]) -> Nanos {
+        // A smooth quota that is saving up does not say when it has more, and so holds for no time.
+        let growing = self.rules.iter().zip(status).filter(|(rule, its)| its.remaining < most_remaining(rule));
+        growing.map(|(_, its)| its.more_in.into()).fold(Nanos::CENTURY, Nanos::min)
     }
 
     /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that
@@ -170,7 +189,8 @@ impl Plan {
     fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
         let quota = &self.quotas[index];
         let lives_on = |old: &Quota| self.quotas.iter().any(|new| new.period() == old.period());
-        (previous.quotas.iter().position(|old| old == quota))
+        let meaning = |quota: &Quota| (quota.algorithm(), quota.count(), quota.period());
+        (previous.quotas.iter().position(|old| meaning(old) == meaning(quota)))
             .or_else(|| previous.quotas.iter().position(|old| old.period() == quota.period()))
             .or_else(|| previous.quotas.get(index).filter(|old| !lives_on(old)).map(|_| index))
     }
@@ -194,4 +214,8 @@ impl Plan {
         };
         self.rules.iter().enumerate().map(adopt).collect()
     }
+}
+
+fn most_remaining(rule: &Rule) -> u64 {
+    rule.remaining(&rule.fresh(Moment::ZERO), Moment::NEVER)
 }
