@@ -172,3 +172,21 @@ async fn the_limit_keeps_to_its_range_and_can_be_fixed_and_freed() {
     press(&layer, &service, SECOND, || taking(100)).await;
     assert_eq!(layer.stats().waiting, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn light_traffic_that_becomes_slower_does_not_pin_the_limit_to_its_floor() {
+    let layer = adaptive(Adaptive::default());
+    let service = layer.layer(Backend::default());
+    traffic(&service, 10.0, 30 * SECOND, |_, _| ((), taking(5))).await;
+    traffic(&service, 10.0, 60 * SECOND, |_, _| ((), taking(50))).await;
+    let later = traffic(&service, 10.0, 30 * SECOND, |_, _| (limit(&layer), taking(50))).await;
+    assert!(later.iter().all(|(limit, _)| *limit > 4), "about half a request is in flight, and bursts must fit");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backend_that_is_not_up_yet_does_not_lower_the_limit() {
+    let layer = adaptive(Adaptive::default());
+    let failing = || get(&[("x-takes-ms", "1"), ("x-status", "500")]);
+    traffic(&layer.layer(Backend::default()), 50.0, 2 * SECOND, |_, _| ((), failing())).await;
+    assert_eq!(limit(&layer), 16);
+}

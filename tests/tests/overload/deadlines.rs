@@ -1,6 +1,6 @@
 use http::Request;
 use tokio::time::sleep;
-use tower::{Layer, ServiceBuilder};
+use tower::{Layer, Service, ServiceBuilder};
 use tower_weir::Reason::DeadlinePassed;
 use tower_weir::{ConcurrencyLimitLayer, Deadline, LeakyQueueLayer};
 use weir_tests::{Backend, MILLISECOND, SECOND, get, send};
@@ -76,4 +76,14 @@ async fn a_quick_path_is_not_judged_by_a_slow_one_and_a_slow_spell_is_forgotten(
     assert_eq!(service.fate(within(50, taking(10))).await.unwrap(), refused(DeadlinePassed, 0));
     sleep(11 * SECOND).await;
     assert_eq!(service.fate(within(50, taking(10))).await.unwrap(), served(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_granted_in_time_but_polled_too_late_passes_its_slot_on() {
+    let (backend, layer) = (Backend::default(), one_at_a_time());
+    let mut service = layer.layer(backend.clone());
+    let (running, late) = (service.call(taking(1)), service.call(within(50, taking(1))));
+    drop(running);
+    sleep(60 * MILLISECOND).await;
+    assert_eq!((late.await.unwrap().status().as_u16(), backend.calls(), layer.stats().in_flight), (504, 1, 0));
 }

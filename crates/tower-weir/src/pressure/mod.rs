@@ -39,7 +39,7 @@ struct Source<F: ?Sized = dyn Fn() -> Reading + Send + Sync> {
 /// A cheap live reading of how busy something is: 0.0 is idle, and 1.0 is fully used.
 ///
 /// It passes 1.0 when requests queue. The part above 1.0 is the queue's length or its wait, each over its bound,
-/// whichever is greater, so a full queue reads 2.0.
+/// whichever is greater, so a full queue without keys reads 2.0.
 ///
 /// Every layer gives one. [`PriorityShedLayer`](crate::PriorityShedLayer) and [`DegradeLayer`](crate::DegradeLayer)
 /// consume them, and do their own smoothing.

@@ -67,6 +67,7 @@ enum State {
 struct Entry {
     state: State,
     expires: Moment,
+    latest_start: Moment,
     /// What it hears if it expires.
     lateness: Reason,
     waker: Option<Waker>,
@@ -142,6 +143,7 @@ impl WaitQueue {
         vacant.insert(Entry {
             state: State::Waiting(self.lines.add(line, ticket, now)),
             expires,
+            latest_start: arrival.latest_start,
             lateness,
             waker: None,
         });
@@ -223,6 +225,8 @@ impl WaitQueue {
                 return Step::SleepUntil(wake);
             }
             State::Waiting(_) => Err(entry.lateness),
+            // A busy runtime can poll it late. Leaving then passes the grant on.
+            State::Granted(_) if now > entry.latest_start => Err(Reason::DeadlinePassed),
             State::Granted(at) => {
                 self.unclaimed.remove(&(at, ticket));
                 Ok(())

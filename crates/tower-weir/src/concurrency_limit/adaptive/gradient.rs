@@ -72,6 +72,8 @@ impl Gradient {
     pub(super) fn observe(&mut self, sample: Sample) {
         let limit = match self.window.add(sample, self.baseline_nanos) {
             None => return,
+            // Without a baseline, quick failures look like timeouts. Calls that hang at least fill the limit.
+            Some(Finding::TimingOut { load }) if self.baseline_nanos.is_none() && load < 0.4 * self.limit => return,
             Some(Finding::TimingOut { load }) => {
                 if !matches!(self.phase, Phase::Falling { .. }) {
                     self.phase = Phase::Falling { from: load, anchor: None, at_floor: 0 };
@@ -138,18 +140,21 @@ impl Gradient {
 
     /// Called while latency is too high. Gives a limit if the usual decrease is not the right one.
     fn rebase_if_load_is_not_to_blame(&mut self, point: Point) -> Option<f64> {
-        // Latency that is still rising makes an earlier window useless to compare with.
-        if matches!(self.phase, Phase::Falling { anchor: Some(earlier), .. } if is_worse(point, earlier)) {
-            self.phase = Phase::Steady;
-        }
         let Phase::Falling { from, anchor, at_floor } = &mut self.phase else {
-            self.phase = Phase::Falling { from: point.load, anchor: None, at_floor: 0 };
+            self.phase = Phase::Falling { from: self.limit, anchor: None, at_floor: 0 };
             return None;
         };
+        // Latency that is still rising makes an earlier window useless to compare with.
+        if anchor.take_if(|earlier| is_worse(point, *earlier)).is_some() {
+            return None;
+        }
         let earlier = *anchor.get_or_insert(point);
         let relief = point.load / earlier.load;
         // Were it queueing, latency would have fallen as much as the load did.
-        if relief < 0.75 && point.latency_nanos > earlier.latency_nanos * relief.powf(0.4) {
+        let is_unrelieved = relief < 0.75 && point.latency_nanos > earlier.latency_nanos * relief.powf(0.4);
+        // Traffic that does not fill even the lowest limit cannot be lowered, and is no cause of a queue.
+        let is_light = self.limit <= self.range.min && point.load < 0.8 * self.limit;
+        if is_unrelieved || is_light {
             let limit = *from;
             (self.phase, self.baseline_nanos) = (Phase::Steady, Some(point.latency_nanos));
             (self.light_nanos, self.probe_gap) = (point.latency_nanos, SHORTEST_GAP);
@@ -177,7 +182,10 @@ impl Gradient {
         let is_relieved = point.latency_nanos < 0.9 * full.latency_nanos;
         let baseline_nanos = match ratio {
             // Half the load is no quicker, so there was no queue. A window that missed a long tail had set it too low.
-            _ if !is_relieved && point.load < 0.6 * full.load => point.latency_nanos.midpoint(full.latency_nanos),
+            _ if !is_relieved && point.load < 0.6 * full.load => {
+                // One stall must not count in full.
+                point.latency_nanos.min(full.latency_nanos * (1.0 + 4.0 * full.error)).midpoint(full.latency_nanos)
+            }
             _ if ratio < (1.0 - 1.5 * point.error).max(STILL_QUEUED) => point.latency_nanos,
             // At the floor there may still be a queue.
             1.0.. if self.limit <= self.range.min && point.load > 0.6 * full.load => baseline_nanos,

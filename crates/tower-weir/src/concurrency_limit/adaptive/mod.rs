@@ -25,7 +25,8 @@ const DEFAULT_MAX: usize = 10_000;
 /// - It judges by averages, so one very quick or very slow reply does not move it.
 /// - It accepts a higher latency as normal only after seeing that fewer requests do not lower it.
 /// - Under overload it now and then halves the limit for a few round trips, to measure that latency afresh.
-/// - Calls that fail or are cancelled late lower the limit. Quick failures, and refusals further in, are ignored.
+/// - Calls that fail or are cancelled late lower the limit. Refusals further in are ignored, and so are quick
+///   failures, unless they fill the limit before any call has succeeded.
 ///
 /// ```
 /// use std::time::Duration;
