@@ -138,6 +138,9 @@ impl Twins {
     async fn change(&mut self, quotas: &[Quota]) {
         self.agree(format!("change to {quotas:?}"), async |it| it.set_quotas(quotas.to_vec()).unwrap()).await;
         self.compare().await;
+        // In memory a look converts the usage for good. In a store only a write does.
+        self.limiters[1].charge_async("k", 0).await.unwrap();
+        self.compare().await;
     }
 }
 

@@ -37,6 +37,27 @@ async fn concurrent_calls_share_trips_and_each_gets_its_own_answer() {
 }
 
 #[tokio::test]
+async fn a_status_under_fewer_quotas_sees_its_batch_and_erases_nothing() {
+    let server = RedisServer::start().await;
+    let store = RedisLimits::new(server.redis());
+    let quotas = [Quota::exact(5, DAY), Quota::exact(1000, 30 * DAY)];
+    let both = strict(store.clone(), &quotas).build().unwrap();
+    let fewer = strict(store, &quotas[..1]).build().unwrap();
+    assert!(fits(&both, "k", 1).await);
+    assert_eq!(left(&fewer, "k").await, [4]);
+    assert_eq!(left(&both, "k").await, [4, 999]);
+
+    // The first call may go alone. The others share a batch.
+    let calls = async {
+        let answers =
+            tokio::join!(biased; left(&both, "other"), fits(&both, "k", 1), left(&fewer, "k"), fits(&both, "k", 1));
+        assert_eq!(answers, (vec![5, 1000], true, vec![3], true));
+    };
+    assert!(trips(&server, calls).await <= 2);
+    assert_eq!(left(&both, "k").await, [2, 997]);
+}
+
+#[tokio::test]
 async fn without_batching_each_call_is_a_trip() {
     let server = RedisServer::start().await;
     let store = RedisLimits::new(server.redis()).without_batching();

@@ -46,6 +46,9 @@ async fn a_busy_key_keeps_only_the_entries_that_count() {
     assert_eq!(server.run::<u64>(&["HLEN", ANN]).await, 2 + 20);
     limiter.set_quotas([Quota::fixed_window(100, SECOND * 20)]).unwrap();
     assert_eq!(left(&limiter, "ann").await, [80]);
+    assert_eq!(server.run::<u64>(&["HLEN", ANN]).await, 2 + 20, "a look converts nothing");
+    assert!(fits(&limiter, "ann", 1).await);
+    assert_eq!(left(&limiter, "ann").await, [79]);
     assert_eq!(server.run::<u64>(&["HLEN", ANN]).await, 2);
 }
 

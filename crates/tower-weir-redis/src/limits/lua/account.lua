@@ -24,6 +24,21 @@ local function open_account(key, clock, built)
   return account
 end
 
+-- The account as the batch has left it so far, sharing nothing that can change. It is never saved.
+local function scratch_copy(account)
+  local copies = { [account.plan] = account.plan }
+  local function copy(value)
+    if type(value) ~= 'table' then return value end
+    if not copies[value] then
+      local twin = setmetatable({}, getmetatable(value))
+      copies[value] = twin
+      for field, inner in pairs(value) do twin[field] = copy(inner) end
+    end
+    return copies[value]
+  end
+  return copy(account)
+end
+
 -- Lua's stack holds some 8,000 arguments.
 local function call_in_parts(command, key, arguments)
   for first = 1, #arguments, 1000 do

@@ -15,7 +15,11 @@ local function answer(key, quotas, operation, amount, seconds, at)
   local account = accounts[key] or open_account(KEYS[key], clock, -age)
   if not account then return pack('B', FOREIGN_KEY) end
   accounts[key] = account
-  if account.plan.quotas ~= quotas then adopt(account, plan_of(quotas)) end
+  if account.plan.quotas ~= quotas then
+    -- Adopting drops the usage of quotas that the caller lacks, which a mere look must not do.
+    if OPERATIONS[operation] == status then account = scratch_copy(account) end
+    adopt(account, plan_of(quotas))
+  end
   if seconds >= 0 then at = time_of(account.now, seconds, at) end
   local outcome, wait = OPERATIONS[operation](account, amount, at)
   local bytes = pack('<Bddd', outcome, wait or 0, date_of(account.now, wait or 0))
