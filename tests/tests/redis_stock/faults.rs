@@ -128,6 +128,39 @@ async fn claims_that_waited_in_a_stopped_server_give_one_ticket() {
     assert_eq!(sell_the_rest(&patient).await, 1);
 }
 
+/// Whether a claim fails at once while another waits for the server.
+async fn spares_a_second_buyer(stock: &RedisStock) -> bool {
+    let waiting = stock.claim("ada", 1);
+    let second = stock.claim("bob", 1);
+    tokio::select! {
+        biased;
+        _ = waiting => false,
+        answer = second => answer.is_err_and(|error| error.to_string().contains("stopped answering")),
+    }
+}
+
+#[tokio::test]
+async fn a_server_stays_silent_when_reconnecting_gets_no_answer() {
+    let server = RedisServer::start().await;
+    // Longer than an attempt to connect, so that the attempt ends first.
+    let redis = server.redis().with_timeout(Duration::from_secs(4));
+    let stock = eventually("the sale opens", || async { sale(4, [redis.clone()]).open().await.ok() }).await;
+    server.freeze();
+    let reconnect = || async { stock.claim("ada", 1).await.err().filter(|e| e.to_string().contains("cannot connect")) };
+    eventually("an attempt to connect ends", reconnect).await;
+    assert!(spares_a_second_buyer(&stock).await);
+}
+
+#[tokio::test]
+async fn silence_is_noticed_with_less_patience_than_the_servers_timeout() {
+    let server = RedisServer::start().await;
+    let stock = sale(4, [server.redis()]).patience(Duration::from_millis(500)).open().await.unwrap();
+    server.freeze();
+    let own_timeout = || async { stock.claim("ada", 1).await.err().filter(|e| e.to_string().contains("within 450ms")) };
+    eventually("the server times out", own_timeout).await;
+    assert!(spares_a_second_buyer(&stock).await);
+}
+
 #[tokio::test]
 async fn calls_whose_replies_were_cut_off_take_effect_once() {
     let servers = servers(1).await;

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use redis::{FromRedisValue, RedisError, Value};
 
@@ -8,6 +8,7 @@ pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
     address: Option<Arc<str>>,
+    is_silence: bool,
 }
 
 /// What an [`Error`] means for the command.
@@ -30,7 +31,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into(), address: None }
+        Self { kind, message: message.to_string().into(), address: None, is_silence: kind == ErrorKind::TimedOut }
     }
 
     pub(crate) fn config(message: impl fmt::Display) -> Self {
@@ -39,6 +40,17 @@ impl Error {
 
     pub(super) fn unreachable(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unreachable, format_args!("cannot connect: {cause}"))
+    }
+
+    /// An attempt to connect that was neither answered nor refused.
+    pub(super) fn unanswered(waited: Duration) -> Self {
+        Self { is_silence: true, ..Self::unreachable(format_args!("no answer within {waited:?}")) }
+    }
+
+    /// Whether time ran out, on the command or on the way to a connection.
+    #[cfg_attr(not(feature = "stock"), allow(dead_code))]
+    pub(crate) fn is_silence(&self) -> bool {
+        self.is_silence
     }
 
     /// The failure of a command that was handed to a connection.

@@ -45,7 +45,7 @@ fn start<T: Send + Sync + 'static>(
     let task = runtime.spawn(tokio::time::timeout(FETCH_TIMEOUT, fetch));
     let outcome = task.map(|ended| match ended {
         Ok(Ok(fetched)) => fetched.map(Arc::new),
-        Ok(Err(_)) => Err(Error::unreachable(format_args!("no answer within {FETCH_TIMEOUT:?}"))),
+        Ok(Err(_)) => Err(Error::unanswered(FETCH_TIMEOUT)),
         Err(stopped) => Err(Error::unreachable(stopped)),
     });
     Ok(outcome.boxed().shared())

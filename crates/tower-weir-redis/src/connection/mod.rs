@@ -83,6 +83,11 @@ impl Redis {
         Self { timeout, ..self.clone() }
     }
 
+    #[cfg(feature = "stock")]
+    pub(crate) fn shorten_timeout(&mut self, longest: Duration) {
+        self.timeout = self.timeout.min(longest);
+    }
+
     /// Where this leads, without credentials: fit for a log.
     pub fn address(&self) -> &str {
         &self.address

@@ -51,6 +51,7 @@ impl RedisStockBuilder {
     }
 
     /// The deadline of one call to the stock, which may make several to the servers. The default is 5 s.
+    /// A server's own timeout is cut to nine tenths of it, if it is longer.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = patience;
         self
@@ -86,7 +87,12 @@ impl RedisStockBuilder {
         for warning in warnings.iter() {
             tracing::warn!(sale = &*sale, "{warning}");
         }
-        let shards = parts.into_iter().zip(marks).map(|(part, mark)| Shard::new(part, mark)).collect();
+        let shard = |(mut part, mark): (Part, _)| {
+            // A server's timeout must come before the patience ends, or its silence would go unnoticed.
+            part.redis.shorten_timeout(patience - patience / 10);
+            Shard::new(part, mark)
+        };
+        let shards = parts.into_iter().zip(marks).map(shard).collect();
         Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), total, patience, warnings })
     }
 

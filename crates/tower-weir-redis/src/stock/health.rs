@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use tower_weir_stock::StockError;
 
 use super::opening::Part;
+use crate::{Error, ErrorKind};
 
 /// How long after a timeout surveys pass a server over, unless a buyer's call finds it back.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -36,8 +37,11 @@ impl Health {
         if self.is_silent() { self.probe.try_acquire().ok().map(Some) } else { Some(None) }
     }
 
-    pub(super) fn note_silence(&self, timed_out: bool) {
-        *self.timed_out.lock() = timed_out.then(Instant::now);
+    pub(super) fn note_outcome(&self, failure: Option<&Error>) {
+        // A broken connection says nothing of whether the server answers.
+        if failure.is_none_or(|error| error.kind() != ErrorKind::Disconnected) {
+            *self.timed_out.lock() = failure.is_some_and(Error::is_silence).then(Instant::now);
+        }
     }
 
     pub(super) fn log(&self, part: &Part, failure: Option<&StockError>) {

@@ -17,7 +17,7 @@ use super::opening::Part;
 use super::sale::Order;
 use super::view::{Parcel, Reading};
 use super::winners::Winners;
-use crate::{ErrorKind, Script};
+use crate::Script;
 
 static TRADE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("trade.lua")));
 
@@ -162,7 +162,7 @@ impl Shard {
         };
         let arguments = (&self.mark, self.version.load(Relaxed), call);
         let reply = self.part.redis.eval::<(i64, _, _)>(&TRADE, &self.part.keys, arguments).await;
-        self.health.note_silence(reply.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut));
+        self.health.note_outcome(reply.as_ref().err());
         let answer = match reply {
             Ok((version @ 0.., numbers, buyers)) => {
                 self.version.fetch_max(version.unsigned_abs(), Relaxed);
