@@ -173,33 +173,58 @@ where
     >;
 
     #[inline(never)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
-            let next = match this.stage.as_mut().project() {
+            let this = self.as_mut().project();
+            match this.stage.project() {
                 StageProjection::Running { future } => match future.poll(cx) {
                     Poll::Ready(result) => return Poll::Ready(L::Protocol::reply(result, this.permit)),
-                    Poll::Pending => Poll::Pending,
+                    Poll::Pending if this.time_limit.is_none() => return Poll::Pending,
+                    Poll::Pending => {}
                 },
-                StageProjection::Delayed { delayed } => delayed.poll(cx, this.permit),
-                StageProjection::Refused { refused } => {
-                    return refused.take().map_or(Poll::Pending, |refused| Poll::Ready(L::Protocol::refuse(*refused)));
-                }
-                StageProjection::Failed { error } => {
-                    let Some(error) = error.take() else { return Poll::Pending };
-                    return Poll::Ready(L::Protocol::reply(Err(error), this.permit));
-                }
-            };
-            let next = match (next, this.time_limit.as_mut()) {
-                (Poll::Ready(next), _) => next,
-                (Poll::Pending, None) => return Poll::Pending,
-                (Poll::Pending, Some(limit)) => {
-                    ready!(limit.timer.as_mut().poll(cx));
-                    Stage::abandoned(&limit.layer, this.permit, Reason::TimedOut, limit.flavor)
-                }
-            };
-            this.stage.set(next);
+                StageProjection::Delayed { .. } => {}
+                _ => return self.give_up(),
+            }
+            ready!(self.as_mut().poll_next_stage(cx));
         }
+    }
+}
+
+impl<L, S, Req> ResponseFuture<L, S, Req>
+where
+    L: Gate<Protocol: Answers<L, S::Response, S::Error>>,
+    S: Service<Req>,
+{
+    /// Moves on once a delay is over or the time limit is reached.
+    #[cold]
+    fn poll_next_stage(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let next = match this.stage.as_mut().project() {
+            StageProjection::Delayed { delayed } => delayed.poll(cx, this.permit),
+            _ => Poll::Pending,
+        };
+        let next = match (next, this.time_limit.as_mut()) {
+            (Poll::Ready(next), _) => next,
+            (Poll::Pending, None) => return Poll::Pending,
+            (Poll::Pending, Some(limit)) => {
+                ready!(limit.timer.as_mut().poll(cx));
+                Stage::abandoned(&limit.layer, this.permit, Reason::TimedOut, limit.flavor)
+            }
+        };
+        this.stage.set(next);
+        Poll::Ready(())
+    }
+
+    /// The answer to a request that the inner service will not give one for.
+    #[cold]
+    fn give_up(self: Pin<&mut Self>) -> Poll<<Self as Future>::Output> {
+        let this = self.project();
+        let answer = match this.stage.project() {
+            StageProjection::Refused { refused } => refused.take().map(|refused| L::Protocol::refuse(*refused)),
+            StageProjection::Failed { error } => error.take().map(|error| L::Protocol::reply(Err(error), this.permit)),
+            _ => None,
+        };
+        answer.map_or(Poll::Pending, Poll::Ready)
     }
 }
 

@@ -117,7 +117,7 @@ macro_rules! admitting_layer {
                 &self.state.common
             }
 
-            #[inline]
+            #[inline(always)]
             fn admit(
                 &self,
                 head: &<P::Built as $crate::Protocol>::Head<'_>,

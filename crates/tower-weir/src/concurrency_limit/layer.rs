@@ -37,7 +37,7 @@ impl<P: Protocol> State<P> {
         self.try_admit(head, mode).unwrap_or_else(Verdict::no)
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_admit(&self, head: &P::Head<'_>, mode: Mode) -> Result<Verdict<Slot>, Reason> {
         let pool = &self.pool;
         pool.reclaim_overdue_holds();

@@ -79,7 +79,7 @@ impl State<HttpServer> {
         let reads_all = has_fallback && self.fallback_reads.is_none();
         Some(Kept {
             method: request.method().clone(),
-            uri: request.uri().clone(),
+            uri: request.uri().into(),
             version: request.version(),
             headers: match &self.fallback_reads {
                 Some(names) if !may_vary => (names.iter())

@@ -184,7 +184,7 @@ impl Gradient {
             // Half the load is no quicker, so there was no queue. A window that missed a long tail had set it too low.
             _ if !is_relieved && point.load < 0.6 * full.load => {
                 // One stall must not count in full.
-                point.latency_nanos.min(full.latency_nanos * (1.0 + 4.0 * full.error)).midpoint(full.latency_nanos)
+                point.latency_nanos.min(2.0 * full.latency_nanos).midpoint(full.latency_nanos)
             }
             _ if ratio < (1.0 - 1.5 * point.error).max(STILL_QUEUED) => point.latency_nanos,
             // At the floor there may still be a queue.
