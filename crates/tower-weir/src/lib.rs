@@ -105,6 +105,7 @@ pub mod store;
 
 mod admission;
 mod algorithm;
+mod any_layer;
 mod atomic;
 mod clock;
 mod config;
@@ -119,6 +120,7 @@ mod stats;
 mod wait_queue;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};
+pub use any_layer::AnyLayer;
 pub use circuit_breaker::{CircuitBreaker, CircuitBreakerLayer};
 pub use concurrency_limit::{Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
 pub use config::ConfigError;

@@ -8,5 +8,6 @@ mod enforcement;
 mod protocols;
 mod readiness;
 mod refusals;
+mod refused_keys;
 mod rules;
 mod settings;

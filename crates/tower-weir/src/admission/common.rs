@@ -1,5 +1,6 @@
 //! The settings and state that every layer has.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Mode;
@@ -9,7 +10,7 @@ use crate::config::{ConfigError, Subject};
 use crate::name::Name;
 use crate::protocol::{Flavor, Protocol, Refusal, Style};
 use crate::rejection::Rejection;
-use crate::stats::Counters;
+use crate::stats::{Counters, RefusedKeys};
 
 /// Whether a layer acts on its decisions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +76,13 @@ impl CommonSettings {
             ready_timeout: self.ready_timeout.into(),
             style: self.style,
             counters: Counters::new(),
+            refused_keys: Arc::default(),
         })
+    }
+
+    /// As `build`, but it goes on with the counts of `previous`.
+    pub(crate) fn rebuild(self, previous: &Common) -> Result<Common, ConfigError> {
+        Ok(Common { counters: previous.counters.clone(), refused_keys: previous.refused_keys.clone(), ..self.build()? })
     }
 }
 
@@ -86,6 +93,7 @@ pub struct Common {
     pub(crate) ready_timeout: Nanos,
     style: Style,
     pub(crate) counters: Counters,
+    pub(crate) refused_keys: Arc<RefusedKeys>,
 }
 
 impl Common {

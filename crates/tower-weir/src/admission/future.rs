@@ -72,10 +72,14 @@ where
                 Verdict::Go(granted) => granted,
                 Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
                 Verdict::No(_) if mode == Mode::Shadow => {
+                    note_refused_key(layer, &request);
                     common.counters.would_refuse();
                     None
                 }
-                Verdict::No(refusal) => return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request))),
+                Verdict::No(refusal) => {
+                    note_refused_key(layer, &request);
+                    return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request)));
+                }
             },
         };
         let mut time_limit = None;
@@ -122,6 +126,11 @@ where
     }
 }
 
+#[inline(never)]
+fn note_refused_key<L: Gate<Protocol: Reads<Req>>, Req>(layer: &L, request: &Req) {
+    layer.common().refused_keys.note(|| L::Protocol::read(request, |head| layer.key(head)));
+}
+
 impl<L: Gate, S: Service<Req>, Req> Stage<L, S, Req> {
     #[inline(never)]
     fn refused(layer: &L, refusal: Refusal, flavor: Flavor) -> Self {
@@ -137,7 +146,7 @@ impl<L: Gate, S: Service<Req>, Req> Stage<L, S, Req> {
     }
 }
 
-impl<L: Gate, S: Service<Req>, Req> Delayed<L, S, Req> {
+impl<L: Gate<Protocol: Reads<Req>>, S: Service<Req>, Req> Delayed<L, S, Req> {
     #[cold]
     fn poll(&mut self, cx: &mut Context<'_>, permit: &mut Option<L::Permit>) -> Poll<Stage<L, S, Req>> {
         let common = self.layer.common();
@@ -145,6 +154,9 @@ impl<L: Gate, S: Service<Req>, Req> Delayed<L, S, Req> {
             let decided = ready!(decision.as_mut().poll(cx));
             common.counters.waited(since.elapsed().into());
             self.decision = None;
+            if let (Err(_), Some(request)) = (&decided, self.call.request_mut()) {
+                note_refused_key(&self.layer, request);
+            }
             match decided {
                 Ok(granted) => *permit = granted,
                 Err(_) if common.mode() != Some(Mode::Enforce) => common.counters.would_refuse(),
@@ -164,7 +176,7 @@ impl<L: Gate, S: Service<Req>, Req> Delayed<L, S, Req> {
 
 impl<L, S, Req> Future for ResponseFuture<L, S, Req>
 where
-    L: Gate<Protocol: Answers<L, S::Response, S::Error>>,
+    L: Gate<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
     S: Service<Req>,
 {
     type Output = Result<
@@ -192,7 +204,7 @@ where
 
 impl<L, S, Req> ResponseFuture<L, S, Req>
 where
-    L: Gate<Protocol: Answers<L, S::Response, S::Error>>,
+    L: Gate<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
     S: Service<Req>,
 {
     /// Moves on once a delay is over or the time limit is reached.

@@ -50,6 +50,22 @@ macro_rules! layer_handle {
                     self.$release();
                 })?
             }
+
+            /// Starts to count refusals by key, for a list of this many, at most 100. The default, 0, counts none.
+            ///
+            /// Each refusal then reads its key once more and takes a lock. The counts take up to 200 KB.
+            pub fn track_refused_keys(&self, keys: usize) {
+                self.state.common.refused_keys.track(keys);
+            }
+
+            /// The keys that were refused most, or would have been in shadow, with how often. It is empty without
+            /// [`track_refused_keys`](Self::track_refused_keys), without a key, and for Degrade.
+            ///
+            /// A key is forgotten 5 minutes after its last refusal. Among over 1,024 keys a count can be too low, but
+            /// a key with more than one in 1,024 refusals is never missed.
+            pub fn most_refused_keys(&self) -> Vec<($crate::Key, u64)> {
+                self.state.common.refused_keys.most_refused()
+            }
         }
 
         impl<S, P: $crate::Protocol> tower_layer::Layer<S> for $layer<P> {
@@ -124,6 +140,10 @@ macro_rules! admitting_layer {
                 mode: $crate::admission::Mode,
             ) -> $crate::admission::Verdict<$permit> {
                 self.state.admit(head, mode)
+            }
+
+            fn key(&self, head: &<P::Built as $crate::Protocol>::Head<'_>) -> Option<$crate::Key> {
+                self.state.keying.key(head, &self.state.common.name).ok().flatten()
             }
         }
 

@@ -28,6 +28,7 @@ pub(crate) use macros::{admitting_layer, common_settings, key_settings, layer_ha
 pub(crate) use urgency::Urgency;
 
 use crate::clock::Nanos;
+use crate::key::Key;
 use crate::protocol::{Protocol, Refusal, Report};
 
 /// A decision that takes time. Only requests that wait pay for the box.
@@ -62,6 +63,8 @@ pub trait Gate: Clone + Send + Sync + 'static {
     fn common(&self) -> &Common;
 
     fn admit(&self, head: &<Self::Built as Protocol>::Head<'_>, mode: Mode) -> Verdict<Self::Permit>;
+
+    fn key(&self, head: &<Self::Built as Protocol>::Head<'_>) -> Option<Key>;
 }
 
 /// A request's leave to run. One that is dropped without hearing an ending was cancelled.

@@ -80,7 +80,10 @@ impl<P: Protocol> State<P> {
             match mode {
                 Mode::Enforce => return Verdict::no(Reason::Shed),
                 // The queues further in still need the priority.
-                Mode::Shadow => self.common.counters.would_refuse(),
+                Mode::Shadow => {
+                    self.common.counters.would_refuse();
+                    self.common.refused_keys.note(|| self.keying.key(head, &self.common.name).ok().flatten());
+                }
             }
         }
         class.earns_for.clone_from(&self.shares);

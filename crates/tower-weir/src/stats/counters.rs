@@ -1,8 +1,8 @@
 //! Counts that every request adds to.
 
 use std::num::NonZero;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::{REASONS, Stats, thread_number};
@@ -21,7 +21,8 @@ struct Stripe {
     refused: [AtomicU64; REASONS],
 }
 
-pub(crate) struct Counters(Box<[Stripe]>);
+#[derive(Clone)]
+pub(crate) struct Counters(Arc<[Stripe]>);
 
 impl Counters {
     pub(crate) fn new() -> Self {

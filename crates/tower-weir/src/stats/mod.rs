@@ -1,11 +1,13 @@
 //! What a layer has done so far.
 
 mod counters;
+mod refused_keys;
 mod thread_number;
 
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
+pub(crate) use refused_keys::RefusedKeys;
 
 use crate::rejection::Reason;
 

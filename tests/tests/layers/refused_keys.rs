@@ -1,0 +1,81 @@
+//! The list of the keys that a layer refuses most.
+
+use tower::Layer;
+use tower_weir::{AnyLayer, ConcurrencyLimitLayer, Enforcement, Key, PriorityShedLayer, Quota, RateLimitLayer, key};
+use weir_tests::{Backend, Dial, SECOND, get, send};
+
+fn closed() -> RateLimitLayer {
+    RateLimitLayer::builder().key(key::header("x-user")).quota(Quota::exact(0, SECOND)).build().unwrap()
+}
+
+async fn refuse(layer: &RateLimitLayer, user: &str, times: usize) {
+    for _ in 0..times {
+        send(&layer.layer(Backend::default()), get(&[("x-user", user)])).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_are_listed_only_when_asked_for_and_most_refused_first() {
+    let layer = closed();
+    let handle = AnyLayer::from(&layer);
+    refuse(&layer, "early", 9).await;
+    assert_eq!((handle.kind(), handle.stats().refused, handle.most_refused_keys()), ("rate_limit", 9, vec![]));
+
+    handle.track_refused_keys(2);
+    for (user, times) in [("once", 1), ("often", 5), ("twice", 2)] {
+        refuse(&layer, user, times).await;
+    }
+    assert_eq!(handle.most_refused_keys(), [(Key::from("often"), 5), (Key::from("twice"), 2)]);
+
+    handle.track_refused_keys(0);
+    handle.track_refused_keys(2);
+    assert_eq!(handle.most_refused_keys(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_stands_out_from_a_flood_of_strangers_and_the_list_is_bounded() {
+    let layer = closed();
+    layer.track_refused_keys(usize::MAX);
+    for stranger in 0..5000 {
+        refuse(&layer, &stranger.to_string(), 1).await;
+        refuse(&layer, "bot", usize::from(stranger % 100 == 0)).await;
+    }
+    let listed = layer.most_refused_keys();
+    assert_eq!((listed.len(), listed[0]), (100, (Key::from("bot"), 50)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_forgotten_five_minutes_after_its_last_refusal() {
+    let layer = closed();
+    layer.track_refused_keys(10);
+    refuse(&layer, "gone", 3).await;
+    refuse(&layer, "back", 3).await;
+    tokio::time::sleep(300 * SECOND).await;
+    refuse(&layer, "back", 1).await;
+    assert_eq!(layer.most_refused_keys(), [(Key::from("back"), 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_in_shadow_count() {
+    let (rate, dial) = (closed(), Dial::default());
+    let shed = PriorityShedLayer::builder().key(key::header("x-user")).pressure(dial.pressure()).build().unwrap();
+    let handles = [AnyLayer::from(&rate), AnyLayer::from(&shed)];
+    dial.set(2.0);
+    for handle in &handles {
+        handle.track_refused_keys(10);
+        handle.set_enforcement(Enforcement::Shadow);
+    }
+    let reply = send(&rate.layer(shed.layer(Backend::default())), get(&[("x-user", "ann")])).await.unwrap();
+    assert_eq!(reply.status(), 200);
+    assert_eq!(handles.map(|handle| handle.most_refused_keys()), [[(Key::from("ann"), 1)]; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_waiting_counts() {
+    let layer = ConcurrencyLimitLayer::builder().key(key::header("x-user")).limit(1).queue(1, SECOND).build().unwrap();
+    layer.track_refused_keys(10);
+    let service = layer.layer(Backend::default());
+    let _running = send(&service, get(&[("x-user", "slow"), ("x-takes-ms", "5000")]));
+    assert_eq!(send(&service, get(&[("x-user", "ann")])).await.unwrap().status(), 503);
+    assert_eq!(layer.most_refused_keys(), [(Key::from("ann"), 1)]);
+}
