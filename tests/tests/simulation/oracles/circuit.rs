@@ -1,0 +1,64 @@
+//! An open circuit lets nothing through, and a half-open one only its probes.
+
+use std::time::Duration;
+
+use tower_weir::Key;
+use tower_weir::circuit_breaker::CircuitState;
+
+use super::visits::{Level, Visit};
+use crate::history::{Event, When};
+use crate::settings::{Breaker, Kind, Settings};
+
+/// Probes that hang keep their places for at least this long.
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+/// After this long, the circuit of a key may have been forgotten.
+const MEMORY: Duration = Duration::from_secs(600);
+
+fn breaker(settings: &Settings) -> &Breaker {
+    let Kind::Breaker(breaker) = &settings.kind else { unreachable!("a level keeps its kind") };
+    breaker
+}
+
+/// The state that a request found its circuit in, or put it in by arriving, and since when.
+fn state_for(level: &Level<'_>, visit: &Visit) -> (When, CircuitState) {
+    let arrived = visit.outside.began;
+    let state_of = |key: Option<Key>| {
+        level.history.events[..arrived.order + 2].iter().rev().find_map(|(when, event)| match event {
+            Event::Circuit { level: index, change } if *index == level.index && change.key == key => {
+                (*when < arrived || change.to == CircuitState::HalfOpen).then_some((*when, change.to))
+            }
+            _ => None,
+        })
+    };
+    match state_of(None) {
+        Some(forced @ (_, CircuitState::ForcedOpen | CircuitState::ForcedClosed)) => forced,
+        _ => state_of(level.key_of(visit).map(Key::from))
+            .filter(|(since, _)| level.key_of(visit).is_none() || arrived.time < since.time + MEMORY)
+            .unwrap_or((arrived, CircuitState::Closed)),
+    }
+}
+
+pub(crate) fn check(level: &Level<'_>) {
+    let mut probes: Vec<(When, &Visit)> = Vec::new();
+    for (visit, _) in level.admitted() {
+        let (index, arrived) = (level.index, visit.outside.began);
+        match state_for(level, visit) {
+            (since, CircuitState::ForcedOpen) => panic!("level {index} was forced open at {since:?}: {visit:#?}"),
+            (since, CircuitState::Open) => {
+                let until = since.time + breaker(level.settings_at(since)).open_for;
+                assert!(arrived.time >= until, "level {index} was open until {until:?}: {visit:#?}");
+            }
+            (since, CircuitState::HalfOpen) => {
+                let still_runs = |probe: &Visit| {
+                    probe.inside.is_some_and(|inside| inside.ended > arrived)
+                        && arrived.time < probe.outside.began.time + PROBE_PATIENCE
+                };
+                let running = probes.iter().filter(|(round, probe)| *round == since && still_runs(probe)).count();
+                let most = level.settings_between(since, arrived).map(|settings| breaker(settings).probes).max();
+                assert!(Some(running) < most, "level {index} had {running} probes out already: {visit:#?}");
+                probes.push((since, visit));
+            }
+            _ => {}
+        }
+    }
+}
