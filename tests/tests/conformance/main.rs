@@ -1,6 +1,7 @@
 //! The same scenarios for rate limits on every store, in real time.
 
 mod fleet;
+mod rollout;
 mod scenarios;
 mod waiting;
 
@@ -23,10 +24,10 @@ macro_rules! tests {
 }
 
 macro_rules! suite {
-    (every_store: [$($common:ident,)*], stores_of_every_kind: [$($ahead:ident,)*],) => {
+    (every_store: [$($common:ident,)*], stores_of_every_kind: [$($ahead:ident,)*], shared_stores: [$($mixed:ident,)*],) => {
         tests!(memory, ((), Fleet::in_memory()), $(scenarios::$common)* $(waiting::$ahead)*);
-        tests!(redis, on_redis().await, $(scenarios::$common)* $(waiting::$ahead)*);
-        tests!(memcached, on_memcached().await, $(scenarios::$common)*);
+        tests!(redis, on_redis().await, $(scenarios::$common)* $(waiting::$ahead)* $(rollout::$mixed)*);
+        tests!(memcached, on_memcached().await, $(scenarios::$common)* $(rollout::$mixed)*);
 
         /// A Cluster takes seconds to form, so the scenarios share one.
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -36,6 +37,7 @@ macro_rules! suite {
             let fleet = Fleet::on_redis(move || tower_weir_redis::Redis::cluster(&urls).build().unwrap());
             $(scenarios::$common(&fleet).await;)*
             $(waiting::$ahead(&fleet).await;)*
+            $(rollout::$mixed(&fleet).await;)*
             for node in cluster.nodes() {
                 assert!(node.run::<u64>(&["DBSIZE"]).await > 0, "the keys spread over the nodes");
             }
@@ -62,6 +64,11 @@ suite! {
         a_smooth_quota_passes_any_cost_and_the_next_caller_pays,
         a_warming_quota_starts_at_a_third_of_its_rate,
         a_calendar_window_ends_at_midnight,
+    ],
+    shared_stores: [
+        a_process_with_fewer_quotas_keeps_the_usage_of_the_others,
+        a_reset_by_a_process_with_fewer_quotas_forgets_the_others_too,
+        only_the_eight_quotas_that_were_dropped_last_are_kept,
     ],
 }
 

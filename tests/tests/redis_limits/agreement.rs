@@ -1,10 +1,12 @@
 //! The Lua against the Rust: the same seeded operations at the same times must give the same answers, to the nanosecond.
 
+use std::sync::Mutex;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
 use tower_weir::rate_limit::{CalendarUnit, Reservation};
+use tower_weir::store::{Call, Record, Store, StoreFuture};
 use tower_weir::{Quota, RateLimiter, Rejection};
 use tower_weir_redis::Redis;
 use weir_tests::servers::RedisServer;
@@ -40,7 +42,24 @@ fn any_plan(rng: &mut Rng) -> Vec<Quota> {
     kinds.into_iter().map(|kind| any_quota(rng, kind)).collect()
 }
 
-/// One limit in memory and one in Redis, on the same paused clock.
+/// The Rust of the stores that have no scripts, for one key.
+struct OneRecord(Mutex<Vec<u8>>, TestClock);
+
+impl Store for OneRecord {
+    fn check(&self, _: &Quota) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn call(&self, call: Call) -> StoreFuture {
+        let mut bytes = self.0.lock().unwrap();
+        let mut record = Record::from_bytes(&bytes).unwrap();
+        let answer = record.apply(&call, self.1.now());
+        *bytes = record.to_bytes();
+        Box::pin(async { Ok(answer) })
+    }
+}
+
+/// One limit in Rust and one in Redis, on the same paused clock.
 struct Twins {
     limiters: [RateLimiter; 2],
     clock: TestClock,
@@ -58,6 +77,15 @@ impl Twins {
         let limiters = builders.map(|builder| builder.starting_at(UNIX_EPOCH + now).build().unwrap());
         limiters[1].reset_async("k").await.unwrap();
         Self { limiters, clock, now, held: Vec::new(), history: vec![format!("{quotas:?} at {now:?}")] }
+    }
+
+    /// With a record in the place of memory. Its smooth quotas have been saving up since 1970, so those in Redis do too.
+    async fn in_stores(redis: &Redis, quotas: &[Quota], now: Duration) -> Self {
+        let (twins, clock) = (Self::new(redis, quotas, now).await, TestClock::default());
+        let record = OneRecord(Mutex::new(Record::default().to_bytes()), clock.clone());
+        let builders = [strict(record, quotas), strict(clock.store(redis.clone()), quotas)];
+        clock.set(now);
+        Self { limiters: builders.map(|builder| builder.build().unwrap()), clock, ..twins }
     }
 
     async fn advance(&mut self, time: Duration) {
@@ -139,7 +167,7 @@ impl Twins {
         self.agree(format!("change to {quotas:?}"), async |it| it.set_quotas(quotas.to_vec()).unwrap()).await;
         self.compare().await;
         // In memory a look converts the usage for good. In a store only a write does.
-        self.limiters[1].charge_async("k", 0).await.unwrap();
+        self.agree("charge 0".into(), async |it| it.charge_async("k", 0).await.is_ok()).await;
         self.compare().await;
     }
 }
@@ -195,10 +223,35 @@ async fn usage_carries_over_to_other_quotas_alike() {
     for_seeds(2000..2040, async |redis, rng| {
         let plan = any_plan(rng);
         let mut twins = run(redis, rng, &plan, 0).await;
+        let mut periods_so_far = Vec::new();
         for step in 1..STEPS {
             twins.step(rng).await;
             if step % 10 == 0 {
-                twins.change(&any_plan(rng)).await;
+                let (periods, next): (Vec<_>, _) =
+                    (twins.limiters[0].quotas().iter().map(Quota::period).collect(), any_plan(rng));
+                // Memory forgets a quota that is dropped, and a store does not. The next test covers its return.
+                let returns = |period| periods_so_far.contains(&period) && !periods.contains(&period);
+                if next.iter().map(Quota::period).any(returns) {
+                    twins.agree("reset".into(), async |it| it.reset_async("k").await.is_ok()).await;
+                    periods_so_far.clear();
+                }
+                periods_so_far.extend(periods);
+                twins.change(&next).await;
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn quotas_that_come_and_go_agree_between_stores() {
+    for_seeds(3000..3030, async |redis, rng| {
+        let plans = [any_plan(rng), any_plan(rng), any_plan(rng)];
+        let mut twins = Twins::in_stores(redis, &plans[0], Duration::from_secs(1_800_000_000)).await;
+        for step in 1..STEPS {
+            twins.step(rng).await;
+            if step % 3 == 0 {
+                twins.change(rng.choice(&plans).unwrap()).await;
             }
         }
     })

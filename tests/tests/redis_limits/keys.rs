@@ -72,3 +72,18 @@ fn a_count_that_lua_cannot_hold_is_refused_at_build() {
     let error = daily(never_called, u64::MAX).build().unwrap_err().to_string();
     assert!(error.contains("give at most 1125899906842624"), "{error}");
 }
+
+#[tokio::test]
+async fn a_quota_that_was_dropped_keeps_its_key_only_while_it_counts() {
+    let (server, clock) = (RedisServer::start().await, TestClock::default());
+    let short = Quota::fixed_window(100, SECOND);
+    let limiter = strict(clock.store(server.redis()), &[short, Quota::exact(5, DAY)]).build().unwrap();
+    assert!(fits(&limiter, "ann", 1).await);
+    limiter.set_quotas([short]).unwrap();
+    for (now, fields, outlives_the_morning) in [(SECOND, 3, true), (DAY, 2, false)] {
+        clock.set(now);
+        assert!(fits(&limiter, "ann", 1).await);
+        assert_eq!(server.run::<u64>(&["HLEN", ANN]).await, fields);
+        assert_eq!(MILLISECOND * server.run::<u32>(&["PTTL", ANN]).await > DAY / 2, outlives_the_morning);
+    }
+}

@@ -25,6 +25,7 @@ const BOOKED: u8 = 1;
 const REFUSED: u8 = 2;
 const LATE: u8 = 3;
 const FOREIGN_KEY: u8 = 4;
+const NEWER_FORMAT: u8 = 5;
 
 fn nanos(time: Duration) -> f64 {
     time.min(CENTURY).as_nanos() as f64
@@ -153,6 +154,7 @@ impl Reply<'_> {
             FOREIGN_KEY => {
                 return Err("a Redis key under weir:limit: holds something other than a hash; delete it".into());
             }
+            NEWER_FORMAT => return Err("a later release keeps this budget in a newer format; upgrade".into()),
             _ => {}
         }
         let wait = Duration::from_nanos(self.number()?);

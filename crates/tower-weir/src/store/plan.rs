@@ -7,7 +7,7 @@ use crate::algorithm::{CATCH_UP, Rule, Usage, WholeBucket};
 use crate::clock::{Moment, Nanos};
 use crate::quota::Quota;
 
-const MAX_QUOTAS: usize = 8;
+pub(super) const MAX_QUOTAS: usize = 8;
 
 /// A plan's index in its limiter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,10 @@ impl Plan {
 
     pub(crate) fn quotas(&self) -> &[Quota] {
         &self.quotas
+    }
+
+    pub(super) fn rules(&self) -> &[Rule] {
+        &self.rules
     }
 
     /// Whether usages mean the same under both, however their quotas were spelled.
@@ -186,7 +190,7 @@ impl Plan {
 
     /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that
     /// stood in its place, unless that lives on elsewhere.
-    fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
+    pub(super) fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
         let quota = &self.quotas[index];
         let lives_on = |old: &Quota| self.quotas.iter().any(|new| new.period() == old.period());
         let meaning = |quota: &Quota| (quota.algorithm(), quota.count(), quota.period());

@@ -1,15 +1,17 @@
 -- One key's hash: read once for a batch, and written once. Field `u` holds the usages and the date that their times
--- count from. Field `q` holds the quotas that they were measured in, which serves only to convert them.
+-- count from, then each spare as its quota and its usage. Field `q` holds the quotas that the usages were measured in,
+-- which serves only to convert them. Only a later release writes the field `format`, to keep this one away.
 
 local USAGE_HEAD = '<dI4d'
 
--- Nothing, if the key holds something other than a hash.
+-- Nothing, if the key holds something other than a hash. Nothing and `true`, if its format is newer.
 local function open_account(key, clock, built)
-  local stored = redis.pcall('HMGET', key, 'q', 'u')
-  if stored.err then return nil end
+  local stored = redis.pcall('HMGET', key, 'q', 'u', 'format')
+  if stored.err or stored[3] then return nil, not stored.err end
   local quotas, bytes = stored[1], stored[2]
   local account = {
-    key = key, clock = clock, now = clock, built = built, logs_made = 0, usages = {}, stale = {}, quotas = quotas,
+    key = key, clock = clock, now = clock, built = built, logs_made = 0, usages = {}, spares = {}, stale = {},
+    quotas = quotas,
   }
   account.plan = plan_of(quotas or '')
   if not quotas then return account end
@@ -20,6 +22,11 @@ local function open_account(key, clock, built)
   account.logs_made = logs_made
   for index, rule in ipairs(account.plan) do
     account.usages[index], position = rule:load(account, bytes, position, elapsed)
+  end
+  while position <= #bytes do
+    local spare = { rule = plan_of(string.sub(bytes, position, position + QUOTA_BYTES - 1))[1] }
+    spare.usage, position = spare.rule:load(account, bytes, position + QUOTA_BYTES, elapsed)
+    account.spares[#account.spares + 1] = spare
   end
   return account
 end
@@ -53,6 +60,14 @@ local function save_account(account, linger_millis)
     local rule, usage = plan[index], account.usages[index]
     idle_at = max(idle_at, rule:idle_at(usage))
     bytes = bytes .. rule:save(usage, fields)
+  end
+  for _, spare in ipairs(account.spares) do
+    local rule, usage = spare.rule, spare.usage
+    if rule:idle_at(usage) > 0 then
+      idle_at, bytes = max(idle_at, rule:idle_at(usage)), bytes .. rule.quota .. rule:save(usage, fields)
+    else
+      retire(rule, usage)
+    end
   end
   if account.is_reset then redis.call('UNLINK', account.key) end
   if idle_at == 0 and not account.quotas then return end

@@ -12,11 +12,12 @@ local clock = own_seconds < 0 and { seconds = tonumber(time[1]), nanos = time[2]
 local accounts, answers = {}, {}
 
 local function answer(key, quotas, operation, amount, seconds, at)
-  local account = accounts[key] or open_account(KEYS[key], clock, -age)
-  if not account then return pack('B', FOREIGN_KEY) end
+  local account, is_newer = accounts[key], false
+  if not account then account, is_newer = open_account(KEYS[key], clock, -age) end
+  if not account then return pack('B', is_newer and NEWER_FORMAT or FOREIGN_KEY) end
   accounts[key] = account
   if account.plan.quotas ~= quotas then
-    -- Adopting drops the usage of quotas that the caller lacks, which a mere look must not do.
+    -- Adopting converts the usage for good, which a mere look must not do.
     if OPERATIONS[operation] == status then account = scratch_copy(account) end
     adopt(account, plan_of(quotas))
   end

@@ -1,6 +1,6 @@
 -- Each operation takes an account, an amount and a time, and gives an outcome and a wait.
 
-local DONE, BOOKED, REFUSED, LATE, FOREIGN_KEY = 0, 1, 2, 3, 4
+local DONE, BOOKED, REFUSED, LATE, FOREIGN_KEY, NEWER_FORMAT = 0, 1, 2, 3, 4, 5
 
 local function charge(account, amount, at)
   if amount == 0 then return DONE end
@@ -40,7 +40,7 @@ end
 local function reset(account)
   account.now = account.clock
   for index = 1, #account.plan do account.usages[index] = account.plan[index]:fresh(account) end
-  account.quotas, account.stale, account.is_reset, account.is_changed = false, {}, true, true
+  account.quotas, account.spares, account.stale, account.is_reset, account.is_changed = false, {}, {}, true, true
   return DONE
 end
 

@@ -1,6 +1,7 @@
--- Several quotas that are charged all or none. This mirrors tower-weir's `store/plan.rs`.
+-- Several quotas that are charged all or none. This mirrors tower-weir's `store/plan.rs` and `store/record/`.
 
 local QUOTA_FORMAT, QUOTA_BYTES = '<Bdddd', 33
+local MAX_SPARES = 8
 local RULE_OF_KIND = {
   Log.exact,
   function(count, period) return Fixed.new(count, period) end,
@@ -58,17 +59,38 @@ local function carry_over(account, rule, previous, usage)
   return adopted
 end
 
--- Brings an account under `plan`, with what it spent under its last one.
+local function retire(rule, usage)
+  if rule.retire then rule:retire(usage) end
+end
+
+-- The spare that is equal to `rule`, or else the first of its period.
+local function spare_for(spares, rule)
+  for _, field in ipairs({ 'quota', 'period' }) do
+    for _, spare in ipairs(spares) do
+      if spare.rule[field] == rule[field] and spare.rule:idle_at(spare.usage) > 0 then return spare end
+    end
+  end
+end
+
+-- Brings an account under `plan`, with what it spent under its last one. The usage of a quota that has no successor
+-- becomes a spare: it is not charged, and waits for a caller with a quota of its period until it no longer counts.
 local function adopt(account, plan)
-  local previous, old_usages, usages = account.plan, account.usages, {}
-  for index = 1, #plan do
-    local old = predecessor(plan, index, previous)
-    usages[index] = carry_over(account, plan[index], previous[old], old_usages[old])
+  local previous, olds, usages, spares = account.plan, {}, {}, {}
+  for index, rule in ipairs(previous) do olds[index] = { rule = rule, usage = account.usages[index] } end
+  for index, rule in ipairs(plan) do
+    local old = spare_for(account.spares, rule) or olds[predecessor(plan, index, previous)] or {}
+    usages[index], old.has_successor = carry_over(account, rule, old.rule, old.usage), true
   end
-  for index, rule in ipairs(previous) do
-    if rule.retire then rule:retire(old_usages[index]) end
+  for _, spare in ipairs(account.spares) do olds[#olds + 1] = spare end
+  for _, old in ipairs(olds) do
+    local is_replaced = old.has_successor or position_of(plan, 'period', old.rule.period)
+    if is_replaced or #spares == MAX_SPARES or old.rule:idle_at(old.usage) <= 0 then
+      retire(old.rule, old.usage)
+    else
+      spares[#spares + 1] = old
+    end
   end
-  account.plan, account.usages = plan, usages
+  account.plan, account.usages, account.spares = plan, usages, spares
   account.is_changed = account.is_changed or #previous > 0
 end
 
