@@ -3,6 +3,7 @@
 pub mod backlog;
 pub mod budgets;
 pub mod grpc;
+pub mod log;
 pub mod loopback;
 #[cfg(feature = "servers")]
 pub mod servers;

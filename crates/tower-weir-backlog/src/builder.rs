@@ -74,7 +74,7 @@ impl<J: DeserializeOwned> BacklogBuilder<J> {
     /// Replays at most `count` jobs in each `period`, evenly spaced. The default is 200 a second.
     ///
     /// New jobs join the line until it is empty, so keep this well above the rate at which they come.
-    pub fn pace(mut self, count: u32, period: Duration) -> Self {
+    pub fn pace(mut self, count: u64, period: Duration) -> Self {
         self.settings.pace = (count, period);
         self
     }
@@ -125,7 +125,7 @@ impl<J: DeserializeOwned> BacklogBuilder<J> {
         if let Some((setting, time)) = times.into_iter().find(|(_, time)| time.is_zero() || *time > MAX_TIME) {
             return Err(error(setting, &format!("has a time of {time:?}; give one above zero and up to a day")));
         }
-        let counts = [("pace", count), ("dead_after", settings.dead_after)];
+        let counts = [("pace", count), ("dead_after", settings.dead_after.into())];
         if let Some((setting, _)) = counts.into_iter().find(|(_, count)| *count == 0) {
             return Err(error(setting, "has a count of 0; give at least 1"));
         }

@@ -33,6 +33,8 @@ pub mod store;
 
 mod backlog;
 mod builder;
+mod config;
+mod dead_letter;
 #[cfg(feature = "disk")]
 mod disk;
 mod error;
@@ -45,10 +47,11 @@ mod trial;
 
 pub use backlog::{Backlog, Submitted};
 pub use builder::BacklogBuilder;
+pub use config::ConfigError;
+pub use dead_letter::DeadLetter;
 #[cfg(feature = "disk")]
 pub use disk::{DiskStore, OpenError, OpenErrorKind};
-pub use error::{BacklogError, ConfigError};
+pub use error::BacklogError;
 pub use failure::Failure;
 pub use id::{JobId, ParseJobIdError};
 pub use stats::Stats;
-pub use store::DeadLetter;

@@ -155,7 +155,7 @@ impl<'a> Replay<'a> {
     fn keep_pace(&mut self) {
         let (now, (count, period)) = (Instant::now(), self.shared.settings.pace);
         let start = if now > self.due + TIMER_SLACK { now } else { self.due };
-        self.due = start + period / count;
+        self.due = start + period.div_f64(count as f64);
     }
 
     async fn remove_applied(&mut self) -> Result<(), BacklogError> {

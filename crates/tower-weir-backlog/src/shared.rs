@@ -26,7 +26,7 @@ type Attempt = Result<BoxFuture<'static, Result<(), Failure>>, serde_json::Error
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) is_degraded: Box<dyn Fn() -> bool + Send + Sync>,
-    pub(crate) pace: (u32, Duration),
+    pub(crate) pace: (u64, Duration),
     pub(crate) timeout: Duration,
     pub(crate) first_backoff: Duration,
     pub(crate) max_backoff: Duration,

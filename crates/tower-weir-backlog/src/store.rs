@@ -4,12 +4,10 @@ use std::fmt::Debug;
 use std::pin::Pin;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-
-use crate::{BacklogError, JobId};
+use crate::{BacklogError, DeadLetter, JobId};
 
 /// The future that a [`Store`] answers with.
-pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, BacklogError>> + Send + 'a>>;
+pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, BacklogError>> + Send + 'a>>;
 
 /// One line of waiting jobs and one set of dead letters, which several instances may share.
 ///
@@ -19,41 +17,43 @@ pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, BacklogError>> + S
 /// - Reading takes nothing away, so an instance that dies leaves its jobs in the line for the next leader.
 /// - Only `push` is refused for its limits.
 /// - Every call ends in bounded time. One that ends in [`BacklogError::Unavailable`] may have taken effect.
+///
+/// A method that a later release adds will have a default, so an implementation goes on compiling.
 pub trait Store: Debug + Send + Sync + 'static {
     /// Adds a job at the back of the line, or fails with [`BacklogError::Full`] if `limits` do not admit it.
-    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> Reply<'_, ()>;
+    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()>;
 
     /// Whether the line holds any job. It is asked before each direct run.
-    fn has_waiting(&self) -> Reply<'_, bool>;
+    fn has_waiting(&self) -> StoreFuture<'_, bool>;
 
     /// Takes or renews, for `term`, the sole right to replay. Answers `false` while another instance has it.
     ///
     /// It is asked before each attempt, with a term that outlasts the attempt.
-    fn lead(&self, term: Duration) -> Reply<'_, bool>;
+    fn lead(&self, term: Duration) -> StoreFuture<'_, bool>;
 
     /// The first job in the line, or the first behind `after`, whether or not that one still waits.
-    fn next(&self, after: Option<Position>) -> Reply<'_, Option<Waiting>>;
+    fn next(&self, after: Option<Position>) -> StoreFuture<'_, Option<Waiting>>;
 
     /// Removes a job from anywhere in the line. Does nothing if it is gone.
-    fn complete(&self, position: Position) -> Reply<'_, ()>;
+    fn complete(&self, position: Position) -> StoreFuture<'_, ()>;
 
     /// Moves a job from the line to the dead letters. Does nothing if it is gone.
-    fn bury(&self, position: Position, reason: String) -> Reply<'_, ()>;
+    fn bury(&self, position: Position, reason: String) -> StoreFuture<'_, ()>;
 
     /// Up to `limit` dead letters whose ids are above `after`, in the order of their ids.
-    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Reply<'_, Vec<DeadLetter>>;
+    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> StoreFuture<'_, Vec<DeadLetter>>;
 
     /// Moves a dead letter to the back of the line. Answers whether there was one.
-    fn retry(&self, id: JobId) -> Reply<'_, bool>;
+    fn retry(&self, id: JobId) -> StoreFuture<'_, bool>;
 
     /// Deletes a dead letter. Answers whether there was one.
-    fn discard(&self, id: JobId) -> Reply<'_, bool>;
+    fn discard(&self, id: JobId) -> StoreFuture<'_, bool>;
 
     /// What the store held at this instance's latest call. It must not block.
     fn usage(&self) -> Usage;
 
     /// Gives up the lead and whatever else this instance holds. Later calls may fail with [`BacklogError::Closed`].
-    fn close(&self) -> Reply<'_, ()>;
+    fn close(&self) -> StoreFuture<'_, ()>;
 }
 
 /// A place in the line. A later job has a greater one, and none is used twice while a store is open.
@@ -72,41 +72,6 @@ impl Waiting {
     /// The job that was pushed with this `id` and `payload`.
     pub fn new(position: Position, id: JobId, payload: Vec<u8>) -> Self {
         Self { position, id, payload }
-    }
-}
-
-/// A job that is no longer replayed. It is kept until it is retried or discarded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DeadLetter {
-    id: JobId,
-    payload: Vec<u8>,
-    reason: String,
-}
-
-impl DeadLetter {
-    /// For a [`Store`]: the job that was buried for this `reason`.
-    pub fn new(id: JobId, payload: Vec<u8>, reason: String) -> Self {
-        Self { id, payload, reason }
-    }
-
-    /// The id that the job has had since it was submitted.
-    pub fn id(&self) -> JobId {
-        self.id
-    }
-
-    /// The job as it was stored, in JSON.
-    pub fn payload(&self) -> &[u8] {
-        &self.payload
-    }
-
-    /// The job, if it decodes as a `J`.
-    pub fn job<J: DeserializeOwned>(&self) -> Result<J, BacklogError> {
-        serde_json::from_slice(&self.payload).map_err(BacklogError::invalid_job)
-    }
-
-    /// Its last failure, cut to 1 KiB.
-    pub fn reason(&self) -> &str {
-        &self.reason
     }
 }
 

@@ -1,28 +1,15 @@
 //! Where the servers are.
 
-use std::error::Error;
-use std::fmt;
+use crate::ConfigError;
 
 const MAX_SERVERS: usize = 256;
 
-/// A list of servers that cannot be used. Its text names the value and the mend.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AddressError(String);
-
-impl fmt::Display for AddressError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "memcached: {}", self.0)
-    }
-}
-
-impl Error for AddressError {}
-
 /// The servers' URLs, each in one spelling, since keys are placed by it.
-pub(crate) fn urls(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<String>, AddressError> {
+pub(crate) fn urls(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<String>, ConfigError> {
     let mut urls = Vec::new();
     for address in addresses {
         let address = address.as_ref();
-        let wrong = |problem: &str| AddressError(format!("the server {address:?} {problem}"));
+        let wrong = |problem: &str| ConfigError::new("servers", format_args!("has {address:?}, which {problem}"));
         let url = url(address)
             .ok_or_else(|| wrong("is not usable; give name:port, an IPv4 address:port, or unix:///path"))?;
         if urls.contains(&url) {
@@ -34,7 +21,7 @@ pub(crate) fn urls(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Resu
         urls.push(url);
     }
     if urls.is_empty() {
-        return Err(AddressError("the list of servers is empty; give at least one, such as 127.0.0.1:11211".into()));
+        return Err(ConfigError::new("servers", "is empty; give at least one, such as 127.0.0.1:11211"));
     }
     Ok(urls)
 }

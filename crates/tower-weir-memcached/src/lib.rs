@@ -1,4 +1,4 @@
-//! Rate limits that a fleet shares through Memcached 1.6 or later.
+//! Rate limits that a fleet shares through Memcached 1.6.18 or later.
 //!
 //! Memcached keeps nothing for sure: a restart or an eviction gives the keys that it held their whole quota again. It
 //! has no clock to decide by either, so windows follow the clocks of your hosts. Keep those in step.
@@ -18,10 +18,11 @@
 //! ```
 
 mod address;
+mod config;
 mod item;
 mod limits;
 mod lines;
 mod server;
 
-pub use address::AddressError;
+pub use config::ConfigError;
 pub use limits::MemcachedLimits;

@@ -9,10 +9,9 @@ use tokio::time::timeout_at;
 use tower_weir::Quota;
 use tower_weir::store::{Algorithm, Answer, Call, Record, Store, StoreError, StoreFuture};
 
-use crate::address::{self, AddressError};
-use crate::item;
 use crate::lines::{Line, Lines, Waiter};
 use crate::server::Server;
+use crate::{ConfigError, address, item};
 
 /// Within Memcached's default of 1 MB. It deletes an item that is overwritten with one too large.
 const MAX_RECORD_BYTES: usize = 1_000_000;
@@ -34,7 +33,7 @@ impl MemcachedLimits {
     /// A store on 1 to 256 servers, each `name:port`, an IPv4 `address:port` or `unix:///path`. It connects at first use.
     ///
     /// Each key lives on one server, chosen by the addresses. So every process must spell them alike, in any order.
-    pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, AddressError> {
+    pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ConfigError> {
         let servers = address::urls(servers)?.into_iter().map(Server::new).collect();
         Ok(Self { servers, lines: Lines::new(), clock: Arc::new(SystemTime::now) })
     }

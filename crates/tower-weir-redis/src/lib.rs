@@ -11,16 +11,24 @@
 
 #[cfg(feature = "backlog")]
 mod backlog;
+mod config;
 mod connection;
+#[cfg(any(feature = "backlog", feature = "stock"))]
+mod durability;
 #[cfg(feature = "limits")]
 mod limits;
 #[cfg(feature = "stock")]
 mod stock;
+#[cfg(any(feature = "backlog", feature = "limits", feature = "stock"))]
+mod unique;
 
 #[cfg(feature = "backlog")]
 pub use backlog::RedisBacklog;
-pub use connection::{Error, ErrorKind, Redis, RedisBuilder, Script};
+pub use config::ConfigError;
+#[doc(hidden)]
+pub use connection::Script;
+pub use connection::{Error, ErrorKind, Redis, RedisBuilder};
 #[cfg(feature = "limits")]
 pub use limits::RedisLimits;
 #[cfg(feature = "stock")]
-pub use stock::{OpenSaleError, RedisStock, RedisStockBuilder};
+pub use stock::{OpenSaleError, OpenSaleErrorKind, RedisStock, RedisStockBuilder};

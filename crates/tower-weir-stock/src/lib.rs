@@ -32,13 +32,13 @@
 
 pub mod check;
 mod error;
+mod future;
 mod memory;
-mod reply;
 mod stock;
 mod ticket;
 
 pub use error::StockError;
+pub use future::StockFuture;
 pub use memory::{MemoryStock, Taken};
-pub use reply::Reply;
 pub use stock::Stock;
 pub use ticket::Ticket;

@@ -1,6 +1,6 @@
 use std::{fmt::Debug, time::Duration};
 
-use crate::{Reply, Ticket};
+use crate::{StockFuture, Ticket};
 
 /// A fixed number of identical items, sold to named buyers. Hold any implementation as an `Arc<dyn Stock>`.
 ///
@@ -14,6 +14,8 @@ use crate::{Reply, Ticket};
 ///   [`Unavailable`].
 /// - Arguments outside the limits in [`check`](crate::check) are refused, and change nothing.
 ///
+/// A method that a later release adds will have a default, so an implementation goes on compiling.
+///
 /// [`SoldOut`]: crate::StockError::SoldOut
 /// [`Unavailable`]: crate::StockError::Unavailable
 pub trait Stock: Debug + Send + Sync {
@@ -21,30 +23,30 @@ pub trait Stock: Debug + Send + Sync {
     ///
     /// A buyer who has a ticket gets that one, with its original quantity, even after the stock has sold out.
     /// If it was a hold it is confirmed, so success always means sold.
-    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket>;
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> StockFuture<'a, Ticket>;
 
     /// Sets `quantity` items aside for `buyer`, all or none. They go back on sale after `time` unless confirmed.
     ///
     /// A buyer who has a ticket gets that one unchanged: asking again does not extend a hold.
-    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket>;
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> StockFuture<'a, Ticket>;
 
     /// Turns the hold with this ticket `number` into a sale. A ticket that is already sold is returned as it is.
     ///
     /// Once the hold has expired this fails with [`NoSuchTicket`](crate::StockError::NoSuchTicket), even if its
     /// items are still on sale.
-    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket>;
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket>;
 
     /// Cancels a ticket, held or sold, and puts its items back on sale. The buyer may then claim anew.
     ///
     /// Answers `false`, and changes nothing, if `buyer` has no live ticket with this `number`. So a late duplicate
     /// cannot cancel the buyer's next ticket.
-    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool>;
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool>;
 
     /// Looks up the live ticket of `buyer`, without claiming anything.
-    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>>;
+    fn ticket<'a>(&'a self, buyer: &'a str) -> StockFuture<'a, Option<Ticket>>;
 
     /// How many items are on sale now: neither sold nor under an unexpired hold.
-    fn left(&self) -> Reply<'_, u64>;
+    fn left(&self) -> StockFuture<'_, u64>;
 
     /// How many items the sale opened with.
     fn total(&self) -> u64;

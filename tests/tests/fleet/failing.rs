@@ -8,8 +8,8 @@ use tower_weir::rate_limit::WhenStoreDown;
 use tower_weir::{Quota, Reason};
 use weir_tests::{MILLISECOND, SECOND, reason};
 
-use crate::log;
 use crate::rig::{Condition, MINUTE, Shelf, reply, statuses, timed};
+use weir_tests::log;
 
 const TWO: Quota = Quota::exact(2, MINUTE);
 const PLENTY: Quota = Quota::fixed_window(1_000_000, MINUTE);

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use tower_weir::{Quota, RateLimiter, Reason};
 use weir_tests::{SECOND, settle};
 
-use crate::log;
 use crate::rig::{Condition, MINUTE, Shelf};
+use weir_tests::log;
 
 const FIVE: Quota = Quota::exact(5, MINUTE);
 

@@ -3,6 +3,6 @@
 mod exhausted;
 mod failing;
 mod limiter;
-mod log;
+
 mod parity;
 mod rig;

@@ -36,7 +36,7 @@ pub(crate) struct Shelf {
 
 impl Shelf {
     pub(crate) fn new() -> Self {
-        crate::log::start();
+        weir_tests::log::start();
         Self { records: Arc::default(), condition: Arc::default(), started: Instant::now(), keeps_buckets: true }
     }
 

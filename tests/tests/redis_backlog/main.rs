@@ -4,8 +4,9 @@ mod faults;
 mod instances;
 
 use tower_weir_backlog::store::Store;
-use tower_weir_redis::{ErrorKind, Redis, RedisBacklog};
+use tower_weir_redis::{Redis, RedisBacklog};
 use weir_tests::backlog::{Rig, Site, accepting, failing};
+use weir_tests::log;
 use weir_tests::servers::{RedisCluster, RedisServer};
 
 /// A backlog by its name, to which each instance makes a connection of its own.
@@ -56,7 +57,22 @@ async fn name_that_would_break_a_key_is_refused() {
     let server = RedisServer::start().await;
     for name in ["", "a}b", "a b", "é", &"x".repeat(129)] {
         let error = RedisBacklog::new(server.redis(), name).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Config);
+        assert_eq!(error.setting(), "name");
         assert!(error.to_string().contains(&format!("{name:?}")), "{error}");
     }
+}
+
+#[tokio::test]
+async fn settings_that_can_lose_a_job_are_warned_of_once() {
+    log::start();
+    let warnings = async |server: RedisServer| {
+        let store = RedisBacklog::new(server.redis(), "reviews").unwrap();
+        assert_eq!([store.has_waiting().await, store.has_waiting().await], [Ok(false), Ok(false)]);
+        log::take()
+    };
+    let careless = warnings(RedisServer::start_with(&["maxmemory-policy allkeys-lru"]).await).await;
+    let expected = ["maxmemory-policy allkeys-lru", "appendonly no", "appendfsync everysec"];
+    assert_eq!(careless.len(), expected.len());
+    assert!(careless.iter().zip(expected).all(|(line, setting)| line.contains(setting) && line.contains("reviews")));
+    assert_eq!(warnings(RedisServer::start_durable().await).await, [""; 0]);
 }

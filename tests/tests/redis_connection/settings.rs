@@ -1,10 +1,10 @@
 //! Settings that are refused when the connection is built. Nothing here connects.
 
-use tower_weir_redis::{ErrorKind, Redis, RedisBuilder};
+use tower_weir_redis::{Redis, RedisBuilder};
 
 fn refusal(builder: RedisBuilder) -> String {
     let error = builder.build().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Config);
+    assert!(error.to_string().starts_with(&format!("Redis: {} ", error.setting())), "{error}");
     error.to_string()
 }
 
@@ -13,13 +13,16 @@ fn wrong_setting_is_named_with_its_mend() {
     for (builder, expected) in [
         (Redis::server("127.0.0.1:1"), "write it as redis://host:port"),
         (Redis::server(""), "write it as redis://host:port"),
-        (Redis::cluster([""; 0]), "list of Cluster nodes is empty"),
+        (Redis::cluster([""; 0]), "urls is empty"),
         (Redis::cluster(["redis://127.0.0.1:1/2"]), "no database 2"),
         (Redis::cluster(["unix:///nowhere"]), "cannot be the socket /nowhere"),
-        (Redis::sentinel([""; 0], "redis://weir"), "list of sentinels is empty"),
-        (Redis::sentinel(["redis://127.0.0.1:1"], "weir"), "the URL \"weir\""),
-        (Redis::server("rediss://127.0.0.1:1").client_certificate("no", "no"), "give PEM text"),
-        (Redis::server("redis://127.0.0.1:1").root_certificates("no"), "use rediss://"),
+        (Redis::sentinel([""; 0], "redis://weir"), "sentinels is empty"),
+        (Redis::sentinel(["redis://127.0.0.1:1"], "weir"), "primary has the URL \"weir\""),
+        (Redis::server("rediss://127.0.0.1:1").client_certificate("no", "no"), "client_certificate cannot be read"),
+        (
+            Redis::server("redis://127.0.0.1:1").root_certificates("no"),
+            "root_certificates is given, and no URL asks for TLS; use rediss://",
+        ),
     ] {
         let refusal = refusal(builder);
         assert!(refusal.contains(expected), "{refusal}");

@@ -13,7 +13,7 @@ struct OnRedis(Vec<RedisServer>);
 
 impl Site for OnRedis {
     async fn open(&self, total: u64) -> Arc<dyn Stock> {
-        let sale = RedisStock::builder(format!("sale of {total}"), total).patience(PATIENCE);
+        let sale = RedisStock::builder(format!("sale of {total}"), total).timeout(PATIENCE);
         Arc::new(sale.servers(self.0.iter().map(RedisServer::redis)).open().await.unwrap())
     }
 
@@ -35,7 +35,7 @@ weir_tests::stock_scenarios!(
 async fn sales_with_braces_in_their_names_stay_apart_on_a_cluster() {
     let cluster = RedisCluster::start().await;
     for name in ["}", "%7D", "{}", "a}b{c\r\n"] {
-        let sale = RedisStock::builder(name, 3).servers([cluster.redis()]).patience(PATIENCE);
+        let sale = RedisStock::builder(name, 3).servers([cluster.redis()]).timeout(PATIENCE);
         assert_eq!(sell_the_rest(&sale.open().await.unwrap()).await, 3);
     }
 }

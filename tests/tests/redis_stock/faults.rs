@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use tower_weir_redis::{OpenSaleError, Redis, RedisStock};
+use tower_weir_redis::{OpenSaleErrorKind, Redis, RedisStock};
 use tower_weir_stock::Stock;
 use weir_tests::servers::{PATIENCE, Proxy, RedisSentinel, RedisServer, eventually};
 
@@ -33,7 +33,7 @@ async fn shop_whose_server_comes_back_empty_refuses() {
     // This one may still meet the old socket.
     assert!(is_unavailable(&stock.left().await));
     assert_unavailable(stock.claim("bo", 1).await, "lost the sale");
-    assert!(matches!(sale(5, [servers[0].redis()]).join().await, Err(OpenSaleError::Missing(_))));
+    assert_eq!(sale(5, [servers[0].redis()]).join().await.unwrap_err().kind(), &OpenSaleErrorKind::Missing);
 
     // Nothing tells a new instance of the old sale, but the running shop takes no part in the new one.
     shop(5, &servers).await;
@@ -46,7 +46,8 @@ async fn late_instance_does_not_refill_the_one_server_that_came_back_empty() {
     shop(4, &servers).await.claim("ada", 4).await.unwrap();
     servers[0].restart().await;
     let late = sale(4, servers.iter().map(RedisServer::redis)).open().await;
-    assert!(matches!(late, Err(OpenSaleError::Missing(text)) if text.contains(&servers[0].address())));
+    let error = late.unwrap_err();
+    assert!(error.kind() == &OpenSaleErrorKind::Missing && error.to_string().contains(&servers[0].address()));
     assert_eq!(servers[0].run::<u64>(&["DBSIZE"]).await, 0);
 }
 
@@ -152,9 +153,9 @@ async fn a_server_stays_silent_when_reconnecting_gets_no_answer() {
 }
 
 #[tokio::test]
-async fn silence_is_noticed_with_less_patience_than_the_servers_timeout() {
+async fn silence_is_noticed_with_a_shorter_timeout_than_the_servers() {
     let server = RedisServer::start().await;
-    let stock = sale(4, [server.redis()]).patience(Duration::from_millis(500)).open().await.unwrap();
+    let stock = sale(4, [server.redis()]).timeout(Duration::from_millis(500)).open().await.unwrap();
     server.freeze();
     let own_timeout = || async { stock.claim("ada", 1).await.err().filter(|e| e.to_string().contains("within 450ms")) };
     eventually("the server times out", own_timeout).await;

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tower_weir_redis::OpenSaleError::{Mismatch, Missing, Setting, Unavailable};
+use tower_weir_redis::OpenSaleErrorKind::{Config, Mismatch, Missing, Unavailable};
 use tower_weir_redis::RedisStock;
 use tower_weir_stock::Stock;
 use weir_tests::servers::{PATIENCE, Proxy, RedisServer};
 
-use crate::rig::{SALE_KEY, buyer_at, sale, sell_the_rest, servers, shop};
+use crate::rig::{SALE_KEY, buyer_at, kind, sale, sell_the_rest, servers, shop};
 
 #[tokio::test]
 async fn instances_that_open_together_or_late_fill_the_sale_once() {
@@ -26,12 +26,13 @@ async fn another_total_or_server_list_is_an_error_and_changes_nothing() {
     let open = |total, places: &[usize]| sale(total, places.iter().map(|&place| servers[place].redis())).open();
 
     let error = open(11, &[0, 1]).await.unwrap_err();
-    assert!(matches!(&error, Mismatch(text) if text.contains("10 items") && text.contains("11 items")), "{error}");
+    assert_eq!(error.kind(), &Mismatch);
+    assert!(["10 items", "11 items"].iter().all(|total| error.to_string().contains(total)), "{error}");
     for places in [&[0][..], &[1, 0], &[0, 0], &[0, 1, 2], &[2, 0, 1]] {
-        assert!(matches!(open(10, places).await, Err(Mismatch(_))), "{places:?}");
+        assert_eq!(kind(open(10, places).await), Mismatch, "{places:?}");
     }
     for places in [[0, 2], [2, 1]] {
-        assert!(matches!(open(10, &places).await, Err(Missing(_))), "{places:?}");
+        assert_eq!(kind(open(10, &places).await), Missing, "{places:?}");
     }
     assert_eq!(servers[2].run::<u64>(&["DBSIZE"]).await, 0);
     assert_eq!(sell_the_rest(&stock).await, 10);
@@ -42,7 +43,7 @@ async fn servers_of_two_sales_with_one_name_do_not_mix() {
     let servers = servers(4).await;
     shop(10, &servers[..2]).await;
     shop(10, &servers[2..]).await;
-    assert!(matches!(sale(10, [servers[0].redis(), servers[3].redis()]).open().await, Err(Mismatch(_))));
+    assert_eq!(kind(sale(10, [servers[0].redis(), servers[3].redis()]).open().await), Mismatch);
 }
 
 #[tokio::test]
@@ -50,7 +51,7 @@ async fn server_listed_twice_is_an_error_that_can_be_mended() {
     let servers = servers(1).await;
     let alias = Proxy::start(servers[0].port()).await;
     let alias = tower_weir_redis::Redis::open(alias.url()).unwrap().with_timeout(PATIENCE);
-    assert!(matches!(sale(10, [servers[0].redis(), alias]).open().await, Err(Mismatch(_))));
+    assert_eq!(kind(sale(10, [servers[0].redis(), alias]).open().await), Mismatch);
     assert_eq!(sell_the_rest(&shop(10, &servers).await).await, 10);
 }
 
@@ -68,7 +69,7 @@ async fn opening_that_died_halfway_is_finished_by_the_next() {
 async fn first_opening_needs_every_server_and_a_later_one_does_not() {
     let servers = servers(2).await;
     servers[0].kill();
-    assert!(matches!(sale(4, servers.iter().map(RedisServer::redis)).open().await, Err(Unavailable(_))));
+    assert_eq!(kind(sale(4, servers.iter().map(RedisServer::redis)).open().await), Unavailable);
     servers[0].restart().await;
     shop(4, &servers).await;
 
@@ -80,7 +81,7 @@ async fn first_opening_needs_every_server_and_a_later_one_does_not() {
 async fn join_never_creates_a_sale() {
     let servers = servers(1).await;
     let join = || sale(3, [servers[0].redis()]).join();
-    assert!(matches!(join().await, Err(Missing(_))));
+    assert_eq!(kind(join().await), Missing);
     shop(3, &servers).await.claim("ada", 1).await.unwrap();
     assert_eq!(join().await.unwrap().left().await, Ok(2));
 }
@@ -110,10 +111,10 @@ async fn wrong_settings_are_named() {
         (sale(1, []), "servers"),
         (sale(1, vec![server.redis(); 65]), "servers"),
         (named("boots").sold_out_lease(Duration::MAX), "sold_out_lease"),
-        (named("boots").patience(Duration::ZERO), "patience"),
+        (named("boots").timeout(Duration::ZERO), "timeout"),
     ] {
-        assert!(matches!(builder.open().await, Err(Setting(text)) if text.contains(culprit)), "{culprit}");
+        assert!(matches!(kind(builder.open().await), Config(error) if error.setting() == culprit), "{culprit}");
     }
-    let endless = named("boots").patience(Duration::MAX).sold_out_lease(Duration::ZERO);
+    let endless = named("boots").timeout(Duration::MAX).sold_out_lease(Duration::ZERO);
     assert_eq!(sell_the_rest(&endless.open().await.unwrap()).await, 1);
 }

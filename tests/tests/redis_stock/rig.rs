@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
-use tower_weir_redis::{Redis, RedisStock, RedisStockBuilder};
+use tower_weir_redis::{OpenSaleError, OpenSaleErrorKind, Redis, RedisStock, RedisStockBuilder};
 use tower_weir_stock::{Stock, StockError, Ticket};
 use weir_tests::servers::{PATIENCE, RedisServer, eventually};
 
@@ -14,12 +14,17 @@ pub(crate) async fn servers(count: usize) -> Vec<RedisServer> {
 }
 
 pub(crate) fn sale(total: u64, servers: impl IntoIterator<Item = Redis>) -> RedisStockBuilder {
-    RedisStock::builder("boots", total).servers(servers).patience(PATIENCE)
+    RedisStock::builder("boots", total).servers(servers).timeout(PATIENCE)
 }
 
 /// One instance of the shop, with connections of its own.
 pub(crate) async fn shop(total: u64, servers: &[RedisServer]) -> RedisStock {
     sale(total, servers.iter().map(RedisServer::redis)).open().await.unwrap()
+}
+
+#[track_caller]
+pub(crate) fn kind(opened: Result<RedisStock, OpenSaleError>) -> OpenSaleErrorKind {
+    opened.unwrap_err().kind().clone()
 }
 
 /// Buyers whose home is at `place`. It repeats the documented hash, so that a change of the format fails the tests.

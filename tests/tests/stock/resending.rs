@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tower_weir_stock::{MemoryStock, Reply, Stock, Ticket};
+use tower_weir_stock::{MemoryStock, Stock, StockFuture, Ticket};
 
 #[derive(Debug)]
 pub(crate) struct Resending(MemoryStock);
@@ -13,8 +13,8 @@ impl Resending {
     }
 }
 
-fn twice<'a, T: Send + 'a>(send: impl Fn() -> Reply<'a, T> + Send + 'a) -> Reply<'a, T> {
-    Reply::later(async move {
+fn twice<'a, T: Send + 'a>(send: impl Fn() -> StockFuture<'a, T> + Send + 'a) -> StockFuture<'a, T> {
+    StockFuture::later(async move {
         let _lost = send().await;
         tokio::task::yield_now().await;
         send().await
@@ -22,28 +22,30 @@ fn twice<'a, T: Send + 'a>(send: impl Fn() -> Reply<'a, T> + Send + 'a) -> Reply
 }
 
 impl Stock for Resending {
-    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> StockFuture<'a, Ticket> {
         twice(move || self.0.claim(buyer, quantity))
     }
 
-    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> StockFuture<'a, Ticket> {
         twice(move || self.0.hold(buyer, quantity, time))
     }
 
-    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket> {
         twice(move || self.0.confirm(buyer, number))
     }
 
-    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool> {
         // Only the first copy can answer `true`, so a store that resends has to keep that answer.
-        Reply::later(async move { Ok(self.0.release(buyer, number).await? | self.0.release(buyer, number).await?) })
+        StockFuture::later(
+            async move { Ok(self.0.release(buyer, number).await? | self.0.release(buyer, number).await?) },
+        )
     }
 
-    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
+    fn ticket<'a>(&'a self, buyer: &'a str) -> StockFuture<'a, Option<Ticket>> {
         twice(move || self.0.ticket(buyer))
     }
 
-    fn left(&self) -> Reply<'_, u64> {
+    fn left(&self) -> StockFuture<'_, u64> {
         twice(|| self.0.left())
     }
 

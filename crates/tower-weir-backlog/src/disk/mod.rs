@@ -19,7 +19,7 @@ pub use self::error::{OpenError, OpenErrorKind};
 use self::queue::Queue;
 use self::tables::Change;
 use self::volume::Volume;
-use crate::store::{Limits, Position, Reply, Store, Usage, Waiting};
+use crate::store::{Limits, Position, Store, StoreFuture, Usage, Waiting};
 use crate::{DeadLetter, JobId};
 
 /// Keeps a backlog in one file, for one process at a time.
@@ -48,40 +48,40 @@ impl DiskStore {
 }
 
 impl Store for DiskStore {
-    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> Reply<'_, ()> {
+    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()> {
         Box::pin(self.queue.change(Change::Push(id, payload, limits)).map_ok(drop))
     }
 
-    fn has_waiting(&self) -> Reply<'_, bool> {
+    fn has_waiting(&self) -> StoreFuture<'_, bool> {
         Box::pin(ready(Ok(self.usage().waiting > 0)))
     }
 
-    fn lead(&self, _term: Duration) -> Reply<'_, bool> {
+    fn lead(&self, _term: Duration) -> StoreFuture<'_, bool> {
         // The lock on the file keeps out every other instance.
         Box::pin(ready(Ok(true)))
     }
 
-    fn next(&self, after: Option<Position>) -> Reply<'_, Option<Waiting>> {
+    fn next(&self, after: Option<Position>) -> StoreFuture<'_, Option<Waiting>> {
         Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.next(after))))
     }
 
-    fn complete(&self, position: Position) -> Reply<'_, ()> {
+    fn complete(&self, position: Position) -> StoreFuture<'_, ()> {
         Box::pin(self.queue.change(Change::Complete(position)).map_ok(drop))
     }
 
-    fn bury(&self, position: Position, reason: String) -> Reply<'_, ()> {
+    fn bury(&self, position: Position, reason: String) -> StoreFuture<'_, ()> {
         Box::pin(self.queue.change(Change::Bury(position, reason)).map_ok(drop))
     }
 
-    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Reply<'_, Vec<DeadLetter>> {
+    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> StoreFuture<'_, Vec<DeadLetter>> {
         Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.dead_letters(after, limit))))
     }
 
-    fn retry(&self, id: JobId) -> Reply<'_, bool> {
+    fn retry(&self, id: JobId) -> StoreFuture<'_, bool> {
         Box::pin(self.queue.change(Change::Retry(id)))
     }
 
-    fn discard(&self, id: JobId) -> Reply<'_, bool> {
+    fn discard(&self, id: JobId) -> StoreFuture<'_, bool> {
         Box::pin(self.queue.change(Change::Discard(id)))
     }
 
@@ -89,7 +89,7 @@ impl Store for DiskStore {
         self.queue.usage()
     }
 
-    fn close(&self) -> Reply<'_, ()> {
+    fn close(&self) -> StoreFuture<'_, ()> {
         Box::pin(self.queue.with_volume(Volume::close))
     }
 }

@@ -3,6 +3,11 @@
 
 local line, dead, dead_ids, state, lead = unpack(KEYS)
 
+-- Only a later release writes this field, to keep this one away.
+if redis.call('HEXISTS', state, 'format') == 1 then
+  return redis.error_reply('FORMAT a later release keeps this backlog in a newer format; upgrade')
+end
+
 local function count(field)
   return tonumber(redis.call('HGET', state, field)) or 0
 end

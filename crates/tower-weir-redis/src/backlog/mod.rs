@@ -6,8 +6,7 @@
 mod gauge;
 
 use std::{
-    fmt::Display,
-    hash::{BuildHasher, RandomState},
+    fmt::{self, Display},
     sync::{
         LazyLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -19,11 +18,11 @@ use redis::{FromRedisValue, ToRedisArgs, Value};
 use tokio::sync::Semaphore;
 use tower_weir_backlog::{
     BacklogError, DeadLetter, JobId,
-    store::{Limits, Position, Reply, Store, Usage, Waiting},
+    store::{Limits, Position, Store, StoreFuture, Usage, Waiting},
 };
 
 use self::gauge::Gauge;
-use crate::{Error, Redis, Script};
+use crate::{ConfigError, Redis, Script, durability, unique};
 
 /// The `1` is the version of both the names and what they hold.
 const PREFIX: &str = "weir:backlog:1";
@@ -38,7 +37,7 @@ static DRAINING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua 
 /// Keeps a backlog's jobs on Redis. Every instance submits, one replays, and another takes over if that one dies.
 ///
 /// A stored job is as safe as Redis makes it: run it with `appendonly yes`, `appendfsync always` and
-/// `maxmemory-policy noeviction`.
+/// `maxmemory-policy noeviction`. Once Redis first answers, a warning is logged for each of these that differs.
 ///
 /// ```
 /// use tower_weir_backlog::Backlog;
@@ -46,15 +45,16 @@ static DRAINING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua 
 ///
 /// let store = RedisBacklog::new(Redis::open("redis://127.0.0.1:6379")?, "reviews")?;
 /// let builder = Backlog::<String>::builder().store(store);
-/// # Ok::<(), tower_weir_redis::Error>(())
+/// # Ok::<(), tower_weir_redis::ConfigError>(())
 /// ```
-#[derive(Debug)]
 pub struct RedisBacklog {
     redis: Redis,
+    name: String,
     keys: [String; 5],
     /// What the lease holds while it is ours.
     instance: String,
     has_sought_lead: AtomicBool,
+    has_read_settings: AtomicBool,
     gauge: Gauge,
     is_down: AtomicBool,
     /// The one question that may wait for a Redis that is down.
@@ -65,19 +65,19 @@ impl RedisBacklog {
     /// The backlog that all instances with this `name` share. It does no I/O.
     ///
     /// A name is 1 to 128 ASCII letters, digits and `-_.:/`.
-    pub fn new(redis: Redis, name: &str) -> Result<Self, Error> {
+    pub fn new(redis: Redis, name: impl Into<String>) -> Result<Self, ConfigError> {
+        let name = name.into();
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
         if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_plain) {
-            return Err(Error::config(format_args!(
-                "the backlog's name {name:?} cannot be used; give 1 to {LONGEST_NAME} ASCII letters, digits and -_.:/"
-            )));
+            let problem = format_args!("cannot be used; give 1 to {LONGEST_NAME} ASCII letters, digits and -_.:/");
+            return Err(ConfigError::new(format_args!("backlog {name:?}"), "name", problem));
         }
-        // The standard hasher takes its keys from the operating system.
-        let random = RandomState::new();
         Ok(Self {
             redis,
             keys: ["line", "dead", "dead-ids", "state", "lead"].map(|part| format!("{PREFIX}:{{{name}}}:{part}")),
-            instance: format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1)),
+            instance: format!("{:016x}{:016x}", unique::number(), unique::number()),
+            name,
+            has_read_settings: AtomicBool::new(false),
             has_sought_lead: AtomicBool::new(false),
             gauge: Gauge::default(),
             is_down: AtomicBool::new(false),
@@ -103,13 +103,21 @@ impl RedisBacklog {
         Ok((T::from_redis_value(answer).map_err(unavailable)?, usage))
     }
 
-    fn ask<'a, T: FromRedisValue + Send>(&'a self, operation: impl ToRedisArgs + Send + 'a) -> Reply<'a, T> {
+    async fn warn_of_settings_once(&self) {
+        if !self.has_read_settings.swap(true, Relaxed) {
+            for warning in durability::warnings(&self.redis, &self.keys[0], "jobs").await {
+                tracing::warn!(backlog = self.name, "{warning}");
+            }
+        }
+    }
+
+    fn ask<'a, T: FromRedisValue + Send>(&'a self, operation: impl ToRedisArgs + Send + 'a) -> StoreFuture<'a, T> {
         Box::pin(async move { Ok(self.run(&DRAINING, operation).await?.0) })
     }
 }
 
 impl Store for RedisBacklog {
-    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> Reply<'_, ()> {
+    fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()> {
         Box::pin(async move {
             let push = ("push", id.to_string(), payload, limits.jobs, limits.bytes);
             match self.run::<Option<String>>(&GROWING, push).await?.0.as_deref() {
@@ -120,22 +128,24 @@ impl Store for RedisBacklog {
         })
     }
 
-    fn has_waiting(&self) -> Reply<'_, bool> {
+    fn has_waiting(&self) -> StoreFuture<'_, bool> {
         Box::pin(async move {
             // Each direct run asks this first, and a healthy feature must not pay a timeout for each.
             let probe = self.is_down.load(Relaxed).then(|| self.probe.try_acquire());
             let _probe = probe.transpose().map_err(|_| unavailable("Redis has yet to answer again"))?;
-            Ok(self.run::<()>(&DRAINING, "look").await?.1.waiting > 0)
+            let ((), usage) = self.run(&DRAINING, "look").await?;
+            self.warn_of_settings_once().await;
+            Ok(usage.waiting > 0)
         })
     }
 
-    fn lead(&self, term: Duration) -> Reply<'_, bool> {
+    fn lead(&self, term: Duration) -> StoreFuture<'_, bool> {
         self.has_sought_lead.store(true, Relaxed);
         let milliseconds = u32::try_from(term.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX).max(1);
         self.ask(("lead", &self.instance, milliseconds))
     }
 
-    fn next(&self, after: Option<Position>) -> Reply<'_, Option<Waiting>> {
+    fn next(&self, after: Option<Position>) -> StoreFuture<'_, Option<Waiting>> {
         let low = after.map_or("-".to_owned(), |after| format!("({}", entry_id(after)));
         Box::pin(async move {
             let entry: Option<(String, String, Vec<u8>)> = self.ask(("next", low)).await?;
@@ -146,15 +156,15 @@ impl Store for RedisBacklog {
         })
     }
 
-    fn complete(&self, position: Position) -> Reply<'_, ()> {
+    fn complete(&self, position: Position) -> StoreFuture<'_, ()> {
         self.ask(("complete", entry_id(position)))
     }
 
-    fn bury(&self, position: Position, reason: String) -> Reply<'_, ()> {
+    fn bury(&self, position: Position, reason: String) -> StoreFuture<'_, ()> {
         self.ask(("bury", entry_id(position), reason))
     }
 
-    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Reply<'_, Vec<DeadLetter>> {
+    fn dead_letters(&self, after: Option<JobId>, limit: usize) -> StoreFuture<'_, Vec<DeadLetter>> {
         let low = after.map_or("-".to_owned(), |after| format!("({after}"));
         Box::pin(async move {
             let limit = u32::try_from(limit).unwrap_or(u32::MAX);
@@ -167,11 +177,11 @@ impl Store for RedisBacklog {
         })
     }
 
-    fn retry(&self, id: JobId) -> Reply<'_, bool> {
+    fn retry(&self, id: JobId) -> StoreFuture<'_, bool> {
         self.ask(("retry", id.to_string()))
     }
 
-    fn discard(&self, id: JobId) -> Reply<'_, bool> {
+    fn discard(&self, id: JobId) -> StoreFuture<'_, bool> {
         self.ask(("discard", id.to_string()))
     }
 
@@ -179,12 +189,18 @@ impl Store for RedisBacklog {
         self.gauge.usage()
     }
 
-    fn close(&self) -> Reply<'_, ()> {
+    fn close(&self) -> StoreFuture<'_, ()> {
         if self.has_sought_lead.load(Relaxed) {
             self.ask(("resign", &self.instance))
         } else {
             Box::pin(async { Ok(()) })
         }
+    }
+}
+
+impl fmt::Debug for RedisBacklog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisBacklog").field("name", &self.name).field("redis", &self.redis).finish_non_exhaustive()
     }
 }
 

@@ -3,11 +3,12 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 
 use super::{
-    Error, Redis, Route,
+    Redis, Route,
     cluster::{Cluster, Place},
     node::{Node, Target},
     sentinel::Sentinels,
 };
+use crate::ConfigError;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -52,12 +53,12 @@ impl RedisBuilder {
     }
 
     /// Checks the settings. It connects to nothing, and needs no runtime.
-    pub fn build(self) -> Result<Redis, Error> {
+    pub fn build(self) -> Result<Redis, ConfigError> {
         #[cfg(feature = "tls")]
         self.check_certificates_are_used()?;
         let (route, address) = match &self.layout {
             Layout::Server(url) => {
-                let server = self.read(url)?;
+                let server = self.read("url", url)?;
                 let address = with_database(server.addr(), &server);
                 (Route::Node(Node::new(Target::Fixed(server.into()))), address)
             }
@@ -67,44 +68,48 @@ impl RedisBuilder {
         Ok(Redis { route, address: address.into(), timeout: DEFAULT_TIMEOUT })
     }
 
-    fn cluster(&self, urls: &[String]) -> Result<(Route, String), Error> {
-        let servers = self.read_all(urls, "Cluster nodes")?;
+    fn cluster(&self, urls: &[String]) -> Result<(Route, String), ConfigError> {
+        let servers = self.read_all("urls", urls)?;
         let mut seeds = HashMap::new();
         for server in &servers {
             let database = server.redis_settings().db();
             if database != 0 {
-                return Err(Error::config(format_args!(
-                    "a Cluster has no database {database}; take it out of the URL"
-                )));
+                return Err(wrong(
+                    "urls",
+                    format_args!("is for a Cluster, which has no database {database}; take it out"),
+                ));
             }
-            seeds.insert(tcp_place(server, "a Cluster node")?, Node::new(Target::Fixed(server.clone().into())));
+            seeds.insert(tcp_place("urls", server)?, Node::new(Target::Fixed(server.clone().into())));
         }
         Ok((Route::Cluster(Cluster::new(servers[0].clone(), seeds)), format!("cluster {}", list(&servers))))
     }
 
-    fn sentinel(&self, urls: &[String], primary: &str) -> Result<(Route, String), Error> {
-        let sentinels = self.read_all(urls, "sentinels")?;
-        let primary = self.read(primary)?;
-        let (service, _) = tcp_place(&primary, "the primary behind Sentinel")?;
+    fn sentinel(&self, urls: &[String], primary: &str) -> Result<(Route, String), ConfigError> {
+        let sentinels = self.read_all("sentinels", urls)?;
+        let primary = self.read("primary", primary)?;
+        let (service, _) = tcp_place("primary", &primary)?;
         let address = format!("{} through {}", with_database(&service, &primary), list(&sentinels));
         Ok((Route::Node(Node::new(Target::Watched(Arc::new(Sentinels { sentinels, service, primary })))), address))
     }
 
-    fn read_all(&self, urls: &[String], what: &str) -> Result<Vec<ConnectionInfo>, Error> {
+    fn read_all(&self, setting: &'static str, urls: &[String]) -> Result<Vec<ConnectionInfo>, ConfigError> {
         if urls.is_empty() {
-            return Err(Error::config(format_args!("the list of {what} is empty; give at least one URL")));
+            return Err(wrong(setting, "is empty; give at least one URL"));
         }
-        urls.iter().map(|url| self.read(url)).collect()
+        urls.iter().map(|url| self.read(setting, url)).collect()
     }
 
-    fn read(&self, url: &str) -> Result<ConnectionInfo, Error> {
+    fn read(&self, setting: &'static str, url: &str) -> Result<ConnectionInfo, ConfigError> {
         let server = url.into_connection_info().map_err(|error| {
             let mend = if url.starts_with("rediss:") && cfg!(not(feature = "tls")) {
                 "turn on the `tls` feature of tower-weir-redis"
             } else {
                 "write it as redis://host:port, rediss://host:port or unix:///path"
             };
-            Error::config(format_args!("the URL {:?} cannot be used ({error}); {mend}", without_credentials(url)))
+            wrong(
+                setting,
+                format_args!("has the URL {:?}, which cannot be used ({error}); {mend}", without_credentials(url)),
+            )
         })?;
         // Nagle's algorithm would hold a command back until the one before it is acknowledged.
         let tcp = server.tcp_settings().clone().set_nodelay(true);
@@ -120,7 +125,7 @@ impl RedisBuilder {
 
     /// Whoever gives certificates expects encryption, and must not get plain text instead.
     #[cfg(feature = "tls")]
-    fn check_certificates_are_used(&self) -> Result<(), Error> {
+    fn check_certificates_are_used(&self) -> Result<(), ConfigError> {
         let is_secure = |url: &String| {
             url.as_str().into_connection_info().is_ok_and(|to| matches!(to.addr(), ConnectionAddr::TcpTls { .. }))
         };
@@ -129,20 +134,32 @@ impl RedisBuilder {
             Layout::Cluster(urls) => urls.iter().any(is_secure),
             Layout::Sentinel { sentinels, primary } => sentinels.iter().chain([primary]).any(is_secure),
         };
-        if !any_is_secure && (self.certificates.root_cert.is_some() || self.certificates.client_tls.is_some()) {
-            return Err(Error::config("certificates are given, and no URL asks for TLS; use rediss://"));
+        match self.certificate_setting().filter(|_| !any_is_secure) {
+            Some(setting) => Err(wrong(setting, "is given, and no URL asks for TLS; use rediss://")),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// The first that was given.
+    #[cfg(feature = "tls")]
+    fn certificate_setting(&self) -> Option<&'static str> {
+        let root = self.certificates.root_cert.as_ref().map(|_| "root_certificates");
+        root.or(self.certificates.client_tls.as_ref().map(|_| "client_certificate"))
     }
 
     #[cfg(feature = "tls")]
-    fn secure(&self, server: ConnectionInfo) -> Result<ConnectionInfo, Error> {
+    fn secure(&self, server: ConnectionInfo) -> Result<ConnectionInfo, ConfigError> {
         // rustls panics if two providers are compiled in and none is installed. One that is installed stays.
         #[allow(deprecated, reason = "ring builds in seconds; for post-quantum key exchange, install another first")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        match redis::Client::build_with_tls(server, self.certificates.clone()) {
+        match redis::Client::build_with_tls(server.clone(), self.certificates.clone()) {
             Ok(client) => Ok(client.get_connection_info().clone()),
-            Err(error) => Err(Error::config(format_args!("the certificates cannot be read ({error}); give PEM text"))),
+            Err(error) => {
+                let roots_alone = redis::TlsCertificates { client_tls: None, ..self.certificates.clone() };
+                let roots_are_good = redis::Client::build_with_tls(server, roots_alone).is_ok();
+                let setting = if roots_are_good { "client_certificate" } else { "root_certificates" };
+                Err(wrong(setting, format_args!("cannot be read ({error}); give PEM text")))
+            }
         }
     }
 }
@@ -153,10 +170,14 @@ impl fmt::Debug for RedisBuilder {
     }
 }
 
-fn tcp_place(server: &ConnectionInfo, what: &str) -> Result<Place, Error> {
+fn wrong(setting: &'static str, problem: impl fmt::Display) -> ConfigError {
+    ConfigError::new("Redis", setting, problem)
+}
+
+fn tcp_place(setting: &'static str, server: &ConnectionInfo) -> Result<Place, ConfigError> {
     match server.addr() {
         ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Ok((host.clone(), *port)),
-        other => Err(Error::config(format_args!("{what} cannot be the socket {other}; use redis:// or rediss://"))),
+        other => Err(wrong(setting, format_args!("cannot be the socket {other}; use redis:// or rediss://"))),
     }
 }
 

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use redis::{FromRedisValue, RedisError, Value};
 
-/// Why Redis could not be set up, or a call to it failed. It never holds a password.
+/// Why a call to Redis failed. It never holds a password.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -15,8 +15,6 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting is wrong.
-    Config,
     /// No connection could be made, or the credentials were refused. The command was not sent.
     Unreachable,
     /// The deadline passed. The command may have run, or may yet run, once.
@@ -32,10 +30,6 @@ pub enum ErrorKind {
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string().into(), address: None, is_silence: kind == ErrorKind::TimedOut }
-    }
-
-    pub(crate) fn config(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Config, message)
     }
 
     pub(super) fn unreachable(cause: impl fmt::Display) -> Self {

@@ -21,6 +21,7 @@ pub use self::{
     error::{Error, ErrorKind},
     script::Script,
 };
+use crate::ConfigError;
 
 /// A connection to a Redis or Valkey server, a Cluster, or the primary that Sentinel names.
 ///
@@ -34,7 +35,7 @@ pub use self::{
 /// let single = Redis::open("redis://:password@127.0.0.1:6379/0")?;
 /// let cluster = Redis::cluster(["redis://127.0.0.1:7000", "redis://127.0.0.1:7001"]).build()?;
 /// let watched = Redis::sentinel(["redis://127.0.0.1:26379"], "redis://:password@mymaster").build()?;
-/// # Ok::<(), tower_weir_redis::Error>(())
+/// # Ok::<(), tower_weir_redis::ConfigError>(())
 /// ```
 #[derive(Clone)]
 pub struct Redis {
@@ -51,7 +52,7 @@ enum Route {
 
 impl Redis {
     /// One server, with the default settings. Short for `Redis::server(url).build()`.
-    pub fn open(url: impl Into<String>) -> Result<Self, Error> {
+    pub fn open(url: impl Into<String>) -> Result<Self, ConfigError> {
         Self::server(url).build()
     }
 
@@ -94,7 +95,8 @@ impl Redis {
     }
 
     /// Whether the keys of one call must share a hash slot.
-    pub fn is_cluster(&self) -> bool {
+    #[cfg(feature = "limits")]
+    pub(crate) fn is_cluster(&self) -> bool {
         matches!(self.route, Route::Cluster(_))
     }
 
@@ -104,13 +106,17 @@ impl Redis {
     }
 
     /// Runs a command on the server that holds `key`. A blocking command would stall every other caller.
+    ///
+    /// Not part of the API, so that the `redis` crate can be upgraded: it is public for our tests and benchmarks.
+    #[doc(hidden)]
     pub async fn query<T: FromRedisValue>(&self, key: &[u8], command: &Cmd) -> Result<T, Error> {
         self.within_deadline(self.send(key, command)).await
     }
 
     /// Runs a script on the server that holds `keys`, in one round trip once that server has seen it.
     ///
-    /// Several arguments go as a tuple, a slice or a `Vec`.
+    /// Several arguments go as a tuple, a slice or a `Vec`. Like `query`, this is not part of the API.
+    #[doc(hidden)]
     pub async fn eval<T: FromRedisValue>(
         &self,
         script: &Script,

@@ -11,7 +11,7 @@ use tower_weir::store::{Answer, Call, StoreError};
 use super::clock::Clock;
 use super::key;
 use super::wire::{Reply, Request};
-use crate::{ErrorKind, Redis, Script};
+use crate::{ErrorKind, Redis, Script, unique};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
@@ -68,9 +68,7 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(redis: Redis, clock: Clock) -> Self {
-        // The standard library seeds this from the system, so processes that start together still differ.
-        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-        Self { redis, clock, id, batches: AtomicU64::new(0), server_time: Mutex::new(None) }
+        Self { redis, clock, id: unique::number(), batches: AtomicU64::new(0), server_time: Mutex::new(None) }
     }
 
     /// Answers every call in `batch` whose caller is still there.

@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use super::opening::{self, Part};
 use super::sale::Sale;
 use super::shard::Shard;
-use super::{OpenSaleError, RedisStock, settings};
-use crate::Redis;
+use super::{OpenSaleError, RedisStock};
+use crate::{ConfigError, Redis, durability};
 
 const MAX_SERVERS: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
@@ -22,7 +22,7 @@ pub struct RedisStockBuilder {
     total: u64,
     servers: Vec<Redis>,
     lease: Duration,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl RedisStock {
@@ -32,7 +32,7 @@ impl RedisStock {
 
 impl RedisStockBuilder {
     pub(super) fn new(name: String, total: u64) -> Self {
-        Self { name, total, servers: Vec::new(), lease: Duration::from_millis(100), patience: Duration::from_secs(5) }
+        Self { name, total, servers: Vec::new(), lease: Duration::from_millis(100), timeout: Duration::from_secs(5) }
     }
 
     /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Their order is part of the sale, and
@@ -52,8 +52,8 @@ impl RedisStockBuilder {
 
     /// The deadline of one call to the stock, which may make several to the servers. The default is 5 s.
     /// A server's own timeout is cut to nine tenths of it, if it is longer.
-    pub fn patience(mut self, patience: Duration) -> Self {
-        self.patience = patience;
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
         self
     }
 
@@ -70,10 +70,8 @@ impl RedisStockBuilder {
     }
 
     async fn start(self, create: bool) -> Result<RedisStock, OpenSaleError> {
-        if let Some(problem) = self.problem() {
-            return Err(OpenSaleError::Setting(format!("sale {:?}: {problem}", self.name)));
-        }
-        let Self { name, total, servers, lease, patience } = self;
+        self.check().map_err(OpenSaleError::config)?;
+        let Self { name, total, servers, lease, timeout } = self;
         let (sale, count) = (Arc::<str>::from(name), servers.len());
         // With its braces escaped the whole name is the hash tag, so on a Cluster the keys share a slot.
         let tag = sale.replace('%', "%25").replace('{', "%7B").replace('}', "%7D");
@@ -83,32 +81,34 @@ impl RedisStockBuilder {
         let parts: Vec<_> = servers.into_iter().enumerate().map(part).collect();
 
         let marks = opening::open(&parts, create).await?;
-        let warnings: Arc<[String]> = join_all(parts.iter().map(settings::warnings)).await.concat().into();
+        let inquiries = parts.iter().map(|part| durability::warnings(&part.redis, &part.keys[0], "tickets"));
+        let warnings: Arc<[String]> = join_all(inquiries).await.concat().into();
         for warning in warnings.iter() {
             tracing::warn!(sale = &*sale, "{warning}");
         }
         let shard = |(mut part, mark): (Part, _)| {
-            // A server's timeout must come before the patience ends, or its silence would go unnoticed.
-            part.redis.shorten_timeout(patience - patience / 10);
+            // A server's timeout must come before the stock's, or its silence would go unnoticed.
+            part.redis.shorten_timeout(timeout - timeout / 10);
             Shard::new(part, mark)
         };
         let shards = parts.into_iter().zip(marks).map(shard).collect();
-        Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), total, patience, warnings })
+        Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), total, timeout, warnings })
     }
 
-    fn problem(&self) -> Option<String> {
-        Some(if !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
-            format!("the name is {} bytes long; use 1 to {MAX_NAME_BYTES}", self.name.len())
+    fn check(&self) -> Result<(), ConfigError> {
+        let (setting, problem) = if !(1..=MAX_NAME_BYTES).contains(&self.name.len()) {
+            ("name", format!("is {} bytes long; use 1 to {MAX_NAME_BYTES}", self.name.len()))
         } else if self.total > RedisStock::MAX_TOTAL {
-            format!("the total is {}; use at most {}", self.total, RedisStock::MAX_TOTAL)
+            ("total", format!("is {}; use at most {}", self.total, RedisStock::MAX_TOTAL))
         } else if !(1..=MAX_SERVERS).contains(&self.servers.len()) {
-            format!("servers lists {}; give 1 to {MAX_SERVERS}", self.servers.len())
+            ("servers", format!("lists {}; give 1 to {MAX_SERVERS}", self.servers.len()))
         } else if self.lease > MAX_LEASE {
-            format!("sold_out_lease is {:?}; use at most {MAX_LEASE:?}", self.lease)
-        } else if self.patience.is_zero() {
-            "patience is 0; give a time above zero".into()
+            ("sold_out_lease", format!("is {:?}; use at most {MAX_LEASE:?}", self.lease))
+        } else if self.timeout.is_zero() {
+            ("timeout", "is 0; give a time above zero".into())
         } else {
-            return None;
-        })
+            return Ok(());
+        };
+        Err(ConfigError::new(format_args!("sale {:?}", self.name), setting, problem))
     }
 }

@@ -1,24 +1,49 @@
 use std::error::Error;
 use std::fmt;
 
-/// Why a sale did not open. The text names the sale, the server and the mend.
+use crate::ConfigError;
+
+/// Why a sale did not open. Its text names the sale, the server and the mend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenSaleError {
+    kind: OpenSaleErrorKind,
+    message: String,
+}
+
+/// The kinds of [`OpenSaleError`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum OpenSaleError {
+pub enum OpenSaleErrorKind {
     /// A setting of the builder is wrong.
-    Setting(String),
+    Config(ConfigError),
     /// The sale exists with another total or another list of servers.
-    Mismatch(String),
+    Mismatch,
     /// A server lacks its part of the sale. It was not filled again.
-    Missing(String),
+    Missing,
+    /// A later release keeps the sale in a newer format. It was left as it is.
+    Newer,
     /// A server that is needed did not answer. It is safe to try again.
-    Unavailable(String),
+    Unavailable,
+}
+
+impl OpenSaleError {
+    pub(super) fn new(kind: OpenSaleErrorKind, message: String) -> Self {
+        Self { kind, message }
+    }
+
+    pub(super) fn config(error: ConfigError) -> Self {
+        Self { message: error.to_string(), kind: OpenSaleErrorKind::Config(error) }
+    }
+
+    /// What is wrong.
+    pub fn kind(&self) -> &OpenSaleErrorKind {
+        &self.kind
+    }
 }
 
 impl fmt::Display for OpenSaleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Setting(text) | Self::Mismatch(text) | Self::Missing(text) | Self::Unavailable(text)) = self;
-        f.write_str(text)
+        f.write_str(&self.message)
     }
 }
 

@@ -8,7 +8,7 @@ mod error;
 mod health;
 mod opening;
 mod sale;
-mod settings;
+
 mod shard;
 mod view;
 mod winners;
@@ -17,10 +17,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tower_weir_stock::{Reply, Stock, StockError, Ticket, check};
+use tower_weir_stock::{Stock, StockError, StockFuture, Ticket, check};
 
 pub use builder::RedisStockBuilder;
-pub use error::OpenSaleError;
+pub use error::{OpenSaleError, OpenSaleErrorKind};
 use sale::{Order, Sale};
 
 /// A [`Stock`] that a fleet shares. Clones share what this instance knows of it.
@@ -43,7 +43,7 @@ use sale::{Order, Sale};
 pub struct RedisStock {
     sale: Arc<Sale>,
     total: u64,
-    patience: Duration,
+    timeout: Duration,
     warnings: Arc<[String]>,
 }
 
@@ -58,27 +58,27 @@ impl RedisStock {
         &self.warnings
     }
 
-    fn issue<'a>(&'a self, order: Order<'a>) -> Reply<'a, Ticket> {
+    fn issue<'a>(&'a self, order: Order<'a>) -> StockFuture<'a, Ticket> {
         let checked = check::buyer(order.buyer).and(check::quantity(order.quantity));
         match checked.and(order.hold.map_or(Ok(()), check::hold)).err().or_else(|| self.sale.local_refusal(order.buyer))
         {
-            Some(refusal) => Reply::now(Err(refusal)),
+            Some(refusal) => StockFuture::now(Err(refusal)),
             None => self.in_time(self.sale.issue(order)),
         }
     }
 
-    fn for_buyer<'a, T>(&self, buyer: &str, call: impl Future<Output = Answer<T>> + Send + 'a) -> Reply<'a, T> {
+    fn for_buyer<'a, T>(&self, buyer: &str, call: impl Future<Output = Answer<T>> + Send + 'a) -> StockFuture<'a, T> {
         match check::buyer(buyer) {
             Ok(()) => self.in_time(call),
-            Err(refusal) => Reply::now(Err(refusal)),
+            Err(refusal) => StockFuture::now(Err(refusal)),
         }
     }
 
-    fn in_time<'a, T>(&self, call: impl Future<Output = Answer<T>> + Send + 'a) -> Reply<'a, T> {
-        let patience = self.patience;
-        Reply::later(async move {
-            let late = |_| Err(StockError::Unavailable { cause: format!("no certain answer within {patience:?}") });
-            tokio::time::timeout(patience, call).await.unwrap_or_else(late)
+    fn in_time<'a, T>(&self, call: impl Future<Output = Answer<T>> + Send + 'a) -> StockFuture<'a, T> {
+        let timeout = self.timeout;
+        StockFuture::later(async move {
+            let late = |_| Err(StockError::Unavailable { cause: format!("no certain answer within {timeout:?}") });
+            tokio::time::timeout(timeout, call).await.unwrap_or_else(late)
         })
     }
 }
@@ -86,30 +86,30 @@ impl RedisStock {
 type Answer<T> = Result<T, StockError>;
 
 impl Stock for RedisStock {
-    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> StockFuture<'a, Ticket> {
         self.issue(Order { buyer, quantity, hold: None })
     }
 
-    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> StockFuture<'a, Ticket> {
         self.issue(Order { buyer, quantity, hold: Some(time) })
     }
 
-    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket> {
         self.for_buyer(buyer, self.sale.home(buyer).confirm(buyer, number))
     }
 
-    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool> {
         self.for_buyer(buyer, self.sale.home(buyer).release(buyer, number))
     }
 
-    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
+    fn ticket<'a>(&'a self, buyer: &'a str) -> StockFuture<'a, Option<Ticket>> {
         match check::buyer(buyer).ok().and_then(|()| self.sale.local_refusal(buyer)) {
-            Some(StockError::SoldOut { .. }) => Reply::now(Ok(None)),
+            Some(StockError::SoldOut { .. }) => StockFuture::now(Ok(None)),
             _ => self.for_buyer(buyer, self.sale.home(buyer).ticket(buyer)),
         }
     }
 
-    fn left(&self) -> Reply<'_, u64> {
+    fn left(&self) -> StockFuture<'_, u64> {
         self.in_time(async { Ok(self.sale.survey().await.left()?.min(self.total)) })
     }
 

@@ -1,7 +1,9 @@
 -- One step of opening a sale on one server. Replies with the server's record as it stands afterwards.
 -- KEYS: sale, winners, holds. ARGV: step, layout, mark, then the share (prepare) or the roster (seal, ready).
 local sale, step, layout, mark = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local stored = redis.call('HMGET', sale, 'layout', 'mark', 'roster')
+local stored = redis.call('HMGET', sale, 'layout', 'mark', 'roster', 'format')
+-- Only a later release writes the field `format`, to keep this one away.
+if stored[4] then return redis.error_reply('FORMAT a later release keeps this sale in a newer format; upgrade') end
 
 if step == 'prepare' then
   -- Nothing is sold before the seal, so an unsealed record with other settings is only a failed attempt.

@@ -5,13 +5,13 @@
 //! roster. Last, each is told that all are sealed, so that later instances can start while some are down.
 
 use std::fmt::Display;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::join_all;
 
-use super::OpenSaleError::{self, Mismatch, Missing, Unavailable};
-use crate::{Redis, Script};
+use super::OpenSaleError;
+use super::OpenSaleErrorKind::{self, Mismatch, Missing, Newer, Unavailable};
+use crate::{Redis, Script, unique};
 
 static OPEN: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("open.lua")));
 
@@ -37,15 +37,17 @@ struct Record {
 pub(super) async fn open(parts: &[Part], create: bool) -> Result<Vec<String>, OpenSaleError> {
     let look = || join_all(parts.iter().map(|part| part.step("look", "", "")));
     let first_look = look().await;
+    if let Some(newer) = first_look.iter().filter_map(|record| record.as_ref().err()).find(|it| it.kind() == &Newer) {
+        return Err(newer.clone());
+    }
     if first_look.iter().flatten().all(|record| record.roster.is_none()) {
         first_look.into_iter().try_for_each(|record| record.map(drop))?;
         let mut marks = Vec::new();
         for part in parts {
             if !create {
-                return Err(Missing(part.problem("has no such sale; open it once before any instance joins it")));
+                return Err(part.error(Missing, "has no such sale; open it once before any instance joins it"));
             }
-            // The system seeds this, so no seed of the application can make a mark repeat.
-            let mark = format!("{:016x}", RandomState::new().hash_one(part.place));
+            let mark = format!("{:016x}", unique::number());
             marks.push(part.mark_of(&part.step("prepare", &mark, &part.share().to_string()).await?)?);
         }
         return seal(parts, marks).await;
@@ -82,8 +84,10 @@ async fn seal(parts: &[Part], marks: Vec<String>) -> Result<Vec<String>, OpenSal
 impl Part {
     async fn step(&self, step: &str, mark: &str, value: &str) -> Result<Record, OpenSaleError> {
         let reply = self.redis.eval(&OPEN, &self.keys, (step, self.layout(), mark, value)).await;
-        let (layout, mark, roster, ready): (_, _, _, Option<String>) =
-            reply.map_err(|error| Unavailable(format!("sale {:?} cannot open: {error}", self.sale)))?;
+        let (layout, mark, roster, ready): (_, _, _, Option<String>) = reply.map_err(|error| {
+            let kind = if error.code() == Some("FORMAT") { Newer } else { Unavailable };
+            OpenSaleError::new(kind, format!("sale {:?} cannot open: {error}", self.sale))
+        })?;
         Ok(Record { layout, mark, roster, ready: ready.is_some() })
     }
 
@@ -100,15 +104,19 @@ impl Part {
     fn mark_of(&self, record: &Record) -> Result<String, OpenSaleError> {
         match (&record.layout, &record.mark) {
             (Some(layout), Some(mark)) if *layout == self.layout() => Ok(mark.clone()),
-            (Some(layout), _) => Err(Mismatch(self.problem(format_args!(
-                "was opened as {layout}, not as {}; give the same total and the same servers in the same order, \
+            (Some(layout), _) => Err(self.error(
+                Mismatch,
+                format_args!(
+                    "was opened as {layout}, not as {}; give the same total and the same servers in the same order, \
                  or another name",
-                self.layout()
-            )))),
-            (None, _) => Err(Missing(self.problem(
+                    self.layout()
+                ),
+            )),
+            (None, _) => Err(self.error(
+                Missing,
                 "lacks its part of the open sale, which is never filled again; give the servers that it opened with, \
                  restore this one's data, or open a new sale",
-            ))),
+            )),
         }
     }
 
@@ -116,13 +124,14 @@ impl Part {
         if record.roster.as_deref() == Some(roster) && roster.split(' ').count() == self.servers {
             return Ok(());
         }
-        Err(Mismatch(self.problem(
+        Err(self.error(
+            Mismatch,
             "was not opened together with the other servers; list each server once, and only those that the sale \
              opened with",
-        )))
+        ))
     }
 
-    fn problem(&self, problem: impl Display) -> String {
-        format!("sale {:?}: Redis at {} {problem}", self.sale, self.redis.address())
+    fn error(&self, kind: OpenSaleErrorKind, problem: impl Display) -> OpenSaleError {
+        OpenSaleError::new(kind, format!("sale {:?}: Redis at {} {problem}", self.sale, self.redis.address()))
     }
 }

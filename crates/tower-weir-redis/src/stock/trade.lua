@@ -10,7 +10,9 @@ local MAX_LEASE, EXPIRY_BATCH, PAGE, MAX_GIFT = 1000000, 200, 2000, 1000000
 
 local function text(number) return string.format('%d', number) end
 
-local stored = redis.call('HMGET', sale, 'mark', 'halted', 'version', 'left', 'issued', 'live', 'leased', 'frozen')
+local stored =
+  redis.call('HMGET', sale, 'mark', 'halted', 'version', 'left', 'issued', 'live', 'leased', 'frozen', 'format')
+if stored[9] then return redis.error_reply('FORMAT a later release keeps this sale in a newer format; upgrade') end
 if stored[1] ~= ARGV[1] then return {MISSING, {}, {}} end
 local function count(index) return tonumber(stored[index]) or 0 end
 local version, left, issued, live, leased, frozen = count(3), count(4), count(5), count(6), count(7), count(8)

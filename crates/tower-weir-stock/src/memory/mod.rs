@@ -15,7 +15,7 @@ use std::{
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 
-use crate::{Reply, Stock, StockError, Ticket, check};
+use crate::{Stock, StockError, StockFuture, Ticket, check};
 use ledger::{Ledger, Moment};
 use shelf::Shelf;
 pub use shelf::Taken;
@@ -134,34 +134,34 @@ impl MemoryStock {
 }
 
 impl Stock for MemoryStock {
-    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> Reply<'a, Ticket> {
-        Reply::now(self.issue(buyer, quantity, None))
+    fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> StockFuture<'a, Ticket> {
+        StockFuture::now(self.issue(buyer, quantity, None))
     }
 
-    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> Reply<'a, Ticket> {
-        Reply::now(self.issue(buyer, quantity, Some(time)))
+    fn hold<'a>(&'a self, buyer: &'a str, quantity: u64, time: Duration) -> StockFuture<'a, Ticket> {
+        StockFuture::now(self.issue(buyer, quantity, Some(time)))
     }
 
-    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, Ticket> {
-        Reply::now(check::buyer(buyer).and_then(|()| {
+    fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket> {
+        StockFuture::now(check::buyer(buyer).and_then(|()| {
             let entry = self.write(|ledger| ledger.confirm(buyer, number)).ok_or(StockError::NoSuchTicket)?;
             Ok(entry.ticket(|| self.now()))
         }))
     }
 
-    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> Reply<'a, bool> {
-        Reply::now(check::buyer(buyer).map(|()| {
+    fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool> {
+        StockFuture::now(check::buyer(buyer).map(|()| {
             self.write(|ledger| ledger.remove(buyer, number).map(|entry| self.shelf.put_back(entry.quantity))).is_some()
         }))
     }
 
-    fn ticket<'a>(&'a self, buyer: &'a str) -> Reply<'a, Option<Ticket>> {
-        Reply::now(check::buyer(buyer).map(|()| self.read().get(buyer).map(|entry| entry.ticket(|| self.now()))))
+    fn ticket<'a>(&'a self, buyer: &'a str) -> StockFuture<'a, Option<Ticket>> {
+        StockFuture::now(check::buyer(buyer).map(|()| self.read().get(buyer).map(|entry| entry.ticket(|| self.now()))))
     }
 
-    fn left(&self) -> Reply<'_, u64> {
+    fn left(&self) -> StockFuture<'_, u64> {
         self.collect_expired();
-        Reply::now(Ok(self.shelf.left()))
+        StockFuture::now(Ok(self.shelf.left()))
     }
 
     fn total(&self) -> u64 {

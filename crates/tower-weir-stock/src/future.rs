@@ -10,16 +10,16 @@ use crate::StockError;
 /// The future that a [`Stock`](crate::Stock) answers with.
 ///
 /// An answer that is known at once, such as "sold out", needs no allocation, even behind `dyn Stock`.
-/// The call may therefore have taken effect before its reply is awaited.
-#[must_use = "await the reply: the call may have failed, or not yet begun"]
-pub struct Reply<'a, T>(State<'a, Result<T, StockError>>);
+/// The call may therefore have taken effect before its future is awaited.
+#[must_use = "await it: the call may have failed, or not yet begun"]
+pub struct StockFuture<'a, T>(State<'a, Result<T, StockError>>);
 
 enum State<'a, T> {
     Now(Ready<T>),
     Later(Pin<Box<dyn Future<Output = T> + Send + 'a>>),
 }
 
-impl<'a, T> Reply<'a, T> {
+impl<'a, T> StockFuture<'a, T> {
     /// An answer that is already known.
     pub fn now(answer: Result<T, StockError>) -> Self {
         Self(State::Now(ready(answer)))
@@ -31,7 +31,7 @@ impl<'a, T> Reply<'a, T> {
     }
 }
 
-impl<T> Future for Reply<'_, T> {
+impl<T> Future for StockFuture<'_, T> {
     type Output = Result<T, StockError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -42,8 +42,8 @@ impl<T> Future for Reply<'_, T> {
     }
 }
 
-impl<T> fmt::Debug for Reply<'_, T> {
+impl<T> fmt::Debug for StockFuture<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reply").finish_non_exhaustive()
+        f.debug_struct("StockFuture").finish_non_exhaustive()
     }
 }

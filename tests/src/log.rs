@@ -22,12 +22,12 @@ impl std::io::Write for ThisThread {
 
 /// Every test calls this before it logs. `tracing` can switch an event off for good if a thread without a subscriber
 /// meets it first.
-pub(crate) fn start() {
+pub fn start() {
     static SUBSCRIBED: Once = Once::new();
     SUBSCRIBED.call_once(|| tracing_subscriber::fmt().with_max_level(Level::INFO).with_writer(|| ThisThread).init());
 }
 
 /// The lines since the last call.
-pub(crate) fn take() -> Vec<String> {
+pub fn take() -> Vec<String> {
     TEXT.take().lines().map(Into::into).collect()
 }
