@@ -70,7 +70,7 @@ local function save_account(account, linger_millis)
     end
   end
   if account.is_reset then redis.call('UNLINK', account.key) end
-  if idle_at == 0 and not account.quotas then return end
+  if not account.is_changed or idle_at == 0 and not account.quotas then return end
   fields[#fields + 1] = 'u'
   fields[#fields + 1] = bytes
   if plan.quotas ~= account.quotas then

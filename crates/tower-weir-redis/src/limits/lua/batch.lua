@@ -40,7 +40,7 @@ end
 
 local reply = table.concat(answers)
 for _, account in pairs(accounts) do
-  if account.is_changed then
+  if account.is_changed or account.is_reset then
     -- A server that is full or read-only refuses a script's first write and no later one, so the receipt goes first.
     receipt = receipt or redis.call('SET', KEYS[1], reply, 'PX', string.format('%d', receipt_millis))
     save_account(account, linger_millis)

@@ -40,7 +40,7 @@ end
 local function reset(account)
   account.now = account.clock
   for index = 1, #account.plan do account.usages[index] = account.plan[index]:fresh(account) end
-  account.quotas, account.spares, account.stale, account.is_reset, account.is_changed = false, {}, {}, true, true
+  account.quotas, account.spares, account.stale, account.is_reset, account.is_changed = false, {}, {}, true, false
   return DONE
 end
 
