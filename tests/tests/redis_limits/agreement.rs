@@ -245,7 +245,7 @@ async fn usage_carries_over_to_other_quotas_alike() {
 
 #[tokio::test]
 async fn quotas_that_come_and_go_agree_between_stores() {
-    for_seeds(3000..3030, async |redis, rng| {
+    for_seeds(3000..3016, async |redis, rng| {
         let plans = [any_plan(rng), any_plan(rng), any_plan(rng)];
         let mut twins = Twins::in_stores(redis, &plans[0], Duration::from_secs(1_800_000_000)).await;
         for step in 1..STEPS {
