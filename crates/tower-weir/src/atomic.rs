@@ -32,6 +32,9 @@ words! {
     bool: u64::from, |bits| bits != 0;
     usize: |count| count as u64, |bits| bits as usize;
     Nanos: |span: Nanos| span.0, Nanos;
+    Option<Nanos>:
+        |span: Option<Nanos>| span.map_or(u64::MAX, |span| span.0),
+        |bits| (bits != u64::MAX).then_some(Nanos(bits));
     Moment: |moment: Moment| moment.0, Moment;
 }
 

@@ -119,8 +119,15 @@ impl Clock {
         }
     }
 
+    /// A clock that goes on from this one's time, by the CPU's counter or by tokio's.
     #[cfg(feature = "quanta")]
-    pub(crate) fn on_cpu(mut self) -> Self {
+    pub(crate) fn on_cpu(mut self, on_cpu: bool) -> Self {
+        if on_cpu == self.is_on_cpu() {
+            return self;
+        }
+        if !on_cpu {
+            return Self { start: self.now(), origin: Instant::now(), cpu: None };
+        }
         let cpu = quanta::Clock::new();
         let origin = cpu.raw();
         // The first CPU clock of a process takes a while to calibrate.
@@ -128,6 +135,14 @@ impl Clock {
         self.origin = Instant::now();
         self.cpu = Some((cpu, origin));
         self
+    }
+
+    pub(crate) fn is_on_cpu(&self) -> bool {
+        #[cfg(feature = "quanta")]
+        if self.cpu.is_some() {
+            return true;
+        }
+        false
     }
 
     pub(crate) fn start(&self) -> Moment {

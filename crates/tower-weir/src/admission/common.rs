@@ -80,8 +80,9 @@ impl CommonSettings {
         })
     }
 
-    /// As `build`, but it goes on with the counts of `previous`.
-    pub(crate) fn rebuild(self, previous: &Common) -> Result<Common, ConfigError> {
+    /// As `build`, but it goes on with the counts of `previous`, if there is one.
+    pub(crate) fn build_after(self, previous: Option<&Common>) -> Result<Common, ConfigError> {
+        let Some(previous) = previous else { return self.build() };
         Ok(Common { counters: previous.counters.clone(), refused_keys: previous.refused_keys.clone(), ..self.build()? })
     }
 }

@@ -7,7 +7,7 @@ macro_rules! layer_handle {
     ($(#[$doc:meta])* $layer:ident, $service:ident, $builder:ident, $state:ident $(, $release:ident)?) => {
         $(#[$doc])*
         pub struct $layer<P: $crate::Protocol = $crate::HttpServer> {
-            state: std::sync::Arc<$state<P::Built>>,
+            pub(super) state: std::sync::Arc<$state<P::Built>>,
         }
 
         #[doc = concat!("The service that [`", stringify!($layer), "`] makes. It is always ready, and decides in `call`.")]
@@ -50,6 +50,12 @@ macro_rules! layer_handle {
                     self.$release();
                 })?
             }
+
+            $(pub(super) fn release_unless_enforcing(&self) {
+                if self.enforcement() != $crate::Enforcement::Enforce {
+                    self.$release();
+                }
+            })?
 
             /// Starts to count refusals by key, for a list of this many, at most 100. The default, 0, counts none.
             ///

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use tokio::sync::broadcast;
-
 use super::call::Classifier;
-use super::circuit::{Board, Listener, NEVER_SLOW};
+use super::circuit::{Audience, Board, Listener, NEVER_SLOW};
 use super::layer::State;
 use super::machine::Settings;
 use super::window::Span;
 use super::{Circuit, CircuitBreakerLayer, Outcome, StateChange};
 use crate::admission::{CommonSettings, common_settings, key_settings};
-use crate::atomic::Shared;
-use crate::clock::{Clock, Nanos};
+use crate::clock::Nanos;
 use crate::config::ConfigError;
 use crate::key::{Key, Keying};
 use crate::pressure::{Pressure, Reading};
@@ -183,27 +179,50 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<CircuitBreakerLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// - A circuit that is open, half-open or forced stays so, and an open time that has begun runs to its end.
+    /// - A changed window keeps the calls that it would hold. Subscribers stay, and the listeners are replaced.
+    /// - If a key is added, the one circuit takes all calls until it is closed. If the key is removed, the keys'
+    ///   circuits are forgotten.
+    pub fn rebuild(
+        self,
+        previous: &CircuitBreakerLayer<impl Protocol<Built = P>>,
+    ) -> Result<CircuitBreakerLayer<P>, ConfigError> {
+        self.make(Some(&previous.state))
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<CircuitBreakerLayer<P>, ConfigError> {
         let settings = self.settings()?;
-        let common = self.common.build()?;
-        let board = Arc::new(Board {
-            name: common.name,
-            clock: Clock::new(),
-            settings: ArcSwap::from_pointee(settings),
-            slow_call: Shared::new(self.slow_call.into()),
-            timeout: self.timeout.map(Nanos::from),
-            listeners: self.listeners,
-            changes: broadcast::Sender::new(64),
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let audience = Audience { name: common.name, listeners: self.listeners };
+        let (board, main, pressure) = match previous {
+            Some(previous @ State { board, main, pressure, .. }) => {
+                board.audience.store(Arc::new(audience));
+                if board.settings.swap(Arc::new(settings)).span != settings.span {
+                    previous.circuits().iter().for_each(Circuit::heed_successes);
+                }
+                (board.clone(), main.clone(), pressure.clone())
+            }
+            None => {
+                let board = Arc::new(Board::new(settings, audience));
+                let main = Circuit::new(board.clone(), Key::NONE);
+                (board, main.clone(), Pressure::new(move || Reading::steady(main.pressure())))
+            }
+        };
+        board.slow_call.set(self.slow_call.into());
+        board.timeout.set(self.timeout.map(Nanos::from));
+        let keyed = self.keying.is_keyed().then(|| {
+            let (kept, max_keys) = (previous.and_then(|previous| previous.keyed.clone()), Some(self.max_keys));
+            kept.inspect(|table| table.set_max_keys(max_keys))
+                .unwrap_or_else(|| Arc::new(KeyTable::new(max_keys, Slots::default)))
         });
-        let main = Circuit::new(board.clone(), Key::NONE);
-        Ok(CircuitBreakerLayer::new(State {
-            common,
-            board,
-            main: main.clone(),
-            keyed: self.keying.is_keyed().then(|| KeyTable::new(Some(self.max_keys), Slots::default)),
-            keying: self.keying,
-            classifier: self.classifier,
-            pressure: Pressure::new(move || Reading::steady(main.pressure())),
-        }))
+        let (keying, classifier) = (self.keying, self.classifier);
+        Ok(CircuitBreakerLayer::new(State { common, board, main, keyed, keying, classifier, pressure }))
     }
 
     fn settings(&self) -> Result<Settings, ConfigError> {

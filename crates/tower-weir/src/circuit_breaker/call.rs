@@ -67,7 +67,7 @@ impl<P: Protocol> Permit<P> for Call<P> {
 
     #[inline]
     fn time_limit(&self) -> Option<Nanos> {
-        self.circuit.board().timeout.filter(|_| self.may_time_out)
+        self.circuit.board().timeout.get().filter(|_| self.may_time_out)
     }
 
     #[inline]

@@ -38,14 +38,19 @@ pub struct StateChange {
 
 pub(super) type Listener = Box<dyn Fn(&StateChange) + Send + Sync>;
 
+/// Who hears of changes, and under what name.
+pub(super) struct Audience {
+    pub(super) name: Name,
+    pub(super) listeners: Vec<Listener>,
+}
+
 /// What the circuits of one breaker share.
 pub(super) struct Board {
-    pub(super) name: Name,
     pub(super) clock: Clock,
     pub(super) settings: ArcSwap<Settings>,
     pub(super) slow_call: Shared<Nanos>,
-    pub(super) timeout: Option<Nanos>,
-    pub(super) listeners: Vec<Listener>,
+    pub(super) timeout: Shared<Option<Nanos>>,
+    pub(super) audience: ArcSwap<Audience>,
     pub(super) changes: broadcast::Sender<StateChange>,
 }
 
@@ -134,6 +139,12 @@ impl Circuit {
         }
     }
 
+    /// For a change of window: one that was full of successes may have room for more.
+    pub(super) fn heed_successes(&self) {
+        let _machine = self.0.machine.lock();
+        self.0.summary.set(self.0.summary.get() & !IGNORES_SUCCESSES);
+    }
+
     pub(super) fn pressure(&self) -> f64 {
         match self.0.pressure.get() {
             0.0 => 0.0,
@@ -145,8 +156,9 @@ impl Circuit {
     fn change<T>(&self, change: impl FnOnce(&mut Machine, &Settings, Moment) -> T) -> T {
         let now = self.board().clock.now();
         let Inner { board, key, summary, .. } = &*self.0;
-        let settings = **board.settings.load();
         let mut machine = self.0.machine.lock();
+        // Read under the lock, so that a machine never goes back to older settings.
+        let settings = **board.settings.load();
         let (from, result) = (machine.state(), change(&mut machine, &settings, now));
         let flags = usize::from(machine.is_plainly_closed()) * PLAINLY_CLOSED
             + usize::from(machine.ignores_successes(&settings)) * IGNORES_SUCCESSES;
@@ -165,15 +177,26 @@ impl Circuit {
 }
 
 impl Board {
+    pub(super) fn new(settings: Settings, audience: Audience) -> Self {
+        Self {
+            clock: Clock::new(),
+            settings: ArcSwap::from_pointee(settings),
+            slow_call: Shared::new(NEVER_SLOW),
+            timeout: Shared::new(None),
+            audience: ArcSwap::from_pointee(audience),
+            changes: broadcast::Sender::new(64),
+        }
+    }
+
     fn announce(&self, change: StateChange) {
-        let StateChange { key, from, to } = &change;
+        let (StateChange { key, from, to }, audience) = (&change, self.audience.load_full());
         match to {
-            CircuitState::Open => tracing::warn!(layer = self.name.as_str(), ?key, ?from, "circuit opened"),
-            _ => tracing::info!(layer = self.name.as_str(), ?key, ?from, ?to, "circuit changed state"),
+            CircuitState::Open => tracing::warn!(layer = audience.name.as_str(), ?key, ?from, "circuit opened"),
+            _ => tracing::info!(layer = audience.name.as_str(), ?key, ?from, ?to, "circuit changed state"),
         }
         // It fails only when nobody is subscribed.
         _ = self.changes.send(change.clone());
-        self.listeners.iter().for_each(|listener| listener(&change));
+        audience.listeners.iter().for_each(|listener| listener(&change));
     }
 }
 

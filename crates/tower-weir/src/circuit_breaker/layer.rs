@@ -29,7 +29,7 @@ pub(super) struct State<P: Protocol> {
     pub(super) board: Arc<Board>,
     /// The only circuit without keys. With keys it takes no calls of its own, and forcing it forces them all.
     pub(super) main: Circuit,
-    pub(super) keyed: Option<KeyTable<Slots<Circuit>>>,
+    pub(super) keyed: Option<Arc<KeyTable<Slots<Circuit>>>>,
     pub(super) keying: Keying<P>,
     pub(super) classifier: Option<Classifier<P>>,
     pub(super) pressure: Pressure,
@@ -52,6 +52,15 @@ impl<P: Protocol> State<P> {
             Ok(pass) => Verdict::Go(Some(Call::new(circuit, self.classifier.clone(), pass, mode))),
             Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
         }
+    }
+
+    /// Collected, because what is done to a circuit may call the user's listeners.
+    pub(super) fn circuits(&self) -> Vec<Circuit> {
+        let mut circuits = vec![self.main.clone()];
+        if let Some(table) = &self.keyed {
+            table.each(|_, shard, _| circuits.extend(shard.values_mut().map(|circuit| circuit.clone())));
+        }
+        circuits
     }
 
     fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
@@ -108,12 +117,7 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
 
     /// Closes every circuit, ends any forcing, and forgets all calls.
     pub fn reset(&self) {
-        // Collected first, because a reset calls the user's listeners.
-        let mut circuits = vec![self.state.main.clone()];
-        if let Some(table) = &self.state.keyed {
-            table.each(|_, shard, _| circuits.extend(shard.values_mut().map(|circuit| circuit.clone())));
-        }
-        circuits.iter().for_each(Circuit::reset);
+        self.state.circuits().iter().for_each(Circuit::reset);
     }
 
     /// Changes the share of failed calls that opens the circuit.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::layer::State;
-use super::per_key::PerKey;
-use super::pool::{Limit, Pool};
+use super::pool::{Limit, Pool, Settings};
 use super::{Adaptive, ConcurrencyLimitLayer};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::clock::Nanos;
@@ -95,6 +94,23 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// - Requests in progress keep their slots, and count against the key that they came with, if any.
+    /// - Waiters keep their places, even if the queue is removed. A new layer in shadow or off lets them go.
+    /// - A limit that was adaptive and still is goes on from what it has learned, within the new `min` and `max`.
+    pub fn rebuild(
+        self,
+        previous: &ConcurrencyLimitLayer<impl Protocol<Built = P>>,
+    ) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        self.make(Some(&previous.state)).inspect(ConcurrencyLimitLayer::release_unless_enforcing)
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
         let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
         self.keying.check(subject)?;
         self.hold_for.map_or(Ok(()), |max| subject.not_zero("hold_through_body", max))?;
@@ -113,15 +129,25 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
                 return Err(subject.error("limit", "is missing; give the most that may run at once, or adaptive"));
             }
         };
-        let per_key = is_keyed.then(|| PerKey::new(self.limit_per_key.unwrap_or(usize::MAX), self.max_keys));
-        let pool = Arc::new(Pool::new(limit, self.bounds, per_key, self.hold_for.map(Nanos::from)));
-        Ok(ConcurrencyLimitLayer::new(State {
-            common: self.common.build()?,
-            pool: pool.clone(),
-            keying: self.keying,
-            urgency: self.urgency,
-            pressure: Pressure::new(move || pool.reading()),
-        }))
+        let settings = Settings {
+            limit,
+            bounds: self.bounds,
+            limit_per_key: self.limit_per_key,
+            max_keys: is_keyed.then_some(self.max_keys),
+            hold_for: self.hold_for.map(Nanos::from),
+        };
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let (pool, pressure) = match previous {
+            Some(State { pool, pressure, .. }) => {
+                pool.configure(settings);
+                (pool.clone(), pressure.clone())
+            }
+            None => {
+                let pool = Arc::new(Pool::new(settings));
+                (pool.clone(), Pressure::new(move || pool.reading()))
+            }
+        };
+        Ok(ConcurrencyLimitLayer::new(State { common, pool, keying: self.keying, urgency: self.urgency, pressure }))
     }
 }
 

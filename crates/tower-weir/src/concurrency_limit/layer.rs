@@ -74,7 +74,10 @@ impl<P: Protocol> State<P> {
 
     #[inline]
     fn enter_key(&self, head: &P::Head<'_>) -> Result<Option<Place>, Reason> {
-        let Some(per_key) = &self.pool.per_key else { return Ok(None) };
+        if !self.keying.is_keyed() {
+            return Ok(None);
+        }
+        let per_key = &self.pool.per_key;
         let Some(key) = self.keying.key(head, &self.common.name)? else { return Ok(None) };
         let place = per_key.table.locate(&key);
         per_key.enter(place, self.pool.clock.now()).map(|()| Some(place))
@@ -104,16 +107,29 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
             limit: Some(pool.limit()).filter(|&limit| limit < usize::MAX),
             ..self.state.common.counters.snapshot()
         };
-        match &pool.per_key {
-            Some(per_key) => per_key.table.report(stats),
-            None => stats,
-        }
+        pool.per_key.table.report(stats)
     }
 
     /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest
     /// wait. With keys, one that hogs the queue counts for little.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
+    }
+
+    /// Whether the limit finds the backend's capacity by itself. [`Stats::limit`] has its value.
+    pub fn is_adaptive(&self) -> bool {
+        self.state.pool.is_adaptive()
+    }
+
+    /// How many requests may wait, and for how long. A capacity of 0 means no queue.
+    pub fn queue(&self) -> (usize, Duration) {
+        let bounds = self.state.pool.bounds();
+        (bounds.capacity, bounds.max_wait.into())
+    }
+
+    /// The limit for each key, if there is one.
+    pub fn limit_per_key(&self) -> Option<usize> {
+        Some(self.state.pool.per_key.limit.get()).filter(|&limit| limit < usize::MAX)
     }
 
     /// Fixes the limit, also one that was adaptive. Requests in progress go on, so a lower limit is reached as they end.
@@ -129,10 +145,12 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
 
     /// Changes the limit for each key. It fails if the layer has no key.
     pub fn set_limit_per_key(&self, limit: usize) -> Result<(), ConfigError> {
-        let per_key = self.state.pool.per_key.as_ref();
-        per_key
-            .map(|per_key| per_key.limit.set(limit))
-            .ok_or_else(|| super::builder::no_key(self.state.common.subject()))
+        let per_key = &self.state.pool.per_key;
+        if !per_key.table.is_keyed() {
+            return Err(super::builder::no_key(self.state.common.subject()));
+        }
+        per_key.limit.set(limit);
+        Ok(())
     }
 
     /// Changes the queue's bounds for requests that arrive from now on. A capacity of 0 means no queue.

@@ -23,8 +23,9 @@ pub(super) struct PerKey {
 }
 
 impl PerKey {
-    pub(super) fn new(limit: usize, max_keys: usize) -> Self {
-        Self { table: KeyTable::new(Some(max_keys), Slots::default), limit: Shared::new(limit) }
+    /// `max_keys` is `None` without keys.
+    pub(super) fn new(max_keys: Option<usize>) -> Self {
+        Self { table: KeyTable::new(max_keys, Slots::default), limit: Shared::new(usize::MAX) }
     }
 
     pub(super) fn enter(&self, place: Place, now: Moment) -> Result<(), Reason> {

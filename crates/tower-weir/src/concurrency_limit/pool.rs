@@ -27,6 +27,15 @@ pub(super) enum Limit {
     Adaptive(Controller),
 }
 
+pub(super) struct Settings {
+    pub(super) limit: Limit,
+    pub(super) bounds: Bounds,
+    pub(super) limit_per_key: Option<usize>,
+    /// `None` without keys.
+    pub(super) max_keys: Option<usize>,
+    pub(super) hold_for: Option<Nanos>,
+}
+
 struct Locked {
     queue: WaitQueue,
     bounds: Bounds,
@@ -43,8 +52,8 @@ struct Busy {
 
 pub(super) struct Pool {
     pub(super) clock: Clock,
-    pub(super) per_key: Option<PerKey>,
-    pub(super) hold_for: Option<Nanos>,
+    pub(super) per_key: PerKey,
+    pub(super) hold_for: Shared<Option<Nanos>>,
     pub(super) timing: Timing,
     busy: Busy,
     limit: Shared<usize>,
@@ -60,11 +69,12 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(limit: Limit, bounds: Bounds, per_key: Option<PerKey>, hold_for: Option<Nanos>) -> Self {
+    pub(super) fn new(settings: Settings) -> Self {
+        let bounds = settings.bounds;
         let pool = Self {
             clock: Clock::new(),
-            per_key,
-            hold_for,
+            per_key: PerKey::new(settings.max_keys),
+            hold_for: Shared::new(None),
             timing: Timing::default(),
             busy: Busy::default(),
             limit: Shared::default(),
@@ -76,8 +86,20 @@ impl Pool {
             fill: Shared::default(),
             next_hold_end: Shared::new(Moment::NEVER),
         };
-        pool.set_limit(limit);
+        pool.configure(settings);
         pool
+    }
+
+    /// Slots, holds and waiters stay as they are, and an adaptive limit keeps what it has learned.
+    pub(super) fn configure(&self, settings: Settings) {
+        self.per_key.limit.set(settings.limit_per_key.unwrap_or(usize::MAX));
+        self.per_key.table.set_max_keys(settings.max_keys);
+        self.hold_for.set(settings.hold_for);
+        self.change_limit(|learned| match (settings.limit, learned) {
+            (Limit::Adaptive(controller), Some(learned)) => Limit::Adaptive(controller.following(learned)),
+            (limit, _) => limit,
+        });
+        self.tend(self.clock.now(), |locked| locked.bounds = settings.bounds);
     }
 
     /// Takes a slot if one is free and nobody waits for it.
@@ -137,9 +159,10 @@ impl Pool {
 
     #[inline]
     pub(super) fn reclaim_overdue_holds(&self) {
-        if self.hold_for.is_some() {
+        let next_end = self.next_hold_end.get();
+        if next_end != Moment::NEVER {
             let now = self.clock.now();
-            if now >= self.next_hold_end.get() {
+            if now >= next_end {
                 self.tend(now, |_| {});
             }
         }
@@ -157,9 +180,7 @@ impl Pool {
         let next_event = locked.holds.next_end;
         let wakers = locked.queue.take_wakers(next_event);
         drop(locked);
-        if let Some(per_key) = &self.per_key {
-            reclaimed.into_iter().flatten().for_each(|key| per_key.leave(key));
-        }
+        reclaimed.into_iter().flatten().for_each(|key| self.per_key.leave(key));
         wakers.into_iter().for_each(Waker::wake);
         result
     }
@@ -185,7 +206,7 @@ impl Pool {
     }
 
     fn publish(&self, Locked { queue, bounds, holds }: &Locked) {
-        let is_keyed = self.per_key.is_some();
+        let is_keyed = self.per_key.table.is_keyed();
         let ahead = if is_keyed { queue.waiting_fairly() } else { queue.waiting() as f64 };
         let by_length = ahead / bounds.capacity.max(1) as f64;
         // The wait is predicted. A measured one would lag behind the queue, and make a shedder swing.
@@ -198,8 +219,12 @@ impl Pool {
     }
 
     pub(super) fn set_limit(&self, limit: Limit) {
+        self.change_limit(|_| limit);
+    }
+
+    fn change_limit(&self, change: impl FnOnce(Option<Controller>) -> Limit) {
         let mut controller = self.controller.lock();
-        let (limit, adaptive) = match limit {
+        let (limit, adaptive) = match change(controller.take()) {
             Limit::Fixed(limit) => (limit, None),
             Limit::Adaptive(adaptive) => (adaptive.limit(), Some(adaptive)),
         };
@@ -227,6 +252,10 @@ impl Pool {
         if has_grown {
             self.tend(now, |_| {});
         }
+    }
+
+    pub(super) fn bounds(&self) -> Bounds {
+        self.locked.lock().bounds
     }
 
     pub(super) fn set_queue(&self, capacity: usize, max_wait: Nanos) {

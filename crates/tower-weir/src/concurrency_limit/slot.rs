@@ -88,7 +88,7 @@ impl<P: Protocol> Permit<P> for Slot {
 
     #[inline]
     fn listens(&self) -> bool {
-        self.stopwatch.is_some() || self.pool.hold_for.is_some()
+        self.stopwatch.is_some() || self.pool.hold_for.get().is_some()
     }
 
     #[inline]
@@ -99,7 +99,7 @@ impl<P: Protocol> Permit<P> for Slot {
         if self.stopwatch.is_some() {
             self.record_head(report.ending);
         }
-        let Some(max) = self.pool.hold_for else { return Stay::No };
+        let Some(max) = self.pool.hold_for.get() else { return Stay::No };
         self.tenure = Tenure::Streaming(self.pool.hold(max, self.key));
         Stay::ForBody
     }
@@ -128,8 +128,8 @@ impl Slot {
             // The pool has reclaimed the slot and the key's count already.
             return;
         }
-        if let Some((per_key, key)) = pool.per_key.as_ref().zip(self.key) {
-            per_key.leave(key);
+        if let Some(key) = self.key {
+            pool.per_key.leave(key);
         }
         if !matches!(self.tenure, Tenure::Waiting) {
             pool.give_back();

@@ -1,5 +1,6 @@
 //! Degrade's settings.
 
+use std::collections::BTreeSet;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use super::{Cause, DegradeLayer};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::clock::Nanos;
 use crate::config::ConfigError;
-use crate::key::{Keying, WhenMissing};
+use crate::key::{Keying, Origin, WhenMissing};
 use crate::pressure::Pressure;
 use crate::priority::Priority;
 use crate::protocol::{Head, HttpServer, Protocol};
@@ -190,6 +191,22 @@ impl DegradeBuilder {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<DegradeLayer, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// A feature that is off, by hand or by pressure, stays off. Last good replies stay, within the new limits, but
+    /// none is replayed under other credential headers, and no user's under a key that is read from elsewhere.
+    pub fn rebuild(
+        self,
+        previous: &DegradeLayer<impl Protocol<Built = HttpServer>>,
+    ) -> Result<DegradeLayer, ConfigError> {
+        self.make(Some(&previous.state))
+    }
+
+    fn make(self, previous: Option<&State<HttpServer>>) -> Result<DegradeLayer, ConfigError> {
         let subject = self.common.subject();
         self.keying.check(subject)?;
         self.time_budget.map_or(Ok(()), |time| subject.not_zero("time_budget", time))?;
@@ -197,10 +214,21 @@ impl DegradeBuilder {
             return Err(subject.error("key", "only tells whose last good reply is whose; add last_good, or drop it"));
         }
         let cache = self.last_good.map(|max_age| self.cache(max_age)).transpose()?;
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let cache = cache.map(|empty| match previous.and_then(|previous| previous.cache.clone()) {
+            Some(kept) => {
+                kept.limit_as(empty);
+                kept
+            }
+            None => Arc::new(empty),
+        });
+        let feature = Feature::new(self.pressure, self.grade, self.min_stay.into());
+        let credentials = Origin::of(self.credential_headers.iter().map(HeaderName::as_str).collect::<BTreeSet<_>>());
         Ok(DegradeLayer::new(State {
-            common: self.common.build()?,
-            feature: Feature::new(self.pressure, self.grade, self.min_stay.into()),
+            common,
+            feature: previous.iter().fold(feature, |feature, previous| feature.following(&previous.feature)),
             cache,
+            cache_rules: (credentials, Origin::of((credentials, self.keying.origin))),
             keying: self.keying,
             credential_headers: self.credential_headers,
             http_fallback: self.http_fallback,
@@ -210,7 +238,7 @@ impl DegradeBuilder {
         }))
     }
 
-    fn cache(&self, max_age: Duration) -> Result<Arc<LastGood>, ConfigError> {
+    fn cache(&self, max_age: Duration) -> Result<LastGood, ConfigError> {
         // No machine holds more, and sums of sizes then cannot overflow.
         let (subject, max_bytes) =
             (self.common.subject(), self.cache_bytes.min(usize::MAX >> 16 | u32::MAX as usize >> 1));
@@ -222,9 +250,7 @@ impl DegradeBuilder {
             return Err(subject.error("max_body_bytes", problem));
         }
         let cache = LastGood::new(CacheLimits { max_age: max_age.into(), max_bytes, max_body_bytes });
-        cache
-            .map(Arc::new)
-            .map_err(|error| subject.error("cache_bytes", format_args!("({max_bytes}) is not usable: {error}")))
+        cache.map_err(|error| subject.error("cache_bytes", format_args!("({max_bytes}) is not usable: {error}")))
     }
 }
 

@@ -9,14 +9,15 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use bytes::Bytes;
 use http::header::{AGE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use quick_cache::Weighter;
 use sha2::{Digest, Sha256};
 
 use super::cache_rules::{self, Terms};
+use super::entries::Entries;
 use super::recorder::Recorder;
+use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos};
-use crate::key::Key;
+use crate::key::{Key, Origin};
 use crate::protocol::{BoxError, Head};
 
 /// What an entry takes beside its content, counted generously.
@@ -61,27 +62,29 @@ impl IdWriter {
 pub(super) struct Target {
     resource: EntryId,
     user: Key,
+    /// The settings that decide whose reply it is. One that was kept under others must not be replayed.
+    rules: Origin,
 }
 
 impl Target {
-    pub(super) fn new(head: &Head<'_>, user: Key) -> Self {
+    pub(super) fn new(head: &Head<'_>, user: Key, rules: Origin) -> Self {
         let id = IdWriter::default().part(b"resource").uri(head.uri());
         // A nested axum router takes its prefix off the URI, and a proxy rewrites it. Both forms must match.
         #[cfg(feature = "axum")]
         let id = id.uri(head.extensions().get::<axum::extract::OriginalUri>().map_or(head.uri(), |original| original));
         let id = id.field(head.headers(), &HOST).field(head.headers(), &X_FORWARDED_HOST);
-        Self { resource: id.finish(), user }
+        Self { resource: id.finish(), user, rules }
     }
 }
 
-struct Index {
+pub(super) struct Index {
     serial: u64,
     vary: Vec<HeaderName>,
 }
 
 impl Index {
-    fn variant(&self, user: &Key, request: &HeaderMap) -> EntryId {
-        let id = IdWriter::default().part(&self.serial.to_le_bytes()).part(user.encoded());
+    fn variant(&self, Target { user, rules, .. }: &Target, request: &HeaderMap) -> EntryId {
+        let id = IdWriter::default().part(&self.serial.to_le_bytes()).part(&rules.0.to_le_bytes()).part(user.encoded());
         self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
     }
 }
@@ -92,7 +95,8 @@ pub(super) struct Stored {
     pub(super) body: Bytes,
     arrived: Moment,
     age_on_arrival: Nanos,
-    expires: Moment,
+    /// The most that its headers allow.
+    max_age: Nanos,
 }
 
 impl Stored {
@@ -103,13 +107,13 @@ impl Stored {
 }
 
 #[derive(Clone)]
-enum Entry {
+pub(super) enum Entry {
     Index(Arc<Index>),
     Reply(Arc<Stored>),
 }
 
 #[derive(Clone)]
-struct BySize;
+pub(super) struct BySize;
 
 impl Weighter<EntryId, Entry> for BySize {
     fn weight(&self, _: &EntryId, entry: &Entry) -> u64 {
@@ -130,8 +134,10 @@ pub(super) struct CacheLimits {
 }
 
 pub(super) struct LastGood {
-    entries: Cache<EntryId, Entry, BySize>,
-    pub(super) limits: CacheLimits,
+    entries: Entries,
+    max_age: Shared<Nanos>,
+    max_bytes: Shared<usize>,
+    max_body_bytes: Shared<usize>,
     /// The bytes of replies that are still arriving. They have a bound of their own, equal to the cache's.
     pub(super) arriving: AtomicUsize,
     serials: AtomicU64,
@@ -140,37 +146,54 @@ pub(super) struct LastGood {
 
 impl LastGood {
     pub(super) fn new(limits: CacheLimits) -> Result<Self, BoxError> {
-        // Each shard must have room for several of the largest entries.
-        let shards = 1 << (limits.max_bytes / limits.max_body_bytes.max(4096) / 8).clamp(1, 16).ilog2();
-        let options = OptionsBuilder::new()
-            .shards(shards)
-            .weight_capacity((limits.max_bytes / shards * shards) as u64)
-            .estimated_items_capacity((limits.max_bytes / 4096).clamp(32 * shards, 1 << 20))
-            .build()?;
         Ok(Self {
-            entries: Cache::with_options(options, BySize, DefaultHashBuilder::default(), DefaultLifecycle::default()),
-            limits,
+            entries: Entries::new(limits)?,
+            max_age: Shared::new(limits.max_age),
+            max_bytes: Shared::new(limits.max_bytes),
+            max_body_bytes: Shared::new(limits.max_body_bytes),
             arriving: AtomicUsize::new(0),
             serials: AtomicU64::new(0),
             clock: Clock::new(),
         })
     }
 
+    pub(super) fn limits(&self) -> CacheLimits {
+        CacheLimits {
+            max_age: self.max_age.get(),
+            max_bytes: self.max_bytes.get(),
+            max_body_bytes: self.max_body_bytes.get(),
+        }
+    }
+
+    /// Takes on the limits of `empty`, also for the replies that it holds.
+    pub(super) fn limit_as(&self, empty: Self) {
+        let (before, CacheLimits { max_age, max_bytes, max_body_bytes }) = (self.limits(), empty.limits());
+        self.max_age.set(max_age);
+        self.max_bytes.set(max_bytes);
+        self.max_body_bytes.set(max_body_bytes);
+        if max_body_bytes < before.max_body_bytes {
+            let is_too_large =
+                |entry: &Entry| matches!(entry, Entry::Reply(stored) if stored.body.len() > max_body_bytes);
+            self.entries.current().retain(|_, entry| !is_too_large(entry));
+        }
+        self.entries.resize_as(empty.entries);
+    }
+
     pub(super) fn bytes(&self) -> u64 {
-        self.entries.weight()
+        self.entries.current().weight()
     }
 
     fn index(&self, target: &Target) -> Option<Arc<Index>> {
-        match self.entries.get(&target.resource)? {
+        match self.entries.current().get(&target.resource)? {
             Entry::Index(index) => Some(index),
             Entry::Reply(_) => None,
         }
     }
 
     pub(super) fn replay(&self, target: &Target, request: &HeaderMap) -> Option<Response<Bytes>> {
-        let id = self.index(target).filter(|_| !cache_rules::forbids_replay(request))?.variant(&target.user, request);
-        let (Entry::Reply(stored), now) = (self.entries.get(&id)?, self.clock.now()) else { return None };
-        if now >= stored.expires {
+        let id = self.index(target).filter(|_| !cache_rules::forbids_replay(request))?.variant(target, request);
+        let (Entry::Reply(stored), now) = (self.entries.current().get(&id)?, self.clock.now()) else { return None };
+        if now + stored.age_on_arrival >= stored.arrived + stored.max_age.min(self.max_age.get()) {
             self.entries.remove(&id);
             return None;
         }
@@ -197,24 +220,23 @@ impl LastGood {
             terms.filter(|_| !cache_rules::issues_credentials(headers, credential_headers))
         else {
             if let Some(index) = index.filter(|_| cache_rules::supersedes(status, headers)) {
-                self.entries.remove(&index.variant(&target.user, request));
+                self.entries.remove(&index.variant(target, request));
             }
             return None;
         };
         let index = index.filter(|index| index.vary == vary).unwrap_or_else(|| {
             let index = Arc::new(Index { serial: self.serials.fetch_add(1, Relaxed), vary });
-            self.entries.insert(target.resource, Entry::Index(index.clone()));
+            self.entries.current().insert(target.resource, Entry::Index(index.clone()));
             index
         });
         let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
-        let expires = arrived + max_age.min(self.limits.max_age) - age;
-        let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, expires };
-        let id = index.variant(&target.user, request);
+        let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, max_age };
+        let id = index.variant(target, request);
         Some(Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers)))
     }
 
     pub(super) fn store(&self, id: EntryId, stored: Stored) {
-        self.entries.insert(id, Entry::Reply(Arc::new(stored)));
+        self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
     }
 
     /// Forgets every reply for a resource, whoever it was for.

@@ -1,5 +1,7 @@
 //! Whether a feature is on.
 
+use std::sync::Arc;
+
 use super::Cause;
 use crate::atomic::{Shared, Word};
 use crate::clock::{Clock, Moment, Nanos};
@@ -42,7 +44,8 @@ impl Word for Switch {
 }
 
 pub(super) struct Feature {
-    pub(super) switch: Shared<Switch>,
+    /// Shared with the layers before and after a rebuild, so that a switch thrown during one is not lost.
+    pub(super) switch: Arc<Shared<Switch>>,
     pub(super) pressure: Pressure,
     clock: Clock,
     off_at: f64,
@@ -58,7 +61,7 @@ impl Feature {
         let (off_at, on_below) = THRESHOLDS[grade.rank()];
         let grades_above = Priority::HIGH.rank().saturating_sub(grade.rank());
         Self {
-            switch: Shared::default(),
+            switch: Arc::default(),
             pressure,
             clock: Clock::new(),
             off_at,
@@ -66,6 +69,17 @@ impl Feature {
             stay: Nanos(min_stay.0 + STAGGER.times(grades_above as u64).0),
             is_off: Shared::default(),
             last_busy: Shared::default(),
+        }
+    }
+
+    /// Stays as `previous` was switched, unless it is now of the grade that pressure never switches off.
+    pub(super) fn following(self, previous: &Self) -> Self {
+        Self {
+            switch: previous.switch.clone(),
+            clock: previous.clock.clone(),
+            is_off: Shared::new(previous.is_off.get() && self.off_at.is_finite()),
+            last_busy: Shared::new(previous.last_busy.get()),
+            ..self
         }
     }
 

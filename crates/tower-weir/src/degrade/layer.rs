@@ -18,7 +18,7 @@ use super::substitute::{Fallback, Later, Substitute, grpc_reply};
 use super::{Cause, DegradeBuilder, DegradeFuture, Degraded, Switch, cache_rules};
 use crate::admission::{Common, Mode, ResponseBody, Watches, layer_handle};
 use crate::clock::Nanos;
-use crate::key::{Key, Keying};
+use crate::key::{Key, Keying, Origin};
 use crate::pressure::Pressure;
 use crate::protocol::{Flavor, Head, Http, HttpServer, Protocol};
 use crate::stats::Stats;
@@ -34,6 +34,8 @@ pub(super) struct State<P: Protocol> {
     pub(super) cache: Option<Arc<LastGood>>,
     pub(super) keying: Keying<P>,
     pub(super) credential_headers: Vec<HeaderName>,
+    /// The [`Target`] rules of replies for anyone, and of those for one user.
+    pub(super) cache_rules: (Origin, Origin),
     pub(super) http_fallback: Option<Fallback<Response<Bytes>>>,
     pub(super) grpc_fallback: Option<Fallback<Bytes>>,
     /// The only headers that the fallbacks read, if the user has said so.
@@ -52,14 +54,15 @@ impl State<HttpServer> {
     pub(super) fn cache_use(&self, head: &Head<'_>) -> Option<Box<CacheUse>> {
         self.cache.as_ref()?;
         if !head.method().is_safe() {
-            return Some(Box::new(CacheUse::Write(Target::new(head, Key::NONE))));
+            return Some(Box::new(CacheUse::Write(Target::new(head, Key::NONE, self.cache_rules.0))));
         }
         if head.method() != Method::GET || cache_rules::forbids_storing(head.headers()) {
             return None;
         }
         let user = self.keying.key(head, &self.common.name).ok()?.unwrap_or(Key::NONE);
         let is_safe = !user.is_none() || !cache_rules::has_credentials(head, &self.credential_headers);
-        is_safe.then(|| Box::new(CacheUse::Read(Target::new(head, user))))
+        let rules = if user.is_none() { self.cache_rules.0 } else { self.cache_rules.1 };
+        is_safe.then(|| Box::new(CacheUse::Read(Target::new(head, user, rules))))
     }
 
     /// Copies what will be needed of the head once the inner service has taken the request.

@@ -28,6 +28,7 @@
 mod builder;
 mod cache;
 mod cache_rules;
+mod entries;
 mod feature;
 mod future;
 mod kept;

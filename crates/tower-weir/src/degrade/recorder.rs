@@ -26,14 +26,14 @@ struct Recording {
 
 impl Recorder {
     pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, length: Option<usize>) -> Self {
-        let fits = length.is_none_or(|length| length <= cache.limits.max_body_bytes);
+        let fits = length.is_none_or(|length| length <= cache.limits().max_body_bytes);
         Self(fits.then(|| Box::new(Recording { cache, id, head: Some(head), body: Vec::new(), length, counted: 0 })))
     }
 }
 
 impl Recording {
     fn append(&mut self, data: &[u8]) -> bool {
-        let limits = self.cache.limits;
+        let limits = self.cache.limits();
         self.counted += data.len();
         let arriving = self.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
         let fits = self.counted <= limits.max_body_bytes && arriving <= limits.max_bytes;

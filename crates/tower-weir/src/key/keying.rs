@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::source::{Extract, KeyError};
+use super::source::{Extract, KeyError, Origin};
 use super::{Key, KeySource};
 use crate::atomic::Shared;
 use crate::config::{ConfigError, Subject};
@@ -25,6 +25,7 @@ pub enum WhenMissing {
 
 pub(crate) struct Keying<P: Protocol> {
     extract: Option<Extract<P>>,
+    pub(crate) origin: Origin,
     problem: Option<String>,
     pub(crate) when_missing: WhenMissing,
     logged: Shared<bool>,
@@ -33,17 +34,23 @@ pub(crate) struct Keying<P: Protocol> {
 impl Keying<HttpServer> {
     pub(crate) fn read_from(&mut self, source: KeySource) {
         self.problem = source.0.as_ref().err().cloned();
-        self.extract = source.0.ok();
+        (self.extract, self.origin) = source.0.map(|(extract, origin)| (Some(extract), origin)).unwrap_or_default();
     }
 }
 
 impl<P: Protocol> Keying<P> {
     pub(crate) fn new() -> Self {
-        Self { extract: None, problem: None, when_missing: WhenMissing::Refuse, logged: Shared::default() }
+        Self {
+            extract: None,
+            origin: Origin::default(),
+            problem: None,
+            when_missing: WhenMissing::Refuse,
+            logged: Shared::default(),
+        }
     }
 
     pub(crate) fn read_with<K: Into<Key>>(&mut self, key: impl Fn(&P::Head<'_>) -> Option<K> + Send + Sync + 'static) {
-        self.problem = None;
+        (self.problem, self.origin) = (None, Origin::of_closure(&key));
         self.extract = Some(Arc::new(move |head| key(head).map(Into::into).ok_or(KeyError::Missing)));
     }
 

@@ -25,6 +25,7 @@ pub use address::{ClientAddress, address};
 pub(crate) use keying::Keying;
 pub use keying::WhenMissing;
 #[cfg(feature = "axum")]
+pub(crate) use source::Origin;
 pub use source::route;
 pub use source::{KeySource, extension, from_fn, header, host};
 pub use value::Key;

@@ -1,6 +1,8 @@
 //! Where in an HTTP request its key is found.
 
+use std::any::TypeId;
 use std::fmt;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use http::header::HOST;
@@ -19,13 +21,33 @@ pub(super) enum KeyError {
 pub(super) type Extract<P = HttpServer> =
     Arc<dyn Fn(&<P as Protocol>::Head<'_>) -> Result<Key, KeyError> + Send + Sync>;
 
+/// Tells sources apart, by their code and the headers that they name. Equal values from two can mean two users.
+#[derive(Clone, Copy, Default, Hash)]
+pub(crate) struct Origin(pub(crate) u64);
+
+impl Origin {
+    pub(crate) fn of(parts: impl Hash) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one(parts))
+    }
+
+    pub(super) fn of_closure<F: 'static>(_: &F) -> Self {
+        Self::of(TypeId::of::<F>())
+    }
+}
+
 /// Where in a request its key is found. A mistake in making one is reported by the layer's `build`.
 #[derive(Clone)]
-pub struct KeySource(pub(super) Result<Extract, String>);
+pub struct KeySource(pub(super) Result<(Extract, Origin), String>);
 
 impl KeySource {
     pub(super) fn new(extract: impl Fn(&Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static) -> Self {
-        Self(Ok(Arc::new(extract)))
+        let origin = Origin::of_closure(&extract);
+        Self(Ok((Arc::new(extract), origin)))
+    }
+
+    /// Adds what the closure has captured to its origin.
+    fn reading(self, what: impl Hash) -> Self {
+        Self(self.0.map(|(extract, origin)| (extract, Origin::of((origin, what)))))
     }
 
     fn combine(
@@ -34,7 +56,9 @@ impl KeySource {
         extract: impl Fn(&Extract, &Extract, &Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static,
     ) -> Self {
         match (self.0, other.0) {
-            (Ok(first), Ok(second)) => Self::new(move |head| extract(&first, &second, head)),
+            (Ok((first, one)), Ok((second, other))) => {
+                Self::new(move |head| extract(&first, &second, head)).reading((one, other))
+            }
             (Err(problem), _) | (_, Err(problem)) => Self(Err(problem)),
         }
     }
@@ -59,7 +83,7 @@ impl KeySource {
 
     /// The key of a request, as a layer would read it. A handler can look up what its caller has left with this.
     pub fn key_of<'a>(&self, head: impl Into<Head<'a>>) -> Option<Key> {
-        self.0.as_ref().ok()?(&head.into()).ok()
+        self.0.as_ref().ok()?.0(&head.into()).ok()
     }
 }
 
@@ -86,7 +110,10 @@ fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, 
 /// The value of a header. An empty one is missing. One that is repeated, or is not UTF-8, is refused with a 400.
 pub fn header(name: impl AsRef<str>) -> KeySource {
     match header_name(name.as_ref()) {
-        Ok(name) => KeySource::new(move |head| only_value(head.headers(), &name).map(Key::from)),
+        Ok(name) => {
+            let origin = Origin::of(name.as_str());
+            KeySource::new(move |head| only_value(head.headers(), &name).map(Key::from)).reading(origin)
+        }
         Err(problem) => KeySource(Err(problem)),
     }
 }

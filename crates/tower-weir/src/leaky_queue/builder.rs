@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LeakyQueueLayer;
 use super::layer::State;
-use super::outlet::{Outlet, Pace};
+use super::outlet::{Outlet, Pace, Rate};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::algorithm::Bucket;
 use crate::clock::Nanos;
@@ -91,24 +91,46 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// Turns that were taken stay taken. Waiters keep their places and go at the new rate, or at once if the new layer
+    /// is in shadow or off. If the key changes, they stay in the queue that they joined, and a new key has a new queue.
+    pub fn rebuild(
+        self,
+        previous: &LeakyQueueLayer<impl Protocol<Built = P>>,
+    ) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        self.make(Some(&previous.state)).inspect(LeakyQueueLayer::release_unless_enforcing)
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<LeakyQueueLayer<P>, ConfigError> {
         let subject = self.common.subject();
         self.keying.check(subject)?;
         let (count, period) =
             self.rate.ok_or_else(|| subject.error("rate", "is missing; give a count and a period"))?;
-        let pace = Pace { bucket: bucket(subject, count, period, self.without_delay)?, bounds: self.bounds };
-        let outlet = Arc::new(Outlet::new(pace, self.keying.is_keyed().then_some(self.max_keys), self.max_waiting));
-        Ok(LeakyQueueLayer::new(State {
-            common: self.common.build()?,
-            outlet: outlet.clone(),
-            keying: self.keying,
-            urgency: self.urgency,
-            without_delay: self.without_delay,
-            pressure: Pressure::new(move || outlet.reading()),
-        }))
+        let rate = Rate { count, period, without_delay: self.without_delay };
+        let pace = Pace { rate, bucket: bucket(subject, rate)?, bounds: self.bounds };
+        let max_keys = self.keying.is_keyed().then_some(self.max_keys);
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let (outlet, pressure) = match previous {
+            Some(State { outlet, pressure, .. }) => {
+                outlet.configure(pace, max_keys, self.max_waiting);
+                (outlet.clone(), pressure.clone())
+            }
+            None => {
+                let outlet = Arc::new(Outlet::new(pace, max_keys, self.max_waiting));
+                (outlet.clone(), Pressure::new(move || outlet.reading()))
+            }
+        };
+        Ok(LeakyQueueLayer::new(State { common, outlet, keying: self.keying, urgency: self.urgency, pressure }))
     }
 }
 
-pub(super) fn bucket(subject: Subject<'_>, count: u64, period: Duration, burst: u64) -> Result<Bucket, ConfigError> {
+pub(super) fn bucket(subject: Subject<'_>, rate: Rate) -> Result<Bucket, ConfigError> {
+    let Rate { count, period, without_delay: burst } = rate;
     if period.is_zero() {
         return Err(subject.error("rate", format_args!("({count} in 0s) has no period; give a time above zero")));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LeakyQueueBuilder;
 use super::builder::bucket;
-use super::outlet::{KeyQueue, Outlet, Pace};
+use super::outlet::{KeyQueue, Outlet, Pace, Rate};
 use crate::admission::{Common, Mode, NoPermit, Urgency, Verdict, admitting_layer};
 use crate::clock::Moment;
 use crate::config::ConfigError;
@@ -27,7 +27,6 @@ pub(super) struct State<P: Protocol> {
     pub(super) outlet: Arc<Outlet>,
     pub(super) keying: Keying<P>,
     pub(super) urgency: Urgency<P>,
-    pub(super) without_delay: u64,
     pub(super) pressure: Pressure,
 }
 
@@ -79,10 +78,27 @@ impl<P: Protocol> LeakyQueueLayer<P> {
         self.state.pressure.clone()
     }
 
+    /// How many requests go out in what period.
+    pub fn rate(&self) -> (u64, Duration) {
+        let Rate { count, period, .. } = self.state.outlet.pace().rate;
+        (count, period)
+    }
+
+    /// How many requests may wait.
+    pub fn capacity(&self) -> usize {
+        self.state.outlet.pace().bounds.capacity
+    }
+
+    /// The longest that a request may wait.
+    pub fn max_wait(&self) -> Duration {
+        self.state.outlet.pace().bounds.max_wait.into()
+    }
+
     /// Changes the rate, also for those who are waiting.
     pub fn set_rate(&self, count: u64, period: Duration) -> Result<(), ConfigError> {
-        let bucket = bucket(self.state.common.subject(), count, period, self.state.without_delay)?;
-        self.state.outlet.set_pace(|pace| Pace { bucket: bucket.following(&pace.bucket), ..pace });
+        let rate = Rate { count, period, ..self.state.outlet.pace().rate };
+        let bucket = bucket(self.state.common.subject(), rate)?;
+        self.state.outlet.set_pace(|pace| Pace { rate, bucket, ..pace });
         Ok(())
     }
 

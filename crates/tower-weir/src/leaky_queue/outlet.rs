@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -15,8 +16,17 @@ use crate::rejection::Reason;
 use crate::store::{Census, Contents, Expires, Full, KeyTable, Place, Slots};
 use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 
+/// The rate as it was given.
+#[derive(Clone, Copy)]
+pub(super) struct Rate {
+    pub(super) count: u64,
+    pub(super) period: Duration,
+    pub(super) without_delay: u64,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
+    pub(super) rate: Rate,
     pub(super) bucket: Bucket,
     pub(super) bounds: Bounds,
 }
@@ -110,8 +120,8 @@ pub(super) struct Outlet {
     pub(super) table: KeyTable<Shard>,
     pace: Mutex<Pace>,
     waiting: AtomicUsize,
-    /// The most that may wait over all keys, or `None` without keys.
-    max_waiting: Option<usize>,
+    /// The most that may wait over all keys, if there are keys.
+    max_waiting: Shared<usize>,
     room: Shared<usize>,
 }
 
@@ -121,10 +131,24 @@ impl Outlet {
             clock: Clock::new(),
             table: KeyTable::new(max_keys, || Shard { pace, lines: Slots::default() }),
             waiting: AtomicUsize::new(0),
-            max_waiting: max_keys.map(|_| max_waiting),
+            max_waiting: Shared::new(max_waiting),
             room: Shared::new(pace.room()),
             pace: Mutex::new(pace),
         }
+    }
+
+    pub(super) fn configure(&self, pace: Pace, max_keys: Option<usize>, max_waiting: usize) {
+        self.max_waiting.set(max_waiting);
+        self.table.set_max_keys(max_keys);
+        self.set_pace(|_| pace);
+    }
+
+    pub(super) fn pace(&self) -> Pace {
+        *self.pace.lock()
+    }
+
+    fn max_waiting(&self) -> Option<usize> {
+        self.table.is_keyed().then(|| self.max_waiting.get())
     }
 
     #[inline]
@@ -143,7 +167,7 @@ impl Outlet {
             line.predict(pace, arrival, now)?;
             let retry_after = pace.bucket.earliest(&line.full_at, now, 1) - now;
             // With every place taken, a newcomer can only replace a waiter of its own key.
-            let has_place = self.max_waiting.is_none_or(|most| self.waiting() < most);
+            let has_place = self.max_waiting().is_none_or(|most| self.waiting() < most);
             let bounds = if has_place { pace.bounds } else { Bounds { capacity: 0, ..pace.bounds } };
             let ticket = line.queue.get_or_insert_default().join(arrival, bounds, now);
             ticket.map(Some).map_err(|reason| Refusal::retry_after(reason, retry_after))
@@ -203,10 +227,14 @@ impl Outlet {
     pub(super) fn set_pace(&self, change: impl FnOnce(Pace) -> Pace) {
         let (now, mut wakers) = (self.clock.now(), Vec::new());
         let mut current = self.pace.lock();
-        *current = change(*current);
+        let changed = change(*current);
+        *current = Pace { bucket: changed.bucket.following(&current.bucket), ..changed };
         self.room.set(current.room());
         self.table.each(|_, Shard { pace, lines }, _| {
             let old = std::mem::replace(pace, *current);
+            if old.bucket == pace.bucket {
+                return;
+            }
             for line in lines.values_mut() {
                 pace.bucket.adopt(&old.bucket, &mut line.full_at, now);
                 self.tend(line, pace, now, &mut wakers, |_, _, _| {});
@@ -217,6 +245,9 @@ impl Outlet {
     }
 
     pub(super) fn release_all(&self) {
+        if self.waiting() == 0 {
+            return;
+        }
         let (now, mut wakers) = (self.clock.now(), Vec::new());
         self.table.each(|_, Shard { pace, lines }, _| {
             for line in lines.values_mut() {
@@ -234,7 +265,7 @@ impl Outlet {
 
     pub(super) fn reading(&self) -> Reading {
         let share_of = |most: usize| (self.waiting() as f64 / most.max(1) as f64).min(1.0);
-        match self.max_waiting {
+        match self.max_waiting() {
             // One key's queue says nothing about the service.
             Some(most) => Reading { level: share_of(most), signal: Signal::Occupancy },
             None if self.waiting() == 0 => Reading { level: 0.0, signal: Signal::Queue },

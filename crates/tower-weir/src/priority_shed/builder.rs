@@ -77,6 +77,22 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<PriorityShedLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// A layer that is shedding goes on doing so, to the same users, and guaranteed priorities keep their credit. The
+    /// recent average belongs to the [`Pressure`], so give a clone of the same one, or that of a rebuilt layer.
+    pub fn rebuild(
+        self,
+        previous: &PriorityShedLayer<impl Protocol<Built = P>>,
+    ) -> Result<PriorityShedLayer<P>, ConfigError> {
+        self.make(Some(&previous.state))
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<PriorityShedLayer<P>, ConfigError> {
         let subject = self.common.subject();
         self.keying.check(subject)?;
         subject.not_zero("rotation", self.rotation)?;
@@ -88,13 +104,19 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
         let Some(pressure) = self.pressure else {
             return Err(subject.error("pressure", "is missing; give that of a queue or a concurrency limit further in"));
         };
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let shares = (guaranteed > 0.0).then(|| {
+            let shares: Arc<Shares> = previous.and_then(|previous| previous.shares.clone()).unwrap_or_default();
+            shares.set(self.shares.map(Option::unwrap_or_default));
+            shares
+        });
         Ok(PriorityShedLayer::new(State {
-            common: self.common.build()?,
+            common,
             classify: self.classify,
             keying: self.keying,
-            cutoff: Cutoff::new(pressure),
-            cohorts: Cohorts::new(self.rotation.into()),
-            shares: (guaranteed > 0.0).then(|| Arc::new(Shares::new(self.shares.map(Option::unwrap_or_default)))),
+            cutoff: Cutoff::new(pressure, previous.map(|previous| &previous.cutoff)),
+            cohorts: Cohorts::new(self.rotation.into(), previous.map(|previous| &previous.cohorts)),
+            shares,
         }))
     }
 }

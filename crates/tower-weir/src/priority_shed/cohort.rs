@@ -17,8 +17,9 @@ pub(super) struct Cohorts {
 }
 
 impl Cohorts {
-    pub(super) fn new(rotation: Nanos) -> Self {
-        Self { clock: Clock::starting_at(SystemTime::now()), rotation, anonymous: AtomicU64::new(0) }
+    pub(super) fn new(rotation: Nanos, previous: Option<&Self>) -> Self {
+        let clock = previous.map_or_else(|| Clock::starting_at(SystemTime::now()), |previous| previous.clock.clone());
+        Self { clock, rotation, anonymous: previous.map_or(0, |previous| previous.anonymous.load(Relaxed)).into() }
     }
 
     /// A user's standing sinks slowly, and then starts again from the top. So users leave and enter the shed part one

@@ -21,8 +21,8 @@ pub(super) struct Cutoff {
 }
 
 impl Cutoff {
-    pub(super) fn new(pressure: Pressure) -> Self {
-        Self { pressure, is_shedding: Shared::default() }
+    pub(super) fn new(pressure: Pressure, previous: Option<&Self>) -> Self {
+        Self { pressure, is_shedding: Shared::new(previous.is_some_and(|previous| previous.is_shedding.get())) }
     }
 
     /// How many priorities to shed: 2.25 is the lowest two, and a quarter of the third. `None` while all is well.

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::atomic::Shared;
 use crate::priority::Priority;
 
 /// The credit for one request.
@@ -9,18 +10,26 @@ const WHOLE: u64 = 1 << 20;
 /// Credit cannot be hoarded for a burst of more than this many.
 const MOST_SAVED: u64 = 8 * WHOLE;
 
+#[derive(Default)]
 pub(super) struct Shares {
-    earnings: [u64; Priority::LEVELS],
+    earnings: [Shared<usize>; Priority::LEVELS],
     credits: [AtomicU64; Priority::LEVELS],
 }
 
 impl Shares {
-    pub(super) fn new(shares: [f64; Priority::LEVELS]) -> Self {
-        Self { earnings: shares.map(|share| (share * WHOLE as f64).ceil() as u64), credits: Default::default() }
+    /// A priority keeps its credit for as long as it has a share.
+    pub(super) fn set(&self, shares: [f64; Priority::LEVELS]) {
+        for ((earning, credit), share) in self.earnings.iter().zip(&self.credits).zip(shares) {
+            earning.set((share * WHOLE as f64).ceil() as usize);
+            if share == 0.0 {
+                credit.store(0, Relaxed);
+            }
+        }
     }
 
     pub(super) fn earn(&self) {
-        for (credit, earning) in self.credits.iter().zip(self.earnings).filter(|(_, earning)| *earning > 0) {
+        let earnings = self.earnings.iter().map(|earning| earning.get() as u64);
+        for (credit, earning) in self.credits.iter().zip(earnings).filter(|(_, earning)| *earning > 0) {
             credit.update(Relaxed, Relaxed, |credit| MOST_SAVED.min(credit + earning));
         }
     }

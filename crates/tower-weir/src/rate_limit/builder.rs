@@ -7,7 +7,7 @@ use super::layer::{Options, Rules, State};
 use super::limiter::Engine;
 use super::permit::Billing;
 use super::settings::{KIND, LimiterSettings, limiter_settings};
-use super::{LegacyReset, RateLimitLayer, RateLimiter};
+use super::{LegacyReset, RateLimitLayer};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::clock::Nanos;
 use crate::config::ConfigError;
@@ -118,6 +118,27 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
 
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<RateLimitLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// - What each key has spent carries over as in [`RateLimitLayer::set_quotas`]. Plans are matched by name, and
+    ///   one that is unchanged visits no key.
+    /// - This builder's overrides replace the previous builder's. One that was set through the
+    ///   [`limiter`](RateLimitLayer::limiter) stays, until a builder says something new of that key.
+    /// - A key that was not in use before has a fresh budget. So has every key in a store that is new to it, or under
+    ///   another [`name`](Self::name) there, and in memory once the store is taken away.
+    /// - Waiters keep their times, unless the new layer is in shadow or off, which lets them go.
+    pub fn rebuild(
+        self,
+        previous: &RateLimitLayer<impl Protocol<Built = P>>,
+    ) -> Result<RateLimitLayer<P>, ConfigError> {
+        self.make(Some(&previous.state)).inspect(RateLimitLayer::release_unless_enforcing)
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<RateLimitLayer<P>, ConfigError> {
         let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
         self.keying.check(subject)?;
         if !is_keyed && !self.limiter.overrides.is_empty() {
@@ -126,17 +147,23 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         if self.rules.plan.is_none() && !self.limiter.plans.is_empty() {
             return Err(subject.error("plan_fn", "is missing, so no request reaches a plan; give one"));
         }
-        let limiter = self.limiter.build(&self.common, is_keyed)?;
+        let layout = self.limiter.layout(subject, is_keyed)?;
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let limiter = self.limiter.start(common.name, layout, previous.map(|previous| &*previous.limiter.engine));
+        // A pressure keeps the clock that it was made with.
+        let has_same_clock = |its: &&State<P>| its.limiter.engine.clock.is_on_cpu() == limiter.engine.clock.is_on_cpu();
         let bills = self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
         Ok(RateLimitLayer::new(State {
-            common: self.common.build()?,
-            pressure: pressure_of(limiter.clone(), is_keyed),
+            common,
+            pressure: previous
+                .filter(has_same_clock)
+                .map_or_else(|| pressure_of(&limiter.engine), |its| its.pressure.clone()),
             limiter,
             keying: self.keying,
             rules: self.rules,
             billing: bills.then(|| Arc::new(self.billing)),
             options: self.options,
-            waiting: Arc::default(),
+            waiting: previous.map_or_else(Arc::default, |previous| previous.waiting.clone()),
             logged_unknown_plan: Default::default(),
         }))
     }
@@ -157,16 +184,13 @@ impl RateLimitBuilder {
     }
 }
 
-fn pressure_of(limiter: RateLimiter, is_keyed: bool) -> Pressure {
-    Pressure::new(move || {
-        let Engine { memory, clock, remote, .. } = &*limiter.engine;
-        match is_keyed {
-            true => Reading::steady(memory.table.fill()),
-            false => {
-                let now = clock.now();
-                let in_store = remote.as_ref().map_or(0.0, |remote| remote.spent_share(now));
-                Reading { level: memory.spent_share(now).max(in_store), signal: Signal::Occupancy }
-            }
+fn pressure_of(engine: &Engine) -> Pressure {
+    let (memory, clock) = (engine.memory.clone(), engine.clock.clone());
+    Pressure::new(move || match memory.table.is_keyed() {
+        true => Reading::steady(memory.table.fill()),
+        false => {
+            let now = clock.now();
+            Reading { level: memory.spent_share(now).max(memory.spent_in_store.share(now)), signal: Signal::Occupancy }
         }
     })
 }

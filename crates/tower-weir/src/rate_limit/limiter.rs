@@ -15,20 +15,25 @@ use crate::name::Name;
 use crate::quota::Quota;
 use crate::rejection::{Reason, Rejection};
 use crate::stats::Stats;
-use crate::store::{Ask, Decision, Memory, Operation, Plan, PlanId};
+use crate::store::{Ask, Decision, Memory, NamedPlan, Operation, Plan, PlanId};
 
+/// One builder's settings, over a memory that outlasts them.
 pub(super) struct Engine {
     pub(super) clock: Clock,
-    pub(super) memory: Memory,
+    pub(super) memory: Arc<Memory>,
     pub(super) remote: Option<Arc<Remote>>,
     pub(super) name: Name,
-    pub(super) plan_names: Vec<Name>,
+    pub(super) plans: Vec<NamedPlan>,
     pub(super) when_full: WhenFull,
 }
 
 impl Engine {
     pub(super) fn plan_id(&self, name: &str) -> Option<PlanId> {
-        self.plan_names.iter().position(|known| known.as_str() == name).map(PlanId)
+        self.plans.iter().find(|plan| plan.name.as_str() == name).map(|plan| plan.id)
+    }
+
+    pub(super) fn plan_name(&self, id: PlanId) -> Name {
+        *self.plans.iter().find(|plan| plan.id == id).unwrap_or(&self.plans[0]).name
     }
 
     /// Adds the counts of the key table and the store.
@@ -233,8 +238,7 @@ impl RateLimiter {
 
     /// Returns a key that was denied, allowed or given its own quotas to its plan.
     pub fn clear_override(&self, key: impl Into<Key>) {
-        // Only adding an override can fail.
-        _ = self.engine.memory.set_override(&key.into(), None, self.engine.clock.now());
+        self.engine.memory.clear_override(&key.into(), self.engine.clock.now());
     }
 
     /// The counts of the key table and the store. Only a layer counts requests.
@@ -244,7 +248,7 @@ impl RateLimiter {
 
     fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
         plan.and_then(|plan| self.engine.storable(plan))
-            .and_then(|plan| self.engine.memory.set_override(key, Some(plan), self.engine.clock.now()))
+            .and_then(|plan| self.engine.memory.set_override(key, plan, self.engine.clock.now()))
             .map_err(|problem| self.subject().error(setting, problem))
     }
 
@@ -255,7 +259,7 @@ impl RateLimiter {
 
 impl fmt::Debug for RateLimiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plan = &self.engine.plan_names[self.plan.0];
+        let plan = &self.engine.plan_name(self.plan);
         f.debug_struct("RateLimiter").field("name", &self.engine.name).field("plan", plan).finish_non_exhaustive()
     }
 }

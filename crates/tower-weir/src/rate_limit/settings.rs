@@ -1,18 +1,19 @@
 //! The settings of the limiter itself, which the layer's builder shares.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::RateLimiter;
 use super::fleet::{Remote, StoreSettings};
 use super::limiter::Engine;
 use crate::admission::CommonSettings;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::config::{ConfigError, Subject};
 use crate::key::Key;
 use crate::name::Name;
 use crate::quota::Quota;
-use crate::store::{DEFAULT_MAX_KEYS, Memory, Plan};
+use crate::store::{DEFAULT_MAX_KEYS, Layout, Memory, Overrides, Plan};
 
 pub(super) const KIND: &str = "rate limit";
 const DEFAULT_PLAN: &str = "default";
@@ -58,43 +59,70 @@ pub(super) fn limited(
 }
 
 impl LimiterSettings {
-    pub(super) fn build(self, common: &CommonSettings, is_keyed: bool) -> Result<RateLimiter, ConfigError> {
-        let (name, subject) = (common.checked_name()?, common.subject());
+    /// Checks every setting, so that `start` cannot fail halfway.
+    pub(super) fn layout(&self, subject: Subject<'_>, is_keyed: bool) -> Result<Layout, ConfigError> {
+        subject.not_zero("store_timeout", self.store.timeout)?;
+        let max_keys = is_keyed.then_some(self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
+        Ok(Layout { plans: self.checked_plans(subject)?, overrides: self.checked_overrides(subject)?, max_keys })
+    }
+
+    fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {
         if self.plans.len() > MAX_PLANS {
             return Err(subject.error("plan", format_args!("is given over {MAX_PLANS} times; use quotas_for instead")));
         }
-        let (mut plan_names, mut plans) = (Vec::new(), vec![limited(subject, "quota", self.quotas)?]);
-        for name in std::iter::once(DEFAULT_PLAN).chain(self.plans.iter().map(|(name, _)| name.as_str())) {
-            let checked = Name::new(name).map_err(|problem| subject.error("plan", problem))?;
-            if plan_names.contains(&checked) {
-                return Err(subject.error("plan", format_args!("({name:?}) exists already; give it another name")));
+        let default = ("quota", DEFAULT_PLAN, Ok(limited(subject, "quota", self.quotas.iter().copied())?));
+        let others = self.plans.iter().map(|(name, quotas)| ("plan", &**name, Plan::new(quotas.iter().copied())));
+        let mut plans = Vec::new();
+        for (setting, name, plan) in std::iter::once(default).chain(others) {
+            let error = |problem: String| subject.error(setting, problem);
+            let checked = Name::new(name).map_err(error)?;
+            if plans.iter().any(|(known, _)| *known == checked) {
+                return Err(error(format!("({name:?}) exists already; give it another name")));
             }
-            plan_names.push(checked);
+            plans.push((checked, plan.and_then(|plan| self.store.storable(plan)).map_err(error)?));
         }
-        for (_, quotas) in self.plans {
-            plans.push(Plan::new(quotas).map_err(|problem| subject.error("plan", problem))?);
+        Ok(plans)
+    }
+
+    fn checked_overrides(&self, subject: Subject<'_>) -> Result<Overrides, ConfigError> {
+        let mut overrides = Overrides::default();
+        for (key, quotas) in &self.overrides {
+            let (setting, plan) = match quotas {
+                Some(quotas) => ("quotas_for", Plan::new(quotas.iter().copied())),
+                None => ("deny", Ok(Plan::denying())),
+            };
+            plan.and_then(|plan| overrides.insert(*key, Arc::new(self.store.storable(plan)?)))
+                .map_err(|problem| subject.error(setting, problem))?;
         }
-        let clock = Clock::starting_at(self.wall_clock.unwrap_or_else(SystemTime::now));
+        Ok(overrides)
+    }
+
+    pub(super) fn start(self, name: Name, layout: Layout, previous: Option<&Engine>) -> RateLimiter {
+        let clock = match previous {
+            // What has been spent is dated by this clock.
+            Some(previous) => previous.clock.clone(),
+            None => Clock::starting_at(self.wall_clock.unwrap_or_else(SystemTime::now)),
+        };
         #[cfg(feature = "quanta")]
-        let clock = if self.cpu_clock { clock.on_cpu() } else { clock };
-        let remote = Remote::new(self.store, subject, name, &clock)?;
-        if let Some(remote) = &remote {
-            for (index, plan) in plans.iter().enumerate() {
-                remote
-                    .check(plan)
-                    .map_err(|problem| subject.error(if index == 0 { "quota" } else { "plan" }, problem))?;
-            }
+        let clock = clock.on_cpu(self.cpu_clock);
+        let memory = previous.map_or_else(|| Arc::new(Memory::new(&layout, clock.start())), |its| its.memory.clone());
+        let remote = Remote::new(self.store, name, &clock, previous.and_then(|previous| previous.remote.as_deref()));
+        match &remote {
+            Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
+            None => memory.spent_in_store.note(0.0, Moment::ZERO),
         }
-        let max_keys = is_keyed.then_some(self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
-        let memory = Memory::new(plans, max_keys, clock.start());
-        let limiter = RateLimiter::new(Engine { clock, memory, remote, name, plan_names, when_full: self.when_full });
-        for (key, quotas) in self.overrides {
-            match quotas {
-                Some(quotas) => limiter.set_quotas_for(key, quotas)?,
-                None => limiter.deny(key)?,
-            }
+        let plans = memory.configure(layout, clock.now());
+        RateLimiter::new(Engine { clock, memory, remote: remote.map(Arc::new), name, plans, when_full: self.when_full })
+    }
+}
+
+/// An override that was set by hand may be older than the store.
+fn clear_unstorable_overrides(memory: &Memory, remote: &Remote, layer: &Name, now: Moment) {
+    for (key, plan) in memory.overrides_by_hand() {
+        if let Err(problem) = remote.check(&plan) {
+            memory.clear_override(&key, now);
+            tracing::warn!(layer = layer.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
         }
-        Ok(limiter)
     }
 }
 
@@ -178,7 +206,8 @@ macro_rules! limiter_settings {
 
         /// Says what the date and time are at `build`, for tests of calendar windows in paused time.
         ///
-        /// Either way the limiter reads the date once, and follows a monotonic clock from there.
+        /// Either way the limiter reads the date once, and follows a monotonic clock from there, also through a
+        /// `rebuild`.
         pub fn starting_at(mut self, time: std::time::SystemTime) -> Self {
             self.limiter.wall_clock = Some(time);
             self
@@ -217,7 +246,8 @@ impl RateLimiterBuilder {
 
     /// Checks the settings and makes the limiter.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
-        self.limiter.build(&self.common, true)
+        let (name, layout) = (self.common.checked_name()?, self.limiter.layout(self.common.subject(), true)?);
+        Ok(self.limiter.start(name, layout, None))
     }
 }
 

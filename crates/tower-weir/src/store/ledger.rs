@@ -93,10 +93,11 @@ pub(super) struct Site<'a> {
     pub(super) built: Moment,
 }
 
+#[derive(Default)]
 pub(crate) struct Ledger {
     /// A thread can read the clock, stall, and come to the lock after others. Stored time must not go back.
     latest: Moment,
-    books: Box<[Book]>,
+    books: Vec<Book>,
     overrides: BTreeMap<Fingerprint, Override>,
 }
 
@@ -109,8 +110,12 @@ impl Contents for Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(plans: &[Arc<Plan>]) -> Self {
-        Self { latest: Moment::ZERO, books: plans.iter().cloned().map(Book::new).collect(), overrides: BTreeMap::new() }
+    /// Starts an empty book, after the last or in place of one that is no longer used.
+    pub(super) fn open_book(&mut self, id: PlanId, plan: Arc<Plan>, census: &Census) {
+        let Some(unused) = self.books.get_mut(id.0) else { return self.books.push(Book::new(plan)) };
+        unused.buckets.sweep(Moment::NEVER, census);
+        unused.accounts.sweep(Moment::NEVER, census);
+        *unused = Book::new(plan);
     }
 
     /// `now`, or the latest time that this shard has seen.
@@ -127,7 +132,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn has_override(&self, print: Fingerprint) -> bool {
+    fn has_override(&self, print: Fingerprint) -> bool {
         !self.overrides.is_empty() && self.finds_override(print)
     }
 
@@ -177,8 +182,11 @@ impl Ledger {
     }
 
     /// Gives a key its own plan, or returns it to the default plan. What it has spent goes with it.
-    pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Plan>) {
+    pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Arc<Plan>>) {
         let Site { place, census, now, built } = at;
+        if self.overrides.get(&place.print).map(|own| &own.plan) == plan.as_ref() {
+            return;
+        }
         let previous = self.overrides.remove(&place.print).filter(|own| !own.usages.is_empty());
         // An override without quotas has nowhere to keep it either.
         if plan.as_ref().is_none_or(|plan| plan.quotas().is_empty())
@@ -196,9 +204,6 @@ impl Ledger {
                 book.restore(place.print, census, spent, now);
             }
         }
-        self.overrides.insert(
-            place.print,
-            Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan: Arc::new(plan) },
-        );
+        self.overrides.insert(place.print, Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan });
     }
 }

@@ -3,7 +3,24 @@
 use std::sync::Arc;
 
 use super::{Memory, Plan, PlanId};
+use crate::atomic::Shared;
+use crate::clock::Moment;
 use crate::key::Key;
+
+/// The share of an unkeyed budget that was spent at the store's latest answer, and until when that is worth telling.
+#[derive(Default)]
+pub(crate) struct SpentInStore(Shared<f64>, Shared<Moment>);
+
+impl SpentInStore {
+    pub(crate) fn note(&self, share: f64, until: Moment) {
+        self.0.set(share);
+        self.1.set(until);
+    }
+
+    pub(crate) fn share(&self, now: Moment) -> f64 {
+        if now < self.1.get() { self.0.get() } else { 0.0 }
+    }
+}
 
 impl Memory {
     /// The quotas that apply to a key, and the plan whose budget it draws on.

@@ -1,18 +1,16 @@
 //! A rate limiter's state in this process.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 
+use super::configure::Settings;
 use super::lateness::Lateness;
 use super::ledger::{Ledger, Site};
+use super::lookup::SpentInStore;
 use super::shortcuts::{Lane, LastRefusal};
-use super::{Census, Decision, Fingerprint, Full, KeyTable, Place, Plan, PlanId, QuotaStatus};
+use super::{Census, Decision, Fingerprint, Full, KeyTable, Layout, Place, Plan, PlanId, QuotaStatus};
 use crate::algorithm::Usage;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
-
-const MAX_OVERRIDES: usize = 100_000;
 
 /// What a request asks of a limiter.
 #[derive(Clone, Copy)]
@@ -30,31 +28,26 @@ impl Ask {
     }
 }
 
-/// What setters need. They take this lock before any shard's, and so run one at a time.
-struct Settings {
-    plans: Box<[Arc<Plan>]>,
-    overrides: usize,
-}
-
 pub(crate) struct Memory {
     pub(crate) table: KeyTable<Ledger>,
     lane: Option<Lane>,
-    refusals: Box<[LastRefusal]>,
+    pub(super) refusals: Box<[LastRefusal]>,
     pub(crate) lateness: Lateness,
-    settings: Mutex<Settings>,
-    built: Moment,
+    pub(crate) spent_in_store: SpentInStore,
+    pub(super) settings: Mutex<Settings>,
+    pub(super) built: Moment,
 }
 
 impl Memory {
-    /// The first of `plans` is the default.
-    pub(crate) fn new(plans: Vec<Plan>, max_keys: Option<usize>, built: Moment) -> Self {
-        let plans: Box<[Arc<Plan>]> = plans.into_iter().map(Arc::new).collect();
-        let table = KeyTable::new(max_keys, || Ledger::new(&plans));
+    /// Makes room for `layout`. It has no plans until it is configured.
+    pub(crate) fn new(layout: &Layout, built: Moment) -> Self {
+        let table = KeyTable::new(layout.max_keys, Ledger::default);
         Self {
-            lane: plans.first().and_then(|plan| plan.whole()).map(Lane::new),
+            lane: layout.plans.first().and_then(|(_, plan)| plan.whole()).map(Lane::new),
             refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
             lateness: Lateness::new(),
-            settings: Mutex::new(Settings { plans, overrides: 0 }),
+            spent_in_store: SpentInStore::default(),
+            settings: Mutex::default(),
             table,
             built,
         }
@@ -170,46 +163,6 @@ impl Memory {
         self.table.visit(place, |ledger, census| self.open_site(ledger, census, place, now, Ledger::reset));
     }
 
-    pub(crate) fn plan(&self, id: PlanId) -> Arc<Plan> {
-        self.settings.lock().plans[id.0].clone()
-    }
-
-    pub(crate) fn set_plan(&self, id: PlanId, plan: Plan, now: Moment) {
-        let mut settings = self.settings.lock();
-        let plan = Arc::new(plan.following(&settings.plans[id.0]));
-        if plan == settings.plans[id.0] {
-            return;
-        }
-        let unkeyed = self.table.locate(&Key::NONE);
-        self.table.each(|shard, ledger, census| {
-            let now = ledger.advance(now);
-            self.refusals[shard].clear();
-            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, census, now, self.built);
-            match shard == self.table.shard_of(unkeyed) {
-                true => self.open_site(ledger, census, unkeyed, now, replan),
-                false => ledger.replan(id, &plan, census, now, self.built),
-            }
-        });
-        settings.plans[id.0] = plan;
-    }
-
-    /// Sets or removes a key's own plan. The error is the rest of a sentence.
-    pub(crate) fn set_override(&self, key: &Key, plan: Option<Plan>, now: Moment) -> Result<(), String> {
-        let (mut settings, place) = (self.settings.lock(), self.table.locate(key));
-        self.table.visit(place, |ledger, census| {
-            let count =
-                settings.overrides - usize::from(ledger.has_override(place.print)) + usize::from(plan.is_some());
-            if count > MAX_OVERRIDES {
-                return Err(format!(
-                    "would give more than {MAX_OVERRIDES} keys their own quotas; use plans for groups"
-                ));
-            }
-            settings.overrides = count;
-            self.open_site(ledger, census, place, now, |ledger, site| ledger.set_override(site, plan));
-            Ok(())
-        })
-    }
-
     #[inline]
     fn last_refusal(&self, place: Place) -> &LastRefusal {
         &self.refusals[self.table.shard_of(place)]
@@ -230,7 +183,7 @@ impl Memory {
     }
 
     /// Runs `work` with both shortcuts shut, so that the ledger holds the whole truth about the key.
-    fn open_site<T>(
+    pub(super) fn open_site<T>(
         &self,
         ledger: &mut Ledger,
         census: &Census,

@@ -1,6 +1,7 @@
 //! Where the state of each key is kept: in this process, or in a [`Store`] that several share.
 
 mod call;
+mod configure;
 mod contract;
 mod lateness;
 mod ledger;
@@ -14,6 +15,7 @@ mod slots;
 mod table;
 
 pub use call::{Call, Operation};
+pub(crate) use configure::{Layout, NamedPlan, Overrides};
 pub use contract::{Answer, Outcome, Stamp, Standing, Store, StoreError, StoreFuture};
 pub(crate) use memory::{Ask, Memory};
 pub(crate) use plan::{Decision, Plan, PlanId, QuotaStatus};

@@ -8,6 +8,7 @@ use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
 
 use super::map::Map;
+use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 
@@ -81,7 +82,7 @@ impl Expires for Moment {
 /// What the shards of a table share: its seeds, and its count of keys.
 pub(crate) struct Census {
     hashers: [SeedableRandomState; 2],
-    pub(super) max_keys: usize,
+    pub(super) max_keys: Shared<usize>,
     pub(super) counts: Counts,
 }
 
@@ -97,7 +98,7 @@ impl Census {
     pub(super) fn new(max_keys: usize) -> Self {
         // std's seeds come from the operating system; foldhash's own are only as random as addresses are.
         let hasher = |_| SeedableRandomState::with_seed(RandomState::new().hash_one(0), SharedSeed::global_random());
-        Self { hashers: std::array::from_fn(hasher), max_keys, counts: Counts::default() }
+        Self { hashers: std::array::from_fn(hasher), max_keys: Shared::new(max_keys), counts: Counts::default() }
     }
 
     #[inline]
@@ -120,7 +121,7 @@ impl Census {
     }
 
     fn enrol(&self) -> Result<(), Full> {
-        let one_more = |keys: usize| (keys < self.max_keys).then(|| keys + 1);
+        let one_more = |keys: usize| (keys < self.max_keys.get()).then(|| keys + 1);
         self.counts.keys.try_update(Relaxed, Relaxed, one_more).map(drop).map_err(|_| Full)
     }
 

@@ -41,6 +41,7 @@ struct Sweeper {
 
 pub(crate) struct KeyTable<C> {
     shards: Box<[Shard<C>]>,
+    is_keyed: Shared<bool>,
     next_tidy: Shared<Moment>,
     sweeper: Mutex<Sweeper>,
     census: Census,
@@ -49,13 +50,34 @@ pub(crate) struct KeyTable<C> {
 impl<C: Contents> KeyTable<C> {
     /// `max_keys` is `None` for a layer without keys, which has only [`Key::NONE`].
     pub(crate) fn new(max_keys: Option<usize>, contents: impl Fn() -> C) -> Self {
-        let shards = max_keys.map_or(1, |keys| keys.div_ceil(KEYS_PER_SHARD).clamp(16, 4096));
+        // The shards are fixed, so a table without keys has enough of them to be given keys later.
+        let shards = max_keys.unwrap_or(0).div_ceil(KEYS_PER_SHARD).clamp(16, 4096);
         Self {
             shards: (0..shards).map(|_| Shard(Mutex::new(contents()))).collect(),
+            is_keyed: Shared::new(max_keys.is_some()),
             next_tidy: Shared::new(if max_keys.is_some() { Moment::ZERO } else { Moment::NEVER }),
             sweeper: Mutex::default(),
             census: Census::new(max_keys.unwrap_or(DEFAULT_MAX_KEYS)),
         }
+    }
+
+    /// Keys that are there stay, also beyond a lower cap.
+    pub(crate) fn set_max_keys(&self, max_keys: Option<usize>) {
+        match max_keys {
+            Some(max_keys) => {
+                self.census.max_keys.set(max_keys);
+                self.next_tidy.change(Moment::NEVER, Moment::ZERO);
+            }
+            // The keys that are left over must not keep out the only one that counts now.
+            None if self.is_keyed() => self.census.max_keys.set(self.keys().saturating_add(DEFAULT_MAX_KEYS)),
+            None => {}
+        }
+        self.is_keyed.set(max_keys.is_some());
+    }
+
+    #[inline]
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.is_keyed.get()
     }
 
     #[inline]
@@ -108,7 +130,7 @@ impl<C: Contents> KeyTable<C> {
 
     /// The share of the cap that is in use.
     pub(crate) fn fill(&self) -> f64 {
-        self.keys() as f64 / self.census.max_keys.max(1) as f64
+        (self.keys() as f64 / self.census.max_keys.get().max(1) as f64).min(1.0)
     }
 
     fn keys(&self) -> usize {
@@ -117,7 +139,7 @@ impl<C: Contents> KeyTable<C> {
 
     /// Adds the table's counts to `stats`, unless the layer has no keys.
     pub(crate) fn report(&self, stats: Stats) -> Stats {
-        if self.shards.len() == 1 {
+        if !self.is_keyed() {
             return stats;
         }
         Stats { keys: self.keys(), table_full: self.census.counts.turned_away.load(Relaxed), ..stats }
@@ -140,11 +162,11 @@ impl<C: Contents> KeyTable<C> {
 
     #[cold]
     fn make_room(&self, now: Moment) -> Result<(), Full> {
-        let has_room = || self.keys() < self.census.max_keys;
+        let has_room = || self.keys() < self.census.max_keys.get();
         let mut sweeper = self.sweeper.lock();
         if !has_room() && now >= sweeper.rests_until {
             let seen = self.sweep_some(&mut sweeper, now);
-            if self.census.max_keys.saturating_sub(self.keys()) <= seen / 64 {
+            if self.census.max_keys.get().saturating_sub(self.keys()) <= seen / 64 {
                 sweeper.rests_until = now + REST_PER_KEY.times(seen as u64);
             }
         }

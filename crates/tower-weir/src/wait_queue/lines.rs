@@ -155,15 +155,24 @@ impl Lines {
             };
             let is_slow = line.end(false).is_some_and(|(_, arrived)| now - arrived >= max_wait.scaled(SLOW));
             if has_lasted && (is_full || is_slow) {
-                line.short_wait = Some(max_wait.scaled(SHORT_WAIT));
+                line.short_wait = Some(Nanos::ZERO);
                 self.standing += 1;
             }
         }
+        // Under lasting overload a line never empties, so it must follow a change of `max_wait` as it stands.
+        line.short_wait = line.short_wait.map(|_| max_wait.scaled(SHORT_WAIT));
         // With keys, one key's overload says nothing about the next.
         if line.is_standing() && id.key == Fingerprint::NONE {
             *relapse_until = now + max_wait.times(RELAPSE);
         }
         line.short_wait
+    }
+
+    /// Returns every line to the order of arrival.
+    pub(super) fn end_standing(&mut self) {
+        if std::mem::take(&mut self.standing) > 0 {
+            self.lines.values_mut().for_each(|line| line.short_wait = None);
+        }
     }
 
     /// Checks the line that is next in turn, which a shedder may be keeping all newcomers from.

@@ -127,6 +127,9 @@ impl WaitQueue {
         let line = LineId { priority: arrival.priority, key: arrival.key };
         let is_full = self.waiting() >= bounds.capacity;
         self.adaptive_wait = (bounds.order == QueueOrder::Adaptive).then_some(bounds.max_wait);
+        if self.adaptive_wait.is_none() {
+            self.lines.end_standing();
+        }
         let short_wait =
             self.adaptive_wait.and_then(|max_wait| self.lines.check_standing(line, is_full, max_wait, now));
         if is_full {

@@ -6,11 +6,11 @@ use crate::clock::Nanos;
 const BACK_OFF: f64 = 0.9;
 
 pub(crate) struct Aimd {
-    limit: f64,
-    range: Range,
+    pub(super) limit: f64,
+    pub(super) range: Range,
     too_slow: Nanos,
     /// Calls that started before the last decrease. They tell of the same trouble, and must not count again.
-    stale_calls: usize,
+    pub(super) stale_calls: usize,
 }
 
 impl Aimd {

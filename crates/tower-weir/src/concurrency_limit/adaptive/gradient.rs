@@ -34,8 +34,8 @@ enum Phase {
 }
 
 pub(crate) struct Gradient {
-    limit: f64,
-    range: Range,
+    pub(super) limit: f64,
+    pub(super) range: Range,
     window: Window,
     phase: Phase,
     baseline_nanos: Option<f64>,

@@ -131,6 +131,27 @@ impl Controller {
         }
     }
 
+    /// Goes on from what `previous` has learned, within this one's range.
+    pub(super) fn following(self, previous: Self) -> Self {
+        let learned = match &previous {
+            Self::Gradient(gradient) => gradient.limit,
+            Self::Aimd(aimd) => aimd.limit,
+        };
+        match (self, previous) {
+            (Self::Gradient(new), previous) => {
+                let range = new.range;
+                let mut gradient = if let Self::Gradient(old) = previous { old } else { new };
+                (gradient.limit, gradient.range) = (range.hold(learned), range);
+                Self::Gradient(gradient)
+            }
+            (Self::Aimd(mut aimd), previous) => {
+                aimd.limit = aimd.range.hold(learned);
+                aimd.stale_calls = if let Self::Aimd(old) = previous { old.stale_calls } else { 0 };
+                Self::Aimd(aimd)
+            }
+        }
+    }
+
     pub(super) fn observe(&mut self, sample: Sample) {
         match self {
             Self::Gradient(gradient) => gradient.observe(sample),

@@ -1,7 +1,5 @@
 //! The limiter's operations on a store, and what takes their place when it fails.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::exhausted::Refused;
 use super::remote::{Budget, Down};
 use super::{Receipt, Remote, WhenStoreDown};
@@ -34,7 +32,7 @@ fn status_of(budget: &Budget, answer: &Answer) -> Vec<QuotaStatus> {
 impl RateLimiter {
     pub(super) fn budget(&self, key: &Key, plan: PlanId) -> Budget {
         let (id, plan) = self.engine.memory.plan_of(key, plan);
-        Budget { key: *key, plan_name: self.engine.plan_names[id.0], plan }
+        Budget { key: *key, plan_name: self.engine.plan_name(id), plan }
     }
 
     /// `tells_quota` asks for the key's status even where that takes a call of its own.
@@ -60,7 +58,8 @@ impl RateLimiter {
         let (status, now) = (status_of(&budget, &answer), self.engine.clock.now());
         if key.is_none() && ask.plan == PlanId::DEFAULT {
             let lasts = status.iter().map(|status| status.more_in.into()).fold(Nanos::SECOND, Nanos::max);
-            remote.note_spent_share(budget.plan.share_spent_with(status.iter().map(|its| its.remaining)), now + lasts);
+            let share = budget.plan.share_spent_with(status.iter().map(|its| its.remaining));
+            self.engine.memory.spent_in_store.note(share, now + lasts);
         }
         let ruling = match answer.outcome {
             Outcome::Booked { at, wait } => {
@@ -81,7 +80,7 @@ impl RateLimiter {
     }
 
     fn decide_alone(&self, remote: &Remote, key: &Key, ask: Ask) -> Decided {
-        remote.decided_without.fetch_add(1, Relaxed);
+        remote.note_decided_without();
         let now = self.engine.clock.now();
         let ruling = match remote.when_down {
             WhenStoreDown::LimitLocally => {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use quick_cache::sync::Cache;
 
+use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 use crate::store::{Ask, Plan, QuotaStatus};
@@ -31,13 +32,13 @@ pub(super) struct Exhausted {
     /// Raised when this process changes a key's usage. Removing the entry would miss a refusal that is on its way.
     versions: Box<[AtomicU64]>,
     hasher: foldhash::fast::RandomState,
-    longest: Nanos,
+    pub(super) longest: Shared<Nanos>,
 }
 
 impl Exhausted {
-    pub(super) fn new(longest: Nanos) -> Self {
+    pub(super) fn new() -> Self {
         let versions = (0..STRIPES).map(|_| AtomicU64::new(0)).collect();
-        Self { refusals: Cache::new(MAX_KEYS), versions, hasher: Default::default(), longest }
+        Self { refusals: Cache::new(MAX_KEYS), versions, hasher: Default::default(), longest: Shared::default() }
     }
 
     fn stripe(&self, key: &Key) -> &AtomicU64 {
@@ -62,7 +63,7 @@ impl Exhausted {
 
     pub(super) fn remember(&self, key: Key, refused: Refused) {
         // Once any quota regains something, the headers would be wrong.
-        let until = refused.sent + self.longest.min(refused.wait).min(refused.plan.holds_for(&refused.status));
+        let until = refused.sent + self.longest.get().min(refused.wait).min(refused.plan.holds_for(&refused.status));
         if until > refused.heard {
             self.refusals.insert(key, (Arc::new(refused), until));
         }
@@ -78,7 +79,8 @@ impl Exhausted {
     ) -> Option<(Nanos, Vec<QuotaStatus>)> {
         let (refused, until) = self.refusals.get(key)?;
         let is_same = Arc::ptr_eq(plan, &refused.plan) && ask.cost == refused.cost;
-        let holds = now < until && now + ask.max_wait < refused.sent + refused.wait;
+        let holds =
+            now < until.min(refused.sent + self.longest.get()) && now + ask.max_wait < refused.sent + refused.wait;
         (is_same && holds && refused.version == self.version(key)).then(|| {
             let age = (now - refused.heard).into();
             let aged = |status: &QuotaStatus| QuotaStatus { more_in: status.more_in.saturating_sub(age), ..*status };

@@ -10,7 +10,7 @@ use crate::key::Key;
 use crate::rate_limit::reservation::Booking;
 use crate::rate_limit::{QuotaStatus, RateLimiter, Reservation};
 use crate::rejection::{Reason, Rejection};
-use crate::store::{Ask, Operation, PlanId};
+use crate::store::{Ask, Operation};
 
 /// These work with a [`store`](crate::rate_limit::RateLimiterBuilder::store) and without one. A call that has reached
 /// the store takes effect even if its future is dropped.
@@ -79,11 +79,11 @@ impl RateLimiter {
 
     /// A key's budget on each plan, also on those that an override keeps it from for now.
     fn budgets(&self, key: Key) -> impl Iterator<Item = Budget> {
-        self.engine.plan_names.iter().enumerate().map(move |(index, &plan_name)| {
-            let own = self.budget(&key, PlanId(index));
+        self.engine.plans.iter().map(move |plan| {
+            let (own, plan_name) = (self.budget(&key, plan.id), *plan.name);
             match own.plan_name == plan_name && !own.plan.quotas().is_empty() {
                 true => own,
-                false => Budget { key, plan_name, plan: self.engine.memory.plan(PlanId(index)) },
+                false => Budget { key, plan_name, plan: self.engine.memory.plan(plan.id) },
             }
         })
     }

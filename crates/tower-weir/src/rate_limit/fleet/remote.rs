@@ -9,11 +9,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::exhausted::Exhausted;
 use super::health::Health;
+use super::settings::check;
 use super::turn::Begun;
 use super::{StoreSettings, WhenStoreDown};
 use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos, after};
-use crate::config::{ConfigError, Subject};
 use crate::key::Key;
 use crate::name::Name;
 use crate::rate_limit::settings::KIND;
@@ -37,73 +37,72 @@ pub(crate) struct Receipt {
     pub(crate) at: Stamp,
 }
 
+/// What has come of calls so far. It outlasts a rebuild.
+#[derive(Default)]
+struct History {
+    health: Health,
+    /// For corrections that are made on other threads.
+    runtime: OnceLock<Handle>,
+    calls: AtomicU64,
+    failures: AtomicU64,
+    decided_without: AtomicU64,
+}
+
 pub(crate) struct Remote {
     store: Box<dyn Store>,
     name: Name,
     clock: Clock,
     timeout: Nanos,
-    health: Health,
-    /// For corrections that are made on other threads.
-    runtime: OnceLock<Handle>,
+    history: Arc<History>,
     logged_misuse: Shared<bool>,
-    /// The share of an unkeyed budget that was spent at the latest answer, and until when that is worth telling.
-    spent: (Shared<f64>, Shared<Moment>),
-    calls: AtomicU64,
-    failures: AtomicU64,
-    pub(super) decided_without: AtomicU64,
     pub(super) when_down: WhenStoreDown,
-    pub(super) exhausted: Exhausted,
+    pub(super) exhausted: Arc<Exhausted>,
 }
 
 impl Remote {
     /// `None` without a store.
-    pub(crate) fn new(
-        settings: StoreSettings,
-        subject: Subject<'_>,
-        name: Name,
-        clock: &Clock,
-    ) -> Result<Option<Arc<Self>>, ConfigError> {
-        subject.not_zero("store_timeout", settings.timeout)?;
-        let Some(store) = settings.store else { return Ok(None) };
+    pub(crate) fn new(settings: StoreSettings, name: Name, clock: &Clock, previous: Option<&Self>) -> Option<Self> {
+        let store = settings.store?;
         if name.as_str() == KIND.replace(' ', "_") {
             tracing::warn!("a rate limit has a store but no name, so it shares budgets with every other such limit");
         }
-        Ok(Some(Arc::new(Self {
+        let history = previous.map_or_else(Arc::default, |previous| previous.history.clone());
+        if let Ok(runtime) = Handle::try_current() {
+            history.runtime.get_or_init(|| runtime);
+        }
+        // Another name has other budgets, of which these refusals say nothing.
+        let namesake = previous.filter(|previous| previous.name == name);
+        let exhausted = namesake.map_or_else(|| Arc::new(Exhausted::new()), |previous| previous.exhausted.clone());
+        exhausted.longest.set(settings.remember_refusals.into());
+        Some(Self {
             store,
             name,
             clock: clock.clone(),
             timeout: settings.timeout.into(),
-            health: Health::default(),
-            runtime: Handle::try_current().map_or_else(|_| OnceLock::new(), OnceLock::from),
+            history,
             logged_misuse: Shared::default(),
-            spent: Default::default(),
-            calls: AtomicU64::new(0),
-            failures: AtomicU64::new(0),
-            decided_without: AtomicU64::new(0),
             when_down: settings.when_down,
-            exhausted: Exhausted::new(settings.remember_refusals.into()),
-        })))
+            exhausted,
+        })
     }
 
     /// Whether the store can hold a key to the plan. The error is the rest of a sentence.
     pub(crate) fn check(&self, plan: &Plan) -> Result<(), String> {
-        plan.quotas().iter().try_for_each(|quota| {
-            self.store.check(quota).map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
-        })
+        check(&*self.store, plan)
     }
 
     pub(super) async fn call(&self, budget: &Budget, operation: Operation) -> Result<Answer, Down> {
         let sent = self.clock.now();
-        if !self.health.may_call(sent) {
+        if !self.history.health.may_call(sent) {
             return Err(Down);
         }
-        self.runtime.get_or_init(Handle::current);
-        self.calls.fetch_add(1, Relaxed);
+        self.history.runtime.get_or_init(Handle::current);
+        self.history.calls.fetch_add(1, Relaxed);
         let (Budget { key, plan_name, plan }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
         let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
         let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
             Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {
-                self.health.answered(&self.name, self.clock.now());
+                self.history.health.answered(&self.name, self.clock.now());
                 return Ok(answer);
             }
             Ok(Ok(answer)) => format!("{answer:?} is no answer to {operation:?}").into(),
@@ -115,14 +114,14 @@ impl Remote {
     }
 
     fn failed(&self, error: &StoreError, sent: Moment) {
-        self.failures.fetch_add(1, Relaxed);
-        self.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
+        self.history.failures.fetch_add(1, Relaxed);
+        self.history.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
     }
 
     /// Sees a correction through without its caller. Within a runtime it starts at once, and so precedes the next call.
     pub(super) fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
         let Begun::Pending(work) = Begun::new(work) else { return };
-        match Handle::try_current().ok().or_else(|| self.runtime.get().cloned()) {
+        match Handle::try_current().ok().or_else(|| self.history.runtime.get().cloned()) {
             Some(runtime) => drop(runtime.spawn(work)),
             None => self.failed(&"a correction is lost, as there is no tokio runtime to send it".into(), Moment::NEVER),
         }
@@ -137,21 +136,16 @@ impl Remote {
         }
     }
 
-    pub(super) fn note_spent_share(&self, share: f64, until: Moment) {
-        self.spent.0.set(share);
-        self.spent.1.set(until);
-    }
-
-    pub(crate) fn spent_share(&self, now: Moment) -> f64 {
-        if now < self.spent.1.get() { self.spent.0.get() } else { 0.0 }
+    pub(super) fn note_decided_without(&self) {
+        self.history.decided_without.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn report(&self, stats: Stats) -> Stats {
         Stats {
-            store_calls: self.calls.load(Relaxed),
-            store_failures: self.failures.load(Relaxed),
-            store_is_failing: self.health.is_failing(),
-            decided_without_store: self.decided_without.load(Relaxed),
+            store_calls: self.history.calls.load(Relaxed),
+            store_failures: self.history.failures.load(Relaxed),
+            store_is_failing: self.history.health.is_failing(),
+            decided_without_store: self.history.decided_without.load(Relaxed),
             ..stats
         }
     }

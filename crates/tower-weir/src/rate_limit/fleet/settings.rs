@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::store::Store;
+use crate::store::{Plan, Store};
 
 /// What a request meets when the store fails, or does not answer in time. Either way it is counted in
 /// [`Stats::decided_without_store`](crate::Stats::decided_without_store).
@@ -34,4 +34,17 @@ impl Default for StoreSettings {
             remember_refusals: Duration::from_secs(1),
         }
     }
+}
+
+impl StoreSettings {
+    /// The plan, unless there is a store that cannot keep it. The error is the rest of a sentence.
+    pub(crate) fn storable(&self, plan: Plan) -> Result<Plan, String> {
+        self.store.iter().try_for_each(|store| check(&**store, &plan)).map(|()| plan)
+    }
+}
+
+pub(super) fn check(store: &dyn Store, plan: &Plan) -> Result<(), String> {
+    plan.quotas().iter().try_for_each(|quota| {
+        store.check(quota).map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
+    })
 }
