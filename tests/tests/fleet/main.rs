@@ -5,4 +5,5 @@ mod failing;
 mod limiter;
 
 mod parity;
+mod rebuild;
 mod rig;
