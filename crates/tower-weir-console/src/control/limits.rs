@@ -1,0 +1,122 @@
+//! New quotas, rates and concurrency limits. What a request leaves out stays as it is.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use tower_weir::store::Algorithm;
+use tower_weir::{Adaptive, ConcurrencyLimitLayer, LeakyQueueLayer, Quota, RateLimitLayer};
+
+use super::{Difference, around};
+use crate::problem::Problem;
+use crate::words;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewQuotas {
+    quotas: Vec<NewQuota>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewQuota {
+    /// It cannot change. A client sends it to make sure that it edits the quota that it saw.
+    algorithm: Option<String>,
+    count: Option<u64>,
+    period_seconds: Option<f64>,
+    burst: Option<u64>,
+}
+
+pub(super) fn set_quotas(layer: &RateLimitLayer, new: NewQuotas) -> Result<Difference, Problem> {
+    let old = layer.limiter().quotas();
+    if new.quotas.len() != old.len() {
+        let (given, has) = (new.quotas.len(), old.len());
+        let mend = "give one for each, in order, with {} for one that stays";
+        return Err(Problem::conflict(format_args!("quotas lists {given}, and the layer has {has}; {mend}")));
+    }
+    let quotas = old.iter().zip(&new.quotas).map(|(old, new)| edited(old, new)).collect::<Result<Vec<_>, _>>()?;
+    around(|| words::quotas(&layer.limiter().quotas()), || Ok(layer.set_quotas(quotas)?))
+}
+
+fn edited(old: &Quota, new: &NewQuota) -> Result<Quota, Problem> {
+    let algorithm = words::algorithm(old);
+    if let Some(given) = new.algorithm.as_ref().filter(|given| *given != algorithm) {
+        let problem = format_args!("algorithm ({given:?}) is not this quota's, which is {algorithm} and stays so");
+        return Err(Problem::conflict(problem));
+    }
+    let (count, period) = (new.count.unwrap_or(old.count()), period(new.period_seconds, old.period())?);
+    let quota = match old.algorithm() {
+        Algorithm::Exact => Quota::exact(count, period),
+        Algorithm::FixedWindow => Quota::fixed_window(count, period),
+        Algorithm::CalendarWindow { .. } if period != old.period() => {
+            return Err(Problem::invalid("period_seconds cannot change for a calendar window; leave it out"));
+        }
+        Algorithm::CalendarWindow { unit, utc_offset_minutes } => {
+            Quota::calendar_window(count, unit).utc_offset_minutes(utc_offset_minutes)
+        }
+        Algorithm::SlidingWindow { slots } => Quota::sliding_window(count, period, slots),
+        Algorithm::TokenBucket { .. } => Quota::token_bucket(count, period),
+        Algorithm::Smooth { .. } => Quota::smooth(count, period),
+        Algorithm::WarmingUp { warm_up, cold_factor } => {
+            Quota::warming_up(count, period, warm_up).cold_factor(cold_factor)
+        }
+        _ => return Err(Problem::invalid("this quota's algorithm is newer than the console; update the console")),
+    };
+    Ok(new.burst.or(words::own_burst(old)).map_or(quota, |burst| quota.burst(burst)))
+}
+
+fn period(seconds: Option<f64>, old: Duration) -> Result<Duration, Problem> {
+    // A period that is sent back as it was read stays exact, whatever a float made of it.
+    let Some(seconds) = seconds.filter(|seconds| *seconds != old.as_secs_f64()) else { return Ok(old) };
+    Duration::try_from_secs_f64(seconds).map_err(|_| {
+        Problem::invalid(format_args!("period_seconds ({seconds:?}) is out of range; give a time above zero"))
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewRate {
+    rate: Rate,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rate {
+    count: Option<u64>,
+    period_seconds: Option<f64>,
+}
+
+pub(super) fn set_rate(layer: &LeakyQueueLayer, NewRate { rate }: NewRate) -> Result<Difference, Problem> {
+    let (old_count, old_period) = layer.rate();
+    let (count, period) = (rate.count.unwrap_or(old_count), period(rate.period_seconds, old_period)?);
+    around(|| words::rate(layer.rate()), || Ok(layer.set_rate(count, period)?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewLimit {
+    limit: Value,
+    min: Option<usize>,
+    max: Option<usize>,
+}
+
+pub(super) fn set_limit(layer: &ConcurrencyLimitLayer, new: NewLimit) -> Result<Difference, Problem> {
+    let NewLimit { limit, min, max } = new;
+    let (before, has_bounds) = (words::limit(layer), min.or(max).is_some());
+    match limit.as_u64().and_then(|limit| usize::try_from(limit).ok()) {
+        Some(_) if has_bounds => return Err(Problem::invalid("min and max go only with \"adaptive\"; leave them out")),
+        Some(limit) => layer.set_limit(limit),
+        None if limit != "adaptive" => {
+            let problem = format_args!("limit ({limit}) is not usable; give a whole number from 0 up, or \"adaptive\"");
+            return Err(Problem::invalid(problem));
+        }
+        // It keeps the tuning that the code gave it, and what it has learnt.
+        None if layer.is_adaptive() && !has_bounds => {}
+        None => {
+            let adaptive = min.map_or(Adaptive::default(), |min| Adaptive::default().min(min));
+            layer.set_adaptive(max.map_or(adaptive, |max| adaptive.max(max)))?;
+        }
+    }
+    let bound = |word, bound: Option<usize>| bound.map(|bound| format!(" {word} {bound}")).unwrap_or_default();
+    Ok((before, words::limit(layer) + &bound("from", min) + &bound("up to", max)))
+}
