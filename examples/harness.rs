@@ -42,6 +42,22 @@ pub(crate) fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T
     }
 }
 
+/// `target` is a method and a path, and each header a whole line.
+pub(crate) fn send(address: SocketAddr, target: &str, headers: &[&[u8]], body: &str) -> Reply {
+    // HTTP/1.0, so that the body is all that follows the head.
+    let mut request = format!("{target} HTTP/1.0\r\ncontent-length: {}\r\n", body.len()).into_bytes();
+    request.extend(headers.iter().flat_map(|header| header.iter().chain(b"\r\n")));
+    request.extend(format!("\r\n{body}").bytes());
+
+    let mut connection = TcpStream::connect(address).unwrap();
+    connection.set_read_timeout(Some(PATIENCE)).unwrap();
+    connection.write_all(&request).unwrap();
+    let mut response = String::new();
+    connection.read_to_string(&mut response).unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").expect(&response);
+    Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+}
+
 /// `serve` on a free port, until this is dropped.
 pub(crate) struct Server {
     process: Child,
@@ -50,29 +66,21 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(flags: &[&str]) -> Self {
+        Self::start_with(|command| command.args(flags))
+    }
+
+    pub(crate) fn start_with(prepare: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let mut command = Command::new(BINARY);
         let mut process =
-            command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags).stdout(Stdio::piped()).spawn().unwrap();
+            prepare(command.args(["serve", "--listen", "127.0.0.1:0"])).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = line.trim_end().strip_prefix("listening on http://").expect(&line).parse().unwrap();
         Self { process, address }
     }
 
-    /// `target` is a method and a path, and each header a whole line.
     pub(crate) fn send(&self, target: &str, headers: &[&[u8]], body: &str) -> Reply {
-        // HTTP/1.0, so that the body is all that follows the head.
-        let mut request = format!("{target} HTTP/1.0\r\ncontent-length: {}\r\n", body.len()).into_bytes();
-        request.extend(headers.iter().flat_map(|header| header.iter().chain(b"\r\n")));
-        request.extend(format!("\r\n{body}").bytes());
-
-        let mut connection = TcpStream::connect(self.address).unwrap();
-        connection.set_read_timeout(Some(PATIENCE)).unwrap();
-        connection.write_all(&request).unwrap();
-        let mut response = String::new();
-        connection.read_to_string(&mut response).unwrap();
-        let (head, body) = response.split_once("\r\n\r\n").expect(&response);
-        Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+        send(self.address, target, headers, body)
     }
 
     pub(crate) fn send_as(&self, user: &str, target: &str) -> Reply {

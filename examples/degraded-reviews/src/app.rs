@@ -10,12 +10,20 @@ use axum::routing::{get, post, put};
 use tower::{BoxError, ServiceBuilder};
 use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, QueueOrder};
 use tower_weir_backlog::{Backlog, DiskStore, Failure};
+use tower_weir_console::{Console, ConsoleBuilder};
 
 use crate::database::{Database, Review, Unreachable};
 use crate::shop;
 
-/// The routes, and the backlog to shut down after them.
-pub(crate) async fn build(database: Arc<Database>, data: &Path) -> Result<(Router, Backlog<Review>), BoxError> {
+pub(crate) struct App {
+    pub(crate) router: Router,
+    /// To shut down after the routes.
+    pub(crate) backlog: Backlog<Review>,
+    /// It knows the layers, and still needs a token.
+    pub(crate) console: ConsoleBuilder,
+}
+
+pub(crate) async fn build(database: Arc<Database>, data: &Path) -> Result<App, BoxError> {
     let tills = ConcurrencyLimitLayer::builder()
         .name("checkout")
         .limit(16)
@@ -58,6 +66,12 @@ pub(crate) async fn build(database: Arc<Database>, data: &Path) -> Result<(Route
         })
         .build()?;
 
+    let console = Console::builder()
+        .title("Shop with reviews")
+        .layer("checkout", &tills)
+        .layer("reviews", &degrade)
+        .layer("reviews", &breaker);
+
     let reads = ServiceBuilder::new().layer(degrade).layer(breaker);
     let router = Router::new()
         .route("/products/{id}/reviews", get(shop::reviews).route_layer(reads))
@@ -65,5 +79,5 @@ pub(crate) async fn build(database: Arc<Database>, data: &Path) -> Result<(Route
         .route("/checkout", post(shop::checkout).route_layer(tills))
         .route("/backend", put(shop::steer_database))
         .with_state(database);
-    Ok((router, backlog))
+    Ok(App { router, backlog, console })
 }

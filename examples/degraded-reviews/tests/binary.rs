@@ -1,8 +1,11 @@
 //! The real binary, as a customer sees it.
 
+#[path = "../../console_harness.rs"]
+mod console_harness;
 #[path = "../../harness.rs"]
 mod harness;
 
+use console_harness::Watched;
 use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
 use serde_json::{Value, json};
 
@@ -129,4 +132,14 @@ fn demo_keeps_its_promises() {
         &["demo"],
         &["database down: reviews stepped aside", "checkout surge: reviews stepped aside", "the database caught up"],
     );
+}
+
+#[test]
+fn console_switches_reviews_off_and_on() {
+    let watched = Watched::start(&[]);
+    fresh(&watched.shop, 1);
+    watched.change("reviews.degrade.reviews", "switch", r#"{"switch": "off"}"#);
+    assert_eq!(read(&watched.shop, 1).header("x-degraded"), Some("stale"));
+    watched.change("reviews.degrade.reviews", "switch", r#"{"switch": "auto"}"#);
+    fresh(&watched.shop, 1);
 }

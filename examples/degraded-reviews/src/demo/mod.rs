@@ -1,6 +1,7 @@
 //! Opens the shop on loopback, takes it through an outage and a surge, and checks what its customers saw.
 
 mod client;
+pub(crate) mod endless;
 mod phase;
 mod report;
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use tower::BoxError;
 
-use crate::app;
+use crate::app::{self, App};
 use crate::database::Database;
 use crate::server::Server;
 use client::Client;
@@ -26,7 +27,7 @@ const PHASES: [Phase; 5] = [
 pub(crate) async fn run() -> Result<(), BoxError> {
     let database = Arc::new(Database::new());
     let data = tempfile::tempdir()?;
-    let (router, backlog) = app::build(database.clone(), data.path()).await?;
+    let App { router, backlog, .. } = app::build(database.clone(), data.path()).await?;
     let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), router).await?;
     let stage = Stage::new(Client::new(server.address), database, backlog.clone());
 
