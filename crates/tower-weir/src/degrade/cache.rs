@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::cache_rules::{self, Terms};
 use super::entries::Entries;
+use super::kept::Kept;
 use super::recorder::Recorder;
 use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos};
@@ -83,6 +84,11 @@ pub(super) struct Index {
 }
 
 impl Index {
+    /// The headers of a request that its reply varies on.
+    fn varying(&self, request: &Kept) -> HeaderMap {
+        request.headers(|name| self.vary.iter().any(|varies| varies.as_str().as_bytes() == name))
+    }
+
     fn variant(&self, Target { user, rules, .. }: &Target, request: &HeaderMap) -> EntryId {
         let id = IdWriter::default().part(&self.serial.to_le_bytes()).part(&rules.0.to_le_bytes()).part(user.encoded());
         self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
@@ -209,7 +215,7 @@ impl LastGood {
     pub(super) fn record<B>(
         self: &Arc<Self>,
         target: &Target,
-        request: &HeaderMap,
+        request: &Kept,
         response: &Response<B>,
         credential_headers: &[HeaderName],
     ) -> Option<Recorder> {
@@ -220,7 +226,7 @@ impl LastGood {
             terms.filter(|_| !cache_rules::issues_credentials(headers, credential_headers))
         else {
             if let Some(index) = index.filter(|_| cache_rules::supersedes(status, headers)) {
-                self.entries.remove(&index.variant(target, request));
+                self.entries.remove(&index.variant(target, &index.varying(request)));
             }
             return None;
         };
@@ -231,7 +237,7 @@ impl LastGood {
         });
         let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
         let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, max_age };
-        let id = index.variant(target, request);
+        let id = index.variant(target, &index.varying(request));
         Some(Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers)))
     }
 

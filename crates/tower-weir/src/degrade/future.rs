@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use pin_project_lite::pin_project;
@@ -53,7 +54,7 @@ struct Rescue {
     mode: Option<Mode>,
     flavor: Flavor,
     /// `None` when there is nothing to offer and nothing to keep.
-    head: Option<Kept>,
+    head: Option<Box<Kept>>,
     cache_use: Option<Box<CacheUse>>,
     budget: Option<Pin<Box<Sleep>>>,
     substitute: Option<Later<Substitute>>,
@@ -66,22 +67,23 @@ impl Rescue {
         if self.substitute.is_some() {
             return;
         }
-        // A slow backend may yet give a reply to keep, or a failure to cover.
-        let head = if cause == Cause::Slow { self.head.clone() } else { self.head.take() };
-        let Some(head) = head else { return };
+        let Some(head) = self.head.take() else { return };
         match self.mode {
-            Some(Mode::Enforce) => {
-                let substitute = self.state.substitute(head.into(), self.flavor, self.cache_use.as_deref(), cause);
-                self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
-            }
+            Some(Mode::Enforce) => self.seek_substitute(head.to_parts(), cause),
             Some(Mode::Shadow) => {
                 self.state.common.counters.would_refuse();
                 // So that one request is counted once.
                 self.mode = None;
             }
-            None => {}
-        }
-    }
+            None => {} }
+// A slow backend may yet give a reply to keep, or a failure to cover.
+if cause == Cause::Slow { self.head = Some(head) } else { head.recycle() }
+}
+
+fn seek_substitute(&mut self, head: Parts, cause: Cause) {
+    let substitute = self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause);
+    self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
+}
 
     #[inline]
     fn cause(&self, reply: Reply<'_>) -> Option<Cause> {
@@ -104,8 +106,15 @@ impl Rescue {
 
     fn pass<P: crate::Protocol, B: Body>(&self, response: Response<B>) -> Response<ResponseBody<DegradeLayer<P>, B>> {
         let Some(cache_use) = &self.cache_use else { return response.map(ResponseBody::unwatched) };
-        let recorder = self.state.learn(cache_use, self.head.as_ref(), &response);
+        let recorder = self.state.learn(cache_use, self.head.as_deref(), &response);
         response.map(|body| ResponseBody::watched(body, recorder))
+    }
+}
+
+impl Drop for Rescue {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(head) = self.head.take() { head.recycle(); }
     }
 }
 
@@ -162,13 +171,13 @@ where
             state: state.clone(),
             mode: Some(Mode::Enforce),
             flavor: Flavor::of(request.headers()),
-            head: Some(request.into_parts().0.into()),
+            head: None,
             cache_use,
             budget: None,
             substitute: None,
         };
-        rescue.step_in(cause);
-        Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue }
+        rescue.seek_substitute(request.into_parts().0, cause);
+Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue }
     }
 }
 

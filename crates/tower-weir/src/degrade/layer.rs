@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Extensions, HeaderMap, HeaderName, Method, Request, Response};
+use http::{HeaderName, Method, Request, Response};
 use http_body::Body;
 use tower_service::Service;
 
@@ -67,7 +67,7 @@ impl State<HttpServer> {
 
     /// Copies what will be needed of the head once the inner service has taken the request.
     #[inline]
-    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Kept> {
+    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Box<Kept>> {
         let has_fallback = match flavor {
             Flavor::Http => self.http_fallback.is_some(),
             Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
@@ -78,21 +78,17 @@ impl State<HttpServer> {
         if !has_fallback && !may_vary {
             return None;
         }
-        let headers = request.headers();
-        let reads_all = has_fallback && self.fallback_reads.is_none();
-        Some(Kept {
-            method: request.method().clone(),
-            uri: request.uri().into(),
-            version: request.version(),
-            headers: match &self.fallback_reads {
-                Some(names) if !may_vary => (names.iter())
-                    .flat_map(|name| headers.get_all(name).iter().map(|value| (name.clone(), value.clone())))
-                    .collect(),
-                _ if headers.is_empty() => HeaderMap::new(),
-                _ => headers.clone(),
-            },
-            extensions: if reads_all { request.extensions().clone() } else { Extensions::new() },
-        })
+        let (mut kept, headers) = (Kept::new(request.method(), request.uri(), request.version()), request.headers());
+        match &self.fallback_reads {
+            Some(names) if !may_vary => {
+                names.iter().for_each(|name| headers.get_all(name).iter().for_each(|value| kept.add_header(name, value)));
+            }
+            _ => headers.iter().for_each(|(name, value)| kept.add_header(name, value)),
+        }
+        if has_fallback && self.fallback_reads.is_none() && !request.extensions().is_empty() {
+            kept.extensions = request.extensions().clone();
+        }
+        Some(kept)
     }
 
     /// The last good reply, or else the fallback's.
@@ -131,7 +127,7 @@ impl State<HttpServer> {
     ) -> Option<Recorder> {
         let cache = self.cache.as_ref()?;
         match cache_use {
-            CacheUse::Read(target) => cache.record(target, &head?.headers, response, &self.credential_headers),
+            CacheUse::Read(target) => cache.record(target, head?, response, &self.credential_headers),
             CacheUse::Write(target) => {
                 if response.status().is_success() || response.status().is_redirection() {
                     cache.invalidate(target);

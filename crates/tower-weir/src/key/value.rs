@@ -30,6 +30,8 @@ pub(super) const DEFAULT_IPV6_PREFIX: u8 = 64;
 /// - The pair `("ab", "c")` differs from `("a", "bc")`.
 /// - `()` is the one key of a limit that has no keys.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+// Aligned, so that it keeps its place in words when it is moved out of an `Option` or a `Result`.
+#[repr(align(8))]
 pub struct Key([u8; SIZE]);
 
 impl Key {
