@@ -1,6 +1,6 @@
 //! Tells a permit how its request ended, and shapes what the caller gets.
 
-use std::borrow::BorrowMut;
+use std::task::{Poll, ready};
 
 use bytes::Bytes;
 use http::Response;
@@ -15,7 +15,8 @@ pub trait Answers<L: Gate, Res, E>: Protocol {
     type Error;
 
     /// Takes the permit, which is borrowed only so that it need not be moved.
-    fn reply(result: Result<Res, E>, permit: &mut Option<L::Permit>) -> Result<Self::Response, Self::Error>;
+    fn reply(polled: Poll<Result<Res, E>>, permit: &mut Option<L::Permit>)
+    -> Poll<Result<Self::Response, Self::Error>>;
     fn refuse(refused: Self::Refused) -> Result<Self::Response, Self::Error>;
 }
 
@@ -30,21 +31,24 @@ macro_rules! http_answers {
 
             #[inline(always)]
             fn reply(
-                mut result: Result<Response<B>, E>,
+                mut polled: Poll<Result<Response<B>, E>>,
                 permit: &mut Option<L::Permit>,
-            ) -> Result<Self::Response, Self::Error> {
+            ) -> Poll<Result<Self::Response, Self::Error>> {
                 // Judged where it lies, so that a response is moved only once.
-                let rider = result.as_mut().ok().and_then(|response| judge_head(response, permit));
-                match result {
-                    Ok(response) if rider.is_none() => Ok(response.map(ResponseBody::unwatched)),
-                    Ok(response) => Ok(response.map(|body| ResponseBody::watched(body, rider))),
-                    Err(error) => {
+                let rider = match &mut polled {
+                    Poll::Ready(Ok(response)) => judge_head(response, permit),
+                    _ => None,
+                };
+                match polled {
+                    Poll::Ready(Ok(response)) => Poll::Ready(Ok(response.map(|body| ResponseBody::inner(body, rider)))),
+                    Poll::Ready(Err(error)) => {
                         let error = Self::convert(error);
                         if let Some(mut permit) = permit.take() {
                             permit.hear(&report(Self::inspect(&error)));
                         }
-                        Err(error)
+                        Poll::Ready(Err(error))
                     }
+                    Poll::Pending => Poll::Pending,
                 }
             }
 
@@ -62,13 +66,13 @@ impl<L: Gate<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answe
     type Response = Res;
     type Error = BoxError;
 
-    fn reply(result: Result<Res, E>, permit: &mut Option<L::Permit>) -> Result<Res, BoxError> {
-        let result = result.map_err(Into::into);
+    fn reply(polled: Poll<Result<Res, E>>, permit: &mut Option<L::Permit>) -> Poll<Result<Res, BoxError>> {
+        let result = ready!(polled).map_err(Into::into);
         if let Some(mut permit) = permit.take() {
             let ending = result.as_ref().map_or_else(|error| Ending::of_error(error.as_ref()), |_| Ending::Success);
             permit.hear(&Report { ending, reply: Some(result.as_ref()) });
         }
-        result
+        Poll::Ready(result)
     }
 
     fn refuse(refused: Self::Refused) -> Result<Res, BoxError> {
@@ -82,7 +86,10 @@ fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
 }
 
 #[inline(always)]
-fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut Option<T>) -> Option<Rider<T>> {
+fn judge_head<T: Permit<HttpServer>, B: Body>(
+    response: &mut Response<B>,
+    place: &mut Option<T>,
+) -> Option<Box<Rider<T>>> {
     let permit = place.as_mut()?;
     if !permit.listens() {
         *place = None;
@@ -92,7 +99,7 @@ fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut 
     let (stay, awaits_status) = (permit.hear(&report), report.ending == Ending::StatusToCome);
     permit.decorate(response.headers_mut());
     if stay == Stay::ForBody {
-        return place.take().map(|permit| Rider { permit: permit.into(), awaits_status });
+        return place.take().and_then(|permit| Box::new(Rider { permit, awaits_status }).unless_over(response.body()));
     }
     *place = None;
     None
@@ -100,20 +107,20 @@ fn judge_head<T: Permit<HttpServer>, B>(response: &mut Response<B>, place: &mut 
 
 /// A permit that stays for the body.
 pub struct Rider<T: Permit<HttpServer>> {
-    permit: T::Staying,
+    permit: T,
     awaits_status: bool,
 }
 
 impl<L: Gate<Built = HttpServer>> Watches for L {
-    type Watcher = Rider<L::Permit>;
+    type Watcher = Box<Rider<L::Permit>>;
 }
 
-impl<T: Permit<HttpServer>> Watcher for Rider<T> {
+impl<T: Permit<HttpServer>> Watcher for Box<Rider<T>> {
     fn data(&mut self, _: &Bytes) {}
 
     fn end(mut self, end: BodyEnd<'_>) {
         if std::mem::take(&mut self.awaits_status) {
-            self.permit.borrow_mut().hear(&match end {
+            self.permit.hear(&match end {
                 BodyEnd::Trailers(trailers) => report(Reply::trailers(trailers)),
                 BodyEnd::Complete | BodyEnd::Broken => Report::bare(Ending::Failure),
             });
@@ -126,7 +133,7 @@ impl<T: Permit<HttpServer>> Drop for Rider<T> {
         // hyper and clients drop good bodies without reading them to the end.
         if self.awaits_status {
             let ending = if std::thread::panicking() { Ending::Failure } else { Ending::Success };
-            self.permit.borrow_mut().hear(&Report::bare(ending));
+            self.permit.hear(&Report::bare(ending));
         }
     }
 }

@@ -16,9 +16,18 @@ pub enum BodyEnd<'a> {
 }
 
 /// Sees a body pass. One that is dropped without an `end` saw only a part.
-pub trait Watcher {
+pub trait Watcher: Sized {
     fn data(&mut self, data: &Bytes);
     fn end(self, end: BodyEnd<'_>);
+
+    /// Nobody polls a body that is over before it starts, so that is its end.
+    fn unless_over(self, body: &impl Body) -> Option<Self> {
+        if !body.is_end_stream() {
+            return Some(self);
+        }
+        self.end(BodyEnd::Complete);
+        None
+    }
 }
 
 /// A layer whose responses have a [`ResponseBody`].
@@ -55,28 +64,27 @@ pin_project! {
     #[project = KindProjection]
     enum Kind<B, W> {
         Inner { #[pin] body: B, watcher: Option<W> },
-        Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
+        Whole { whole: Option<Box<Whole>> },
     }
+}
+
+/// A body that a layer wrote.
+struct Whole {
+    data: Bytes,
+    trailers: Option<HeaderMap>,
 }
 
 impl<L: Watches, B> ResponseBody<L, B> {
     pub(crate) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
-        Self { kind: Kind::Whole { data, trailers: trailers.map(Box::new) } }
+        Self {
+            kind: Kind::Whole {
+                whole: (!data.is_empty() || trailers.is_some()).then(|| Box::new(Whole { data, trailers })),
+            },
+        }
     }
 
     #[inline]
-    pub(crate) fn unwatched(body: B) -> Self {
-        Self { kind: Kind::Inner { body, watcher: None } }
-    }
-
-    pub(crate) fn watched(body: B, mut watcher: Option<L::Watcher>) -> Self
-    where
-        B: Body,
-    {
-        // Nobody polls a body that is over before it starts.
-        if let Some(watcher) = watcher.take_if(|_| body.is_end_stream()) {
-            watcher.end(BodyEnd::Complete);
-        }
+    pub(crate) fn inner(body: B, watcher: Option<L::Watcher>) -> Self {
         Self { kind: Kind::Inner { body, watcher } }
     }
 }
@@ -95,8 +103,7 @@ impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
                 }
                 frame
             }
-            KindProjection::Whole { data, .. } if !data.is_empty() => Some(Ok(Frame::data(std::mem::take(data)))),
-            KindProjection::Whole { trailers, .. } => trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))),
+            KindProjection::Whole { whole } => Whole::next_frame(whole).map(Ok),
         })
     }
 
@@ -104,7 +111,7 @@ impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
     fn is_end_stream(&self) -> bool {
         match &self.kind {
             Kind::Inner { body, .. } => body.is_end_stream(),
-            Kind::Whole { data, trailers } => data.is_empty() && trailers.is_none(),
+            Kind::Whole { whole } => whole.is_none(),
         }
     }
 
@@ -112,10 +119,26 @@ impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
     fn size_hint(&self) -> SizeHint {
         match &self.kind {
             Kind::Inner { body, .. } => body.size_hint(),
-            Kind::Whole { data, trailers: None } => SizeHint::with_exact(data.len() as u64),
+            Kind::Whole { whole: None } => SizeHint::with_exact(0),
+            Kind::Whole { whole: Some(whole) } if whole.trailers.is_none() => {
+                SizeHint::with_exact(whole.data.len() as u64)
+            }
             // An exact size would become a Content-Length, and HTTP/1 then drops the trailers.
             Kind::Whole { .. } => SizeHint::default(),
         }
+    }
+}
+
+impl Whole {
+    /// Leaves `None` with the last frame.
+    fn next_frame(rest: &mut Option<Box<Self>>) -> Option<Frame<Bytes>> {
+        let mut whole = rest.take()?;
+        if whole.data.is_empty() {
+            return whole.trailers.map(Frame::trailers);
+        }
+        let data = std::mem::take(&mut whole.data);
+        *rest = whole.trailers.is_some().then_some(whole);
+        Some(Frame::data(data))
     }
 }
 

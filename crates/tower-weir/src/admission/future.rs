@@ -30,6 +30,8 @@ pin_project! {
 
 pin_project! {
     #[project = StageProjection]
+// A tag of its own is quicker to test than one that is hidden in the inner future.
+#[repr(usize)]
     enum Stage<L, S, Req>
     where
         L: Gate,
@@ -66,41 +68,77 @@ where
     #[inline(never)]
     pub(crate) fn start(layer: &L, inner: &mut S, mut request: Req) -> Self {
         let common = layer.common();
-        let permit = match common.mode() {
-            None => None,
-            Some(mode) => match L::Protocol::read(&request, |head| layer.admit(head, mode)) {
-                Verdict::Go(granted) => granted,
-                Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
-                Verdict::No(_) if mode == Mode::Shadow => {
-                    note_refused_key(layer, &request);
-                    common.counters.would_refuse();
-                    None
-                }
-                Verdict::No(refusal) => {
-                    note_refused_key(layer, &request);
-                    return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request)));
-                }
-            },
+        let mode = common.mode();
+        let mut verdict = match mode {
+            Some(mode) => L::Protocol::read(&request, |head| layer.admit(head, mode)),
+            None => Verdict::Go(None),
         };
-        let mut time_limit = None;
-        if let Some(permit) = &permit {
-            if let Some(extensions) = L::Protocol::extensions_mut(&mut request) {
-                permit.label(extensions);
-            }
-            if let Some(limit) = permit.time_limit() {
-                let (flavor, timer) = (L::Protocol::flavor(&request), Box::pin(sleep(limit.into())));
-                time_limit = Some(Box::new(TimeLimit { layer: layer.clone(), flavor, timer }));
-            }
-        }
-        let stage = match poll_once(inner) {
+        // The permit stays where it was made. Moving a value that has just been written stalls the CPU.
+        let Verdict::Go(permit) = &mut verdict else { return Self::hold_back(layer, inner, request, verdict, mode) };
+        let mut time_limit = permit.as_ref().and_then(|permit| Self::prepare(layer, &mut request, permit));
+        match poll_once(inner) {
             Poll::Ready(Ok(())) => {
                 common.counters.admitted();
-                return Self { stage: Stage::Running { future: inner.call(request) }, permit, time_limit };
+                Self::running(inner, request, permit, &mut time_limit)
             }
-            Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
+            readiness => {
+                Self { stage: Self::unready(layer, inner, request, readiness), permit: permit.take(), time_limit }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prepare(layer: &L, request: &mut Req, permit: &L::Permit) -> Option<Box<TimeLimit<L>>> {
+        if let Some(extensions) = L::Protocol::extensions_mut(request) {
+            permit.label(extensions);
+        }
+        let timer = Box::pin(sleep(permit.time_limit()?.into()));
+        Some(Box::new(TimeLimit { layer: layer.clone(), flavor: L::Protocol::flavor(request), timer }))
+    }
+
+    /// It owns nothing that a panic must drop, which lets the compiler build the inner future in its final place.
+    #[inline(never)]
+    fn running(
+        inner: &mut S,
+        request: Req,
+        permit: &mut Option<L::Permit>,
+        time_limit: &mut Option<Box<TimeLimit<L>>>,
+    ) -> Self {
+        Self {
+            stage: Stage::Running { future: inner.call(request) },
+            permit: permit.take(),
+            time_limit: time_limit.take(),
+        }
+    }
+
+    /// Delays or refuses a request, or in shadow only counts it.
+    #[inline(never)]
+    fn hold_back(layer: &L, inner: &mut S, request: Req, verdict: Verdict<L::Permit>, mode: Option<Mode>) -> Self {
+        let common = layer.common();
+        match verdict {
+            Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
+            Verdict::No(refusal) if mode == Some(Mode::Enforce) => {
+                note_refused_key(layer, &request);
+                return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request)));
+            }
+            _ => note_refused_key(layer, &request),
+        }
+        common.counters.would_refuse();
+        Self::at(match poll_once(inner) {
+            Poll::Ready(Ok(())) => {
+                common.counters.admitted();
+                Stage::Running { future: inner.call(request) }
+            }
+            readiness => Self::unready(layer, inner, request, readiness),
+        })
+    }
+
+    #[cold]
+    fn unready(layer: &L, inner: &mut S, request: Req, readiness: Poll<Result<(), S::Error>>) -> Stage<L, S, Req> {
+        match readiness {
+            Poll::Ready(result) => Stage::Failed { error: result.err() },
             Poll::Pending => Self::delayed(layer, Unready::after_poll(inner, request), None),
-        };
-        Self { stage, permit, time_limit }
+        }
     }
 
     fn at(stage: Stage<L, S, Req>) -> Self {
@@ -184,16 +222,17 @@ where
         <L::Protocol as Answers<L, S::Response, S::Error>>::Error,
     >;
 
-    #[inline(never)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             let this = self.as_mut().project();
             match this.stage.project() {
-                StageProjection::Running { future } => match future.poll(cx) {
-                    Poll::Ready(result) => return Poll::Ready(L::Protocol::reply(result, this.permit)),
-                    Poll::Pending if this.time_limit.is_none() => return Poll::Pending,
-                    Poll::Pending => {}
-                },
+                StageProjection::Running { future } => {
+                    let polled = future.poll(cx);
+                    if polled.is_ready() || this.time_limit.is_none() {
+                        return L::Protocol::reply(polled, this.permit);
+                    }
+                }
                 StageProjection::Delayed { .. } => {}
                 _ => return self.give_up(),
             }
@@ -233,7 +272,12 @@ where
         let this = self.project();
         let answer = match this.stage.project() {
             StageProjection::Refused { refused } => refused.take().map(|refused| L::Protocol::refuse(*refused)),
-            StageProjection::Failed { error } => error.take().map(|error| L::Protocol::reply(Err(error), this.permit)),
+            StageProjection::Failed { error } => {
+                return L::Protocol::reply(
+                    error.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+                    this.permit,
+                );
+            }
             _ => None,
         };
         answer.map_or(Poll::Pending, Poll::Ready)

@@ -12,7 +12,6 @@ mod future;
 mod macros;
 mod urgency;
 
-use std::borrow::BorrowMut;
 use std::pin::Pin;
 
 use http::{Extensions, HeaderMap};
@@ -69,9 +68,6 @@ pub trait Gate: Clone + Send + Sync + 'static {
 
 /// A request's leave to run. One that is dropped without hearing an ending was cancelled.
 pub trait Permit<P: Protocol>: Sized + Send + 'static {
-    /// The form in which it stays for a body. Every response has room for this and is moved at each layer, so a permit
-    /// that is large, and stays only on request, is boxed.
-    type Staying: From<Self> + BorrowMut<Self> + Send;
     /// Writes into the request before it goes further in.
     fn label(&self, _extensions: &mut Extensions) {}
 
@@ -104,6 +100,4 @@ pub enum Stay {
 /// The permit of a layer that never gives one.
 pub enum NoPermit {}
 
-impl<P: Protocol> Permit<P> for NoPermit {
-    type Staying = Self;
-}
+impl<P: Protocol> Permit<P> for NoPermit {}

@@ -63,14 +63,12 @@ impl<P: Protocol> Call<P> {
 }
 
 impl<P: Protocol> Permit<P> for Call<P> {
-    type Staying = Self;
-
     #[inline]
     fn time_limit(&self) -> Option<Nanos> {
         self.circuit.board().timeout.get().filter(|_| self.may_time_out)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
         let slow = self.stop_timing();
         let outcome = match (report.ending, self.classifier.as_ref().zip(report.reply.as_ref())) {

@@ -84,8 +84,6 @@ impl Stopwatch {
 }
 
 impl<P: Protocol> Permit<P> for Slot {
-    type Staying = Box<Self>;
-
     #[inline]
     fn listens(&self) -> bool {
         self.stopwatch.is_some() || self.pool.hold_for.get().is_some()

@@ -16,7 +16,7 @@ use super::kept::Kept;
 use super::layer::{CacheUse, State};
 use super::substitute::{Later, Substitute, within};
 use super::{Cause, DegradeLayer};
-use crate::admission::{Mode, NotCalled, ResponseBody, Unready, poll_once};
+use crate::admission::{Mode, NotCalled, ResponseBody, Unready, Watcher, poll_once};
 use crate::protocol::{Ending, Flavor, Http, HttpServer, Reply};
 use crate::rejection::Reason;
 
@@ -29,12 +29,13 @@ pin_project! {
     {
         #[pin]
         stage: Stage<S, Req, P::Error>,
-        rescue: Rescue,
-    }
+        // Always there. It is an `Option` so that `running` can take it.
+rescue: Option<Rescue>, }
 }
 
 pin_project! {
     #[project = StageProjection]
+#[repr(usize)]
     enum Stage<S, Req, E>
     where
         S: Service<Req>,
@@ -75,17 +76,18 @@ impl Rescue {
                 // So that one request is counted once.
                 self.mode = None;
             }
-            None => {} }
-// A slow backend may yet give a reply to keep, or a failure to cover.
-if cause == Cause::Slow { self.head = Some(head) } else { head.recycle() }
-}
+            None => {}
+        }
+        // A slow backend may yet give a reply to keep, or a failure to cover.
+        if cause == Cause::Slow { self.head = Some(head) } else { head.recycle() }
+    }
 
-fn seek_substitute(&mut self, head: Parts, cause: Cause) {
-    let substitute = self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause);
-    self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
-}
+    fn seek_substitute(&mut self, head: Parts, cause: Cause) {
+        let substitute = self.state.substitute(head, self.flavor, self.cache_use.as_deref(), cause);
+        self.substitute = substitute.map(|later| within(self.state.common.ready_timeout, later));
+    }
 
-    #[inline]
+    #[inline(always)]
     fn cause(&self, reply: Reply<'_>) -> Option<Cause> {
         self.head.as_ref()?;
         match reply.ending() {
@@ -105,16 +107,19 @@ fn seek_substitute(&mut self, head: Parts, cause: Cause) {
     }
 
     fn pass<P: crate::Protocol, B: Body>(&self, response: Response<B>) -> Response<ResponseBody<DegradeLayer<P>, B>> {
-        let Some(cache_use) = &self.cache_use else { return response.map(ResponseBody::unwatched) };
-        let recorder = self.state.learn(cache_use, self.head.as_deref(), &response);
-        response.map(|body| ResponseBody::watched(body, recorder))
+        let recorder = self.cache_use.as_ref().and_then(|cache_use| {
+            self.state.learn(cache_use, self.head.as_deref(), &response)?.unless_over(response.body())
+        });
+        response.map(|body| ResponseBody::inner(body, recorder))
     }
 }
 
 impl Drop for Rescue {
     #[inline]
     fn drop(&mut self) {
-        if let Some(head) = self.head.take() { head.recycle(); }
+        if let Some(head) = self.head.take() {
+            head.recycle();
+        }
     }
 }
 
@@ -138,26 +143,30 @@ where
                 false
             }
         };
-        // One expression, so that the kept head and the inner future are each written once, where they stay.
-        Self {
-            rescue: Rescue {
-                state: state.clone(),
-                budget: state.time_budget.filter(|_| may_step_in).map(|budget| Box::pin(sleep(budget.into()))),
-                head: if may_step_in { state.keep(&request, flavor, cache_use.as_deref()) } else { None },
-                mode,
-                flavor,
-                cache_use,
-                substitute: None,
-            },
-            stage: match poll_once(inner) {
-                Poll::Ready(Ok(())) => {
-                    state.common.counters.admitted();
-                    Stage::Running { future: inner.call(request) }
-                }
-                Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
-                Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
-            },
-        }
+        let rescue = Rescue {
+            state: state.clone(),
+            budget: state.time_budget.filter(|_| may_step_in).map(|budget| Box::pin(sleep(budget.into()))),
+            head: if may_step_in { state.keep(&request, flavor, cache_use.as_deref()) } else { None },
+            mode,
+            flavor,
+            cache_use,
+            substitute: None,
+        };
+        let stage = match poll_once(inner) {
+            Poll::Ready(Ok(())) => {
+                state.common.counters.admitted();
+                return Self::running(inner, request, &mut Some(rescue));
+            }
+            Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
+            Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
+        };
+        Self { stage, rescue: Some(rescue) }
+    }
+
+    /// It owns nothing that a panic must drop, which lets the compiler build the inner future in its final place.
+    #[inline(never)]
+    fn running(inner: &mut S, request: Request<B>, rescue: &mut Option<Rescue>) -> Self {
+        Self { stage: Stage::Running { future: inner.call(request) }, rescue: rescue.take() }
     }
 
     #[cold]
@@ -177,7 +186,7 @@ where
             substitute: None,
         };
         rescue.seek_substitute(request.into_parts().0, cause);
-Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue }
+        Self { stage: Stage::Refusing { reason: Reason::SwitchedOff }, rescue: Some(rescue) }
     }
 }
 
@@ -192,7 +201,7 @@ where
     #[inline(never)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (mut stage, rescue) = (this.stage, this.rescue);
+        let (mut stage, Some(rescue)) = (this.stage, this.rescue) else { return Poll::Pending };
         loop {
             if let Some(Poll::Ready(substitute)) = rescue.substitute.as_mut().map(|later| later.as_mut().poll(cx)) {
                 rescue.substitute = None;
@@ -223,7 +232,7 @@ where
                 _ if rescue.substitute.is_some() => return Poll::Pending,
                 StageProjection::Answered { result } => {
                     let Some(result) = result.take() else { return Poll::Pending };
-                    return Poll::Ready(result.map(|failure| failure.map(|body| ResponseBody::watched(body, None))));
+                    return Poll::Ready(result.map(|failure| failure.map(|body| ResponseBody::inner(body, None))));
                 }
                 StageProjection::Refusing { reason } => {
                     let refused = P::deliver(rescue.state.common.refuse::<P>((*reason).into(), rescue.flavor));
@@ -231,8 +240,9 @@ where
                 }
             };
             if matches!(&progress, Poll::Ready(Ok(response)) if rescue.has_no_part_in(response)) {
-                return progress
-                    .map(|result| result.map(|response| response.map(ResponseBody::unwatched)).map_err(P::convert));
+                return progress.map(|result| {
+                    result.map(|response| response.map(|body| ResponseBody::inner(body, None))).map_err(P::convert)
+                });
             }
             let Poll::Ready(result) = progress else {
                 // The backend goes on until a substitute has really come, since the fallback may decline.

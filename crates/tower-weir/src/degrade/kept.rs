@@ -70,7 +70,7 @@ impl Kept {
         std::iter::from_fn(move || {
             let (length, tail) = rest.split_first_chunk()?;
             let length = Length::from_ne_bytes(*length);
-let piece;
+            let piece;
             (piece, rest) = tail.split_at_checked((length & !SENSITIVE) as usize)?;
             Some((piece, length & SENSITIVE != 0))
         })

@@ -67,7 +67,12 @@ impl State<HttpServer> {
 
     /// Copies what will be needed of the head once the inner service has taken the request.
     #[inline]
-    pub(super) fn keep<B>(&self, request: &Request<B>, flavor: Flavor, cache_use: Option<&CacheUse>) -> Option<Box<Kept>> {
+    pub(super) fn keep<B>(
+        &self,
+        request: &Request<B>,
+        flavor: Flavor,
+        cache_use: Option<&CacheUse>,
+    ) -> Option<Box<Kept>> {
         let has_fallback = match flavor {
             Flavor::Http => self.http_fallback.is_some(),
             Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
@@ -81,7 +86,9 @@ impl State<HttpServer> {
         let (mut kept, headers) = (Kept::new(request.method(), request.uri(), request.version()), request.headers());
         match &self.fallback_reads {
             Some(names) if !may_vary => {
-                names.iter().for_each(|name| headers.get_all(name).iter().for_each(|value| kept.add_header(name, value)));
+                names
+                    .iter()
+                    .for_each(|name| headers.get_all(name).iter().for_each(|value| kept.add_header(name, value)));
             }
             _ => headers.iter().for_each(|(name, value)| kept.add_header(name, value)),
         }

@@ -40,8 +40,6 @@ pub struct Class {
 }
 
 impl<P: Protocol> Permit<P> for Class {
-    type Staying = Box<Self>;
-
     fn listens(&self) -> bool {
         self.earns_for.is_some()
     }

@@ -24,8 +24,6 @@ pub struct RatePermit<P: Protocol> {
 }
 
 impl<P: Protocol> Permit<P> for RatePermit<P> {
-    type Staying = Box<Self>;
-
     fn decorate(&mut self, response: &mut HeaderMap) {
         if !self.headers.is_empty() {
             headers::merge(std::mem::take(&mut self.headers), response);
