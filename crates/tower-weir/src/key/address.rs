@@ -125,6 +125,9 @@ impl From<ClientAddress> for KeySource {
     fn from(mut source: ClientAddress) -> Self {
         match source.problem.take() {
             Some(problem) => Self(Err(problem)),
+            None if source.hops == 0 && source.trusted.is_empty() => {
+                Self::new(move |head| Ok(source.key(peer(head.extensions()).ok_or(KeyError::NoPeerAddress)?)))
+            }
             None => Self::new(move |head| Ok(source.key(source.of(*head).ok_or(KeyError::NoPeerAddress)?))),
         }
     }

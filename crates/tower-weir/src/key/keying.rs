@@ -66,19 +66,32 @@ impl<P: Protocol> Keying<P> {
     /// The request's key, or `None` if it is to be skipped.
     #[inline]
     pub(crate) fn key(&self, head: &P::Head<'_>, layer: &Name) -> Result<Option<Key>, Reason> {
-        match self.extract.as_ref().map(|extract| extract(head)) {
-            None => Ok(Some(Key::NONE)),
-            Some(Ok(key)) => Ok(Some(key)),
-            Some(Err(error)) => self.without_key(error, layer),
+        Ok(self.key_in(&self.read(head), layer)?.copied())
+    }
+
+    /// With [`key_in`](Self::key_in), it gives the key without moving it.
+    #[inline(always)]
+    pub(crate) fn read(&self, head: &P::Head<'_>) -> Result<Key, KeyError> {
+        match &self.extract {
+            Some(extract) => extract(head),
+            None => Ok(Key::NONE),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn key_in<'a>(&self, read: &'a Result<Key, KeyError>, layer: &Name) -> Result<Option<&'a Key>, Reason> {
+        match read {
+            Ok(key) => Ok(Some(key)),
+            Err(error) => self.without_key(*error, layer),
         }
     }
 
     #[cold]
-    fn without_key(&self, error: KeyError, layer: &Name) -> Result<Option<Key>, Reason> {
+    fn without_key(&self, error: KeyError, layer: &Name) -> Result<Option<&'static Key>, Reason> {
         match (error, self.when_missing) {
             (KeyError::Missing, WhenMissing::Refuse) => Err(Reason::MissingKey),
             (KeyError::Missing, WhenMissing::Skip) => Ok(None),
-            (KeyError::Missing, WhenMissing::Share) => Ok(Some(Key::NONE)),
+            (KeyError::Missing, WhenMissing::Share) => Ok(Some(&Key::NONE)),
             (KeyError::Malformed, _) => Err(Reason::MalformedKey),
             (KeyError::NoPeerAddress, _) => {
                 if self.logged.change(false, true) {

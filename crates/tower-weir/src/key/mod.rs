@@ -24,8 +24,8 @@ mod value;
 pub use address::{ClientAddress, address};
 pub(crate) use keying::Keying;
 pub use keying::WhenMissing;
-#[cfg(feature = "axum")]
 pub(crate) use source::Origin;
+#[cfg(feature = "axum")]
 pub use source::route;
 pub use source::{KeySource, extension, from_fn, header, host};
 pub use value::Key;

@@ -12,7 +12,7 @@ use super::Key;
 use crate::protocol::{Head, HttpServer, Protocol};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum KeyError {
+pub(crate) enum KeyError {
     Missing,
     Malformed,
     NoPeerAddress,

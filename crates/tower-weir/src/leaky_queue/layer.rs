@@ -34,8 +34,8 @@ impl<P: Protocol> State<P> {
     #[inline]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<NoPermit> {
         let outlet = &self.outlet;
-        let place = match self.keying.key(head, &self.common.name) {
-            Ok(Some(key)) => outlet.table.locate(&key),
+        let place = match self.keying.key_in(&self.keying.read(head), &self.common.name) {
+            Ok(Some(key)) => outlet.table.locate(key),
             Ok(None) => return Verdict::Go(None),
             Err(reason) => return Verdict::no(reason),
         };

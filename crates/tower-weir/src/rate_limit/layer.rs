@@ -61,7 +61,8 @@ impl<P: Protocol> State<P> {
         if self.rules.skip.iter().any(|skips| skips(head)) {
             return Verdict::Go(None);
         }
-        let key = match self.keying.key(head, &self.common.name) {
+        let read = self.keying.read(head);
+        let key = match self.keying.key_in(&read, &self.common.name) {
             Ok(Some(key)) => key,
             Ok(None) => return Verdict::Go(None),
             Err(reason) => return Verdict::no(reason),
@@ -71,27 +72,28 @@ impl<P: Protocol> State<P> {
         let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
         let engine = &*self.limiter.engine;
         if let Some(remote) = &engine.remote {
-            return self.admit_by_store(remote, head, key, ask, mode);
+            return self.admit_by_store(remote, head, *key, ask, mode);
         }
         let now = engine.clock.now();
         // A shadow must not show in responses.
         let tells_quota = mode == Mode::Enforce && P::as_http(head).is_some();
-        let (decision, headers) = self.book(&key, ask, now, tells_quota);
+        let (decision, headers) = match tells_quota && self.options.headers_on_admitted {
+            true => self.book_and_tell(key, ask, now),
+            false => match engine.memory.book(key, ask, now) {
+                Decision::Booked(_) if self.billing.is_none() => return Verdict::Go(None),
+                decision => (decision, Headers::new()),
+            },
+        };
         match decision {
-            Decision::Booked(_) if headers.is_empty() && self.billing.is_none() => Verdict::Go(None),
-            Decision::NotBefore(at) if at <= now + self.options.max_wait => self.wait(head, &key, ask, now, mode),
-            _ => self.verdict(decision, headers, &key, ask, now, tells_quota),
+            Decision::NotBefore(at) if at <= now + self.options.max_wait => self.wait(head, key, ask, now, mode),
+            _ => self.verdict(decision, headers, key, ask, now, tells_quota),
         }
     }
 
-    /// The headers are empty unless admitted replies carry them.
-    #[inline]
-    fn book(&self, key: &Key, ask: Ask, now: Moment, tells_quota: bool) -> (Decision, Headers) {
-        let memory = &self.limiter.engine.memory;
-        if !(tells_quota && self.options.headers_on_admitted) {
-            return (memory.book(key, ask, now), Headers::new());
-        }
-        match memory.book_and_report(key, ask, now) {
+    /// Books, and gives the headers of an admitted reply.
+    #[inline(never)]
+    fn book_and_tell(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Headers) {
+        match self.limiter.engine.memory.book_and_report(key, ask, now) {
             (decision @ Decision::Booked(_), status) => {
                 (decision, headers::render(self.common.name.as_str(), &status, None, self.options.legacy_headers, now))
             }
@@ -138,7 +140,11 @@ impl<P: Protocol> State<P> {
         let place = self.waiting.enter(self.options.max_waiting);
         let ask = Ask { max_wait: place.as_ref().map_or(Nanos::ZERO, |_| self.options.max_wait.min(time_left)), ..ask };
         let tells_quota = mode == Mode::Enforce && http.is_some();
-        match (self.book(key, ask, now, tells_quota), place) {
+        let booked = match tells_quota && self.options.headers_on_admitted {
+            true => self.book_and_tell(key, ask, now),
+            false => (self.limiter.engine.memory.book(key, ask, now), Headers::new()),
+        };
+        match (booked, place) {
             ((Decision::Booked(at), headers), Some(place)) if mode == Mode::Enforce => {
                 let (wait, billing) = (place.hold(self.booking(key, ask, at).wait()), self.billing.clone());
                 Verdict::Wait(Box::pin(async move { Ok(Some(RatePermit { headers, bill: wait.await.zip(billing) })) }))
