@@ -4,6 +4,7 @@ mod bounds;
 mod fallback;
 mod grades;
 mod grpc;
+mod heads;
 mod last_good;
 mod privacy;
 mod rig;
