@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use tower_weir_stock::{MemoryStock, Reply, Stock, StockError, check::MIN_HOLD};
+use tower_weir_stock::{MemoryStock, Stock, StockError, StockFuture, check::MIN_HOLD};
 
 const THREADS: u64 = 4;
 
@@ -24,7 +24,7 @@ fn race<T: Send>(run: impl Fn(u64) -> T + Sync) -> Vec<T> {
     })
 }
 
-fn answer<T>(mut reply: Reply<'_, T>) -> Result<T, StockError> {
+fn answer<T>(mut reply: StockFuture<'_, T>) -> Result<T, StockError> {
     match Pin::new(&mut reply).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(answer) => answer,
         Poll::Pending => panic!("a stock in memory answers at once"),
