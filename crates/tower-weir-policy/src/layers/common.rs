@@ -1,0 +1,152 @@
+//! The keys that every layer has, and the step from a builder to a layer.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Response};
+use tower_weir::circuit_breaker::CircuitBreakerBuilder;
+use tower_weir::concurrency_limit::ConcurrencyLimitBuilder;
+use tower_weir::degrade::DegradeBuilder;
+use tower_weir::key::{KeySource, WhenMissing};
+use tower_weir::leaky_queue::LeakyQueueBuilder;
+use tower_weir::priority_shed::PriorityShedBuilder;
+use tower_weir::rate_limit::RateLimitBuilder;
+use tower_weir::{AnyLayer, ConfigError, Enforcement, Priority};
+
+use crate::document::{Described, Entry, Pressures};
+use crate::error::Problem;
+use crate::registry::{RefusalFn, Registry, registered};
+use crate::syntax::{Field, Settings, Value, choice, duration};
+
+const ENFORCEMENTS: &[(&str, Enforcement, &str)] = &[
+    ("enforce", Enforcement::Enforce, "is enforced"),
+    ("shadow", Enforcement::Shadow, "is in shadow: it only counts what it would refuse"),
+    ("off", Enforcement::Off, "is off: it decides nothing"),
+];
+
+pub(super) const WHEN_KEY_MISSING: &[(&str, WhenMissing, &str)] = &[
+    ("refuse", WhenMissing::Refuse, "refuses requests without the key"),
+    ("skip", WhenMissing::Skip, "exempts requests without the key"),
+    ("share", WhenMissing::Share, "counts all requests without the key as one caller"),
+];
+
+pub(super) const PRIORITIES: &[(&str, Priority, &str)] = &[
+    ("critical", Priority::CRITICAL, "critical"),
+    ("high", Priority::HIGH, "high"),
+    ("normal", Priority::NORMAL, "normal"),
+    ("low", Priority::LOW, "low"),
+    ("background", Priority::BACKGROUND, "background"),
+];
+
+/// What the six builders have alike.
+pub(super) trait Builder: Sized {
+    fn name(self, name: &str) -> Self;
+    fn key(self, source: KeySource) -> Self;
+    fn enforcement(self, enforcement: Enforcement) -> Self;
+    fn ready_timeout(self, timeout: Duration) -> Self;
+    fn http_refusal(self, edit: RefusalFn<Response<Bytes>>) -> Self;
+    fn grpc_refusal(self, edit: RefusalFn<HeaderMap>) -> Self;
+    fn make(self, previous: Option<&AnyLayer>) -> Result<AnyLayer, ConfigError>;
+}
+
+macro_rules! builders {
+    ($($builder:ident => $variant:ident,)*) => {$(
+        impl Builder for $builder {
+            fn name(self, name: &str) -> Self {
+                self.name(name)
+            }
+
+            fn key(self, source: KeySource) -> Self {
+                self.key(source)
+            }
+
+            fn enforcement(self, enforcement: Enforcement) -> Self {
+                self.enforcement(enforcement)
+            }
+
+            fn ready_timeout(self, timeout: Duration) -> Self {
+                self.ready_timeout(timeout)
+            }
+
+            fn http_refusal(self, edit: RefusalFn<Response<Bytes>>) -> Self {
+                self.http_refusal(move |rejection, response| edit(rejection, response))
+            }
+
+            fn grpc_refusal(self, edit: RefusalFn<HeaderMap>) -> Self {
+                self.grpc_refusal(move |rejection, headers| edit(rejection, headers))
+            }
+
+            fn make(self, previous: Option<&AnyLayer>) -> Result<AnyLayer, ConfigError> {
+                match previous {
+                    Some(AnyLayer::$variant(previous)) => self.rebuild(previous).map(AnyLayer::from),
+                    _ => self.build().map(AnyLayer::from),
+                }
+            }
+        }
+    )*};
+}
+
+builders! {
+    DegradeBuilder => Degrade,
+    RateLimitBuilder => RateLimit,
+    PriorityShedBuilder => PriorityShed,
+    CircuitBreakerBuilder => CircuitBreaker,
+    LeakyQueueBuilder => LeakyQueue,
+    ConcurrencyLimitBuilder => ConcurrencyLimit,
+}
+
+/// All that it takes to make one layer.
+pub(crate) struct Site<'a> {
+    pub(crate) entry: &'a Entry<'a>,
+    pub(crate) registry: &'a Registry,
+    pub(crate) pressures: &'a Pressures<'a>,
+    pub(crate) previous: Option<&'a AnyLayer>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn field(&self, key: &'static str) -> Field<'a> {
+        self.entry.table.field(key)
+    }
+
+    /// Starts on the table. `key_phrase` says what a key does in this layer.
+    pub(super) fn settings<B: Builder>(&self, builder: B, key_phrase: &str) -> Settings<'a, B> {
+        let settings = Settings::new(self.entry.table, builder.name(&self.entry.name)).allow("name").allow("key");
+        let settings = settings.set("enforcement", choice(ENFORCEMENTS), B::enforcement, "{}");
+        match &self.entry.keying {
+            Some(keying) => settings.apply(Ok((keying.source.clone(), keying.words.clone())), B::key, key_phrase),
+            None => settings,
+        }
+    }
+
+    pub(super) fn make<B: Builder>(
+        &self,
+        settings: Settings<'a, B>,
+        purpose: &'static str,
+    ) -> Result<Described, Problem> {
+        self.make_or_blame(settings, purpose, |_| None)
+    }
+
+    /// `blame` may know better than the error's setting which value is at fault.
+    pub(super) fn make_or_blame<B: Builder>(
+        &self,
+        settings: Settings<'a, B>,
+        purpose: &'static str,
+        blame: impl FnOnce(&ConfigError) -> Option<Value<'a>>,
+    ) -> Result<Described, Problem> {
+        let Registry { http_refusals, grpc_refusals, .. } = self.registry;
+        let (builder, words) = settings
+            .set("ready_timeout", duration, B::ready_timeout, "waits up to {} for the service to be ready")
+            .set("http_refusal", registered(http_refusals, "http_refusal"), B::http_refusal, "edits refusals with {}")
+            .set(
+                "grpc_refusal",
+                registered(grpc_refusals, "grpc_refusal"),
+                B::grpc_refusal,
+                "edits gRPC refusals with {}",
+            )
+            .finish()?;
+        let layer = builder.make(self.previous).map_err(|error| {
+            blame(&error).or(self.field(error.setting()).value).unwrap_or(self.entry.table).problem(error)
+        })?;
+        Ok(Described { layer, purpose, words })
+    }
+}

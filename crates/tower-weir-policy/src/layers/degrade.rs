@@ -1,0 +1,42 @@
+//! The table `degrade`.
+
+use tower_weir::DegradeLayer;
+use tower_weir::degrade::DegradeBuilder as B;
+
+use super::common::{PRIORITIES, Site};
+use crate::document::Described;
+use crate::error::Problem;
+use crate::registry::registered;
+use crate::syntax::{choice, duration, header, whole};
+
+pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
+    let settings = site
+        .settings(DegradeLayer::builder(), "keeps last good replies for each {}")
+        .each("pressure", |value| site.pressures.read(value), B::pressure, "steps aside under pressure from {}")
+        .set("grade", choice(PRIORITIES), B::grade, "is a feature of {} importance")
+        .set("min_stay", duration, B::min_stay, "returns once the pressure has been low for {}")
+        .set("time_budget", duration, B::time_budget, "steps in when a reply takes over {}")
+        .set("last_good", duration, B::last_good, "replays the last good reply until it is {} old")
+        .set("cache_bytes", whole, B::cache_bytes, "keeps at most {} bytes of replies")
+        .set("max_body_bytes", whole, B::max_body_bytes, "keeps no body over {} bytes")
+        .each("credential_header", header, B::credential_header, "takes the header {} for a credential")
+        .set(
+            "fallback",
+            registered(&site.registry.fallbacks, "fallback"),
+            |builder, fallback| builder.async_fallback(move |parts, cause| fallback(parts, cause)),
+            "falls back on {}",
+        )
+        .set(
+            "grpc_fallback",
+            registered(&site.registry.grpc_fallbacks, "grpc_fallback"),
+            |builder, fallback| builder.async_grpc_fallback(move |parts, cause| fallback(parts, cause)),
+            "falls back on {} for gRPC",
+        )
+        .set(
+            "fallback_reads",
+            |list| list.list(header).map(|(headers, words)| (headers, words.join(", "))),
+            B::fallback_reads,
+            "shows fallbacks only the headers [{}]",
+        );
+    site.make(settings, "lets the feature step aside")
+}

@@ -1,0 +1,18 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod builder;
+mod document;
+mod error;
+mod file;
+mod layers;
+mod policy;
+mod registry;
+mod stack;
+mod syntax;
+mod watch;
+
+pub use builder::PolicyBuilder;
+pub use error::PolicyError;
+pub use policy::Policy;
+pub use stack::{Stack, StackBody, StackFuture, StackService};

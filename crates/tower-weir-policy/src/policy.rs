@@ -1,0 +1,165 @@
+//! The policy in force, and the change from one to the next.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Weak};
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use parking_lot::Mutex;
+use tower_weir::{AnyLayer, Enforcement};
+
+use crate::document::{self, Stacks};
+use crate::error::{quoted, suggest};
+use crate::layers::KINDS;
+use crate::registry::Registry;
+use crate::stack::Mount;
+use crate::{PolicyBuilder, PolicyError, Stack, watch};
+
+/// A loaded policy file. Clones are handles to the same one.
+///
+/// A watched file is followed for as long as a clone, a [`Stack`] or a service made by one is alive.
+#[derive(Clone)]
+pub struct Policy(Arc<Shared>);
+
+pub(crate) struct Shared {
+    registry: Registry,
+    current: ArcSwap<Generation>,
+    last_error: ArcSwapOption<PolicyError>,
+    /// The stacks that code has asked for. Holding the lock keeps reloads apart. No request takes it.
+    mounts: Mutex<BTreeMap<String, Weak<Mount>>>,
+    /// Dropping it ends the watcher.
+    _alive: Sender<()>,
+}
+
+struct Generation {
+    number: u64,
+    text: String,
+    stacks: Stacks,
+}
+
+impl Policy {
+    /// Starts to register the names that a file may use.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::new()
+    }
+
+    pub(crate) fn start(registry: Registry, text: String, watched: Option<PathBuf>) -> Result<Self, PolicyError> {
+        let stacks = document::read(&text, &registry, None)?;
+        let (sender, alive) = mpsc::channel();
+        let shared = Arc::new(Shared {
+            registry,
+            current: ArcSwap::from_pointee(Generation { number: 1, text: text.clone(), stacks }),
+            last_error: ArcSwapOption::empty(),
+            mounts: Mutex::default(),
+            _alive: sender,
+        });
+        if let Some(path) = watched {
+            watch::start(&shared, alive, path, text)?;
+        }
+        Ok(Self(shared))
+    }
+
+    /// The stack of this name, as one layer that follows every reload.
+    ///
+    /// While it or a service made by it is alive, a file without that stack is refused.
+    pub fn stack(&self, name: &str) -> Result<Stack, PolicyError> {
+        let mut mounts = self.0.mounts.lock();
+        if let Some(mount) = mounts.get(name).and_then(Weak::upgrade) {
+            return Ok(Stack::new(mount));
+        }
+        let stacks = &self.0.current.load().stacks;
+        let layers = stacks.get(name).ok_or_else(|| {
+            PolicyError::new(format!("the policy has no stack {}; {}", quoted(name), suggest(name, stacks.names())))
+        })?;
+        let mount = Arc::new(Mount::new(name, layers, self.clone()));
+        mounts.insert(name.to_owned(), Arc::downgrade(&mount));
+        Ok(Stack::new(mount))
+    }
+
+    /// Applies this text now, whole or not at all. A watched file takes over again when its contents next change.
+    pub fn reload(&self, text: &str) -> Result<(), PolicyError> {
+        let mut mounts = self.0.mounts.lock();
+        self.0.record(self.0.apply(&mut mounts, text))
+    }
+
+    /// Each layer as it is now, with its stack's name. Stacks are in the file's order, and layers outermost first.
+    ///
+    /// A reload replaces the layers, so ask again rather than keep them.
+    pub fn layers(&self) -> Vec<(String, AnyLayer)> {
+        self.0.current.load().stacks.layers().map(|(stack, layer)| (stack.to_owned(), layer.clone())).collect()
+    }
+
+    /// 1 for the policy as it was loaded, and one more for each reload that was applied.
+    pub fn generation(&self) -> u64 {
+        self.0.current.load().number
+    }
+
+    /// Why the latest file or text was refused. `None` if it is in force.
+    pub fn last_error(&self) -> Option<PolicyError> {
+        self.0.last_error.load().as_deref().cloned()
+    }
+}
+
+impl Shared {
+    /// Takes in what the watched file has come to hold.
+    pub(crate) fn follow(&self, path: &Path, contents: Result<&str, &PolicyError>) {
+        let mut mounts = self.mounts.lock();
+        let outcome = match contents {
+            Ok(text) if text == self.current.load().text => Ok(()),
+            Ok(text) => self.apply(&mut mounts, text),
+            Err(error) => Err(error.clone()),
+        };
+        _ = self.record(outcome.map_err(|error| error.in_file(path)));
+    }
+
+    fn apply(&self, mounts: &mut BTreeMap<String, Weak<Mount>>, text: &str) -> Result<(), PolicyError> {
+        mounts.retain(|_, mount| mount.strong_count() > 0);
+        // Rebuilding changes live limits, so whatever can go wrong must first do so on layers that nobody uses.
+        let trial = document::read(text, &self.registry, None)?;
+        if let Some(lost) = mounts.keys().find(|name| trial.get(name).is_none()) {
+            let mend = format!("keep it, if only as an empty [stacks.{lost}]");
+            let nearest = suggest(lost, trial.names());
+            return Err(PolicyError::new(format!("the stack {lost:?} is in use but missing; {mend}; {nearest}")));
+        }
+        drop(trial);
+
+        let previous = self.current.load_full();
+        let stacks = document::read(text, &self.registry, Some(&previous.stacks))?;
+        let mut earlier: Vec<_> = previous.stacks.layers().map(|(stack, layer)| (stack, layer.clone())).collect();
+        for (name, mount) in mounts.iter() {
+            if let Some((mount, layers)) = mount.upgrade().zip(stacks.get(name)) {
+                earlier.extend(mount.replace(layers).into_iter().map(|layer| (name.as_str(), layer)));
+            }
+        }
+        switch_off_removed(earlier, &stacks);
+        let number = previous.number + 1;
+        self.current.store(Arc::new(Generation { number, text: text.to_owned(), stacks }));
+        tracing::info!(generation = number, "policy reloaded");
+        Ok(())
+    }
+
+    fn record(&self, outcome: Result<(), PolicyError>) -> Result<(), PolicyError> {
+        if let Err(error) = &outcome {
+            tracing::error!(generation = self.current.load().number, %error, "policy refused; the running one stays");
+        }
+        self.last_error.store(outcome.clone().err().map(Arc::new));
+        outcome
+    }
+}
+
+/// Lets the waiters of removed layers go. The innermost are first, so that none refuses those whom another lets go.
+fn switch_off_removed(mut earlier: Vec<(&str, AnyLayer)>, stacks: &Stacks) {
+    earlier.retain(|(stack, layer)| stacks.find(stack, layer.kind(), layer.name()).is_none());
+    earlier.sort_by_key(|(_, layer)| KINDS.iter().position(|kind| kind.table == layer.kind()));
+    for (_, layer) in earlier.iter().rev().filter(|(_, layer)| layer.enforcement() != Enforcement::Off) {
+        layer.set_enforcement(Enforcement::Off);
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").field("generation", &self.generation()).finish_non_exhaustive()
+    }
+}

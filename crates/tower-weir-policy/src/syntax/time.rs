@@ -1,0 +1,76 @@
+//! Durations and dates.
+
+use std::time::{Duration, SystemTime};
+
+use humantime::DurationError;
+use toml::de::DeValue;
+
+use super::{Read, Value};
+use crate::error::suggest;
+
+const UNITS: [(&str, u128); 7] = [
+    ("days", 86_400_000_000_000),
+    ("hours", 3_600_000_000_000),
+    ("minutes", 60_000_000_000),
+    ("seconds", 1_000_000_000),
+    ("ms", 1_000_000),
+    ("us", 1_000),
+    ("ns", 1),
+];
+
+/// humantime panics on a sum at the very end of a `Duration`'s range. This many digits cannot reach it, even as years.
+const MAX_DIGITS: usize = 11;
+/// Spellings that humantime knows only in short.
+const SHORT_ONLY: [(&str, &str); 4] =
+    [("millisecond", "ms"), ("microsecond", "us"), ("nanosecond", "ns"), ("µs", "us")];
+
+pub(crate) fn duration(value: Value<'_>) -> Read<Duration> {
+    let no_unit = || value.fault("which has no unit; write a time such as \"5s\" or \"200ms\"");
+    if value.toml.is_integer() || value.toml.is_float() {
+        return Err(no_unit());
+    }
+    let text = value.text("a time such as \"5s\"")?;
+    if text.parse::<f64>().is_ok() {
+        return Err(no_unit());
+    }
+    if text.bytes().filter(u8::is_ascii_digit).count() > MAX_DIGITS {
+        return Err(value.fault(format_args!("which is too long; use a larger unit, and at most {MAX_DIGITS} digits")));
+    }
+    if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(value.fault("which could be minutes or months; write \"min\", or a number of days"));
+    }
+    let shorten =
+        |text: String, (long, short): (&str, &str)| text.replace(&format!("{long}s"), short).replace(long, short);
+    match humantime::parse_duration(&SHORT_ONLY.into_iter().fold(text.to_ascii_lowercase(), shorten)) {
+        Ok(time) => Ok((time, in_words(time))),
+        Err(DurationError::UnknownUnit { unit, .. }) if unit.is_empty() => Err(no_unit()),
+        Err(DurationError::UnknownUnit { unit, .. }) => {
+            Err(value.fault(format_args!("whose unit is unknown; {}", suggest(&unit, UNITS.map(|(name, _)| name)))))
+        }
+        Err(DurationError::NumberOverflow) => {
+            Err(value.fault("which is too precise; use a smaller unit and no fraction"))
+        }
+        Err(_) => Err(value.expected("a number and a unit, such as \"5s\", \"1.5 hours\" or \"200ms\"")),
+    }
+}
+
+/// In the largest unit that needs no fraction.
+fn in_words(time: Duration) -> String {
+    let nanos = time.as_nanos();
+    match UNITS.into_iter().find(|(_, length)| nanos >= *length && nanos.is_multiple_of(*length)) {
+        None => "0 seconds".to_owned(),
+        Some((unit, length)) if nanos == length && unit.len() > 2 => format!("1 {}", unit.trim_end_matches('s')),
+        Some((unit, length)) => format!("{} {unit}", nanos / length),
+    }
+}
+
+pub(crate) fn date(value: Value<'_>) -> Read<SystemTime> {
+    let text = match value.toml {
+        DeValue::Datetime(date) => date.to_string(),
+        other => other.as_str().unwrap_or_default().to_owned(),
+    };
+    match humantime::parse_rfc3339(&text) {
+        Ok(date) => Ok((date, text)),
+        Err(_) => Err(value.expected("a date and time in UTC, such as 2030-01-31T23:59:00Z")),
+    }
+}

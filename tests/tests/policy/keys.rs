@@ -1,0 +1,86 @@
+//! Keys, and the overrides that name their values.
+
+use std::net::SocketAddr;
+
+use tower::Layer;
+use weir_tests::{Backend, get, send};
+
+use crate::rig::{Api, api, daily, describe, names, passes, serve, status};
+
+fn limit(settings: &str) -> String {
+    format!("[[stacks.api.rate_limit]]\n{}\n{settings}", daily(1))
+}
+
+async fn status_from(service: &Api, peer: &str, headers: &[(&str, &str)]) -> u16 {
+    let mut request = get(headers);
+    request.extensions_mut().insert(SocketAddr::new(peer.parse().unwrap(), 4000));
+    send(service, request).await.unwrap().status().as_u16()
+}
+
+#[tokio::test(start_paused = true)]
+async fn forwarded_address_counts_only_behind_a_trusted_proxy() {
+    let text = format!("trusted_proxies = ['10.0.0.0/8']\n{}", api(&limit("key = 'IP'")));
+    let service = names().load(&text).unwrap().stack("api").unwrap().layer(Backend::default());
+    for (peer, client, expected) in [
+        ("10.0.0.1", "192.0.2.1", 200),
+        ("10.0.0.1", "192.0.2.2", 200),
+        ("10.0.0.2", "192.0.2.1", 429),
+        ("198.51.100.1", "192.0.2.3", 200),
+        ("198.51.100.1", "192.0.2.4", 429),
+    ] {
+        assert_eq!(status_from(&service, peer, &[("x-forwarded-for", client)]).await, expected, "{peer} {client}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn denied_address_is_grouped_as_the_key_is() {
+    let (_, service) = serve(&limit("key.ip.ipv6_prefix = 48\ndeny = ['2001:db8:1::1', '192.0.2.7']"));
+    for (peer, expected) in [("2001:db8:1:2::9", 403), ("2001:db8:2::1", 200), ("192.0.2.7", 403)] {
+        assert_eq!(status_from(&service, peer, &[]).await, expected, "{peer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn overrides_name_text_and_numbers() {
+    let (_, service) =
+        serve(&limit(&format!("key = 'user'\nallow = 42\nquotas_for = {{ key = 'Ada', {} }}", daily(3))));
+    for (user, expected) in [("42", 10), ("Ada", 3), ("ada", 1)] {
+        assert_eq!(passes(&service, &[("x-user", user)]).await, expected, "{user}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn list_of_keys_has_a_budget_for_each_combination() {
+    let (_, service) =
+        serve(&limit("key = ['user', 'global', 'host', 'route']\nallow = [['ada', 'A.test', 'unmatched']]"));
+    for (user, host, expected) in [("ada", "a.test", 10), ("ada", "b.test", 1), ("bo", "b.test", 1)] {
+        assert_eq!(passes(&service, &[("x-user", user), ("host", host)]).await, expected, "{user} {host}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn alternatives_cannot_pose_as_each_other() {
+    let key = "key.or = ['header:a', 'header:b', 'header:c', 'ip']";
+    let (_, service) = serve(&limit(&format!("{key}\ndeny = ['x', {{ c = 'y' }}, '192.0.2.7']")));
+    for (header, value, expected) in
+        [("a", "x", 403), ("b", "x", 200), ("c", "x", 200), ("b", "y", 200), ("c", "y", 403)]
+    {
+        assert_eq!(status(&service, &[(header, value)]).await, expected, "{header} {value}");
+    }
+    assert_eq!(status_from(&service, "192.0.2.7", &[]).await, 403);
+    assert_eq!(status(&service, &[("a", "192.0.2.7")]).await, 200);
+}
+
+#[test]
+fn override_that_could_never_match_is_refused() {
+    for (settings, cause) in [
+        ("deny = 'ada'", "no key to match"),
+        ("key = 'ip'\ndeny = '10.0.0.0/8'", "not a range"),
+        ("key.or = ['user', 'ip']\ndeny = '10.0.0.0/8'", "not a range"),
+        ("key = ['user', 'ip']\ndeny = ['ada', '192.0.2.7']", "a list of 2 values"),
+        ("key = 'user'\nallow = 'ada'\ndeny = 'ada'", "more than once"),
+    ] {
+        let message = describe(api(&limit(settings))).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}

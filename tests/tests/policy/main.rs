@@ -1,0 +1,14 @@
+//! Policy files: what they can say, how they are refused, and what a reload keeps.
+
+mod cost;
+mod errors;
+mod files;
+mod format;
+mod keys;
+mod load;
+mod mounting;
+mod pressure;
+mod registered;
+mod reload;
+mod rig;
+mod watching;
