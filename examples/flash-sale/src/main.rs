@@ -2,11 +2,13 @@
 
 mod app;
 mod demo;
+mod policy;
 mod server;
 mod shop;
 mod sign_in;
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
 use tower::BoxError;
 use tower_weir_redis::{Redis, RedisLimits, RedisStock};
-use tower_weir_stock::MemoryStock;
+use tower_weir_stock::{MemoryStock, Stock};
 
 use server::Server;
 
@@ -35,6 +37,9 @@ enum Command {
         /// A Redis server; repeat it for more. Limits live on the first, and the stock is spread over all
         #[arg(long, value_name = "URL")]
         redis: Vec<String>,
+        /// A policy file, whose stack named "buy" replaces the built-in limits; saving it changes them
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
     },
     /// Send 20,000 buyers at 1,000 items, and check the outcome
     Demo,
@@ -43,24 +48,37 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve { listen, stock, sale, redis } => serve(listen, stock, &sale, &redis).await,
+        Command::Serve { listen, stock, sale, redis, policy } => {
+            serve(listen, stock, &sale, &redis, policy.as_deref()).await
+        }
         Command::Demo => demo::run().await,
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-async fn serve(listen: SocketAddr, items: u64, sale: &str, redis_urls: &[String]) -> Result<(), BoxError> {
-    // Shows the warnings about Redis's settings, and each outage.
+async fn serve(
+    listen: SocketAddr,
+    items: u64,
+    sale: &str,
+    redis_urls: &[String],
+    policy_file: Option<&Path>,
+) -> Result<(), BoxError> {
+    // Shows the warnings about Redis's settings, each outage, and each reload of the policy.
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
     let servers: Result<Vec<_>, _> = redis_urls.iter().map(Redis::open).collect();
     let servers = servers.map_err(|error| format!("--redis: {error}"))?;
-    let app = match servers.first().cloned() {
-        None => app::router(Arc::new(MemoryStock::new(items)), None)?,
-        Some(first) => {
-            let stock = RedisStock::builder(sale, items).servers(servers).open().await?;
-            app::router(Arc::new(stock), Some(RedisLimits::new(first)))?
-        }
+    let fleet = servers.first().cloned().map(RedisLimits::new);
+    // Loaded first, so that a mistake in the file opens no sale.
+    let policy = policy_file.map(|file| policy::watch(file, fleet.clone())).transpose()?;
+    let buy = policy.as_ref().map(|policy| policy.stack("buy")).transpose()?;
+    let stock: Arc<dyn Stock> = match servers.is_empty() {
+        true => Arc::new(MemoryStock::new(items)),
+        false => Arc::new(RedisStock::builder(sale, items).servers(servers).open().await?),
+    };
+    let app = match buy {
+        Some(buy) => policy::router(stock, buy),
+        None => app::router(stock, fleet)?,
     };
     let server = Server::start(listen, app).await?;
     eprintln!("the sale {sale:?} is open, with a total of {items}");

@@ -27,6 +27,8 @@ impl Server {
             .map_err(|error| format!("cannot listen on {address}: {error}; choose another address with --listen"))?;
         let address = listener.local_addr()?;
         let (stop, stopped) = oneshot::channel();
+        // A policy may count by the client's address.
+        let app = app.into_make_service_with_connect_info::<SocketAddr>();
         let serving = axum::serve(listener.tap_io(|connection| _ = connection.set_nodelay(true)), app)
             .with_graceful_shutdown(async { _ = stopped.await });
         Ok(Self { address, stop, task: tokio::spawn(async { _ = serving.await }) })

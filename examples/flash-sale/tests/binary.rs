@@ -4,9 +4,9 @@
 mod harness;
 
 use std::collections::BTreeSet;
-use std::thread;
+use std::{fs, thread};
 
-use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing};
+use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
 use serde_json::{Value, json};
 
 fn json(reply: &Reply) -> Value {
@@ -77,6 +77,48 @@ fn bad_sale_settings_are_named() {
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--stock", "-1"], "--stock");
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--sale", ""], "--sale");
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--redis", "not a url"], "--redis");
+}
+
+fn policy_file(text: &str) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("policy.toml").display().to_string();
+    fs::write(&path, text).unwrap();
+    (folder, path)
+}
+
+#[test]
+fn saving_the_shipped_policy_changes_the_limit_and_keeps_what_was_spent() {
+    let shipped = include_str!("../policy.toml").replace(r#"per = "5s""#, r#"per = "1h""#);
+    let (_folder, path) = policy_file(&shipped);
+    let server = Server::start(&["--policy", &path]);
+    let buy = || server.send_as("ada", "POST /buy").status;
+    assert_eq!([buy(), buy(), buy()], [200, 200, 429]);
+
+    fs::write(&path, shipped.replace("count = 2,", "count = 3,")).unwrap();
+    eventually("a third try", || (buy() == 200).then_some(()));
+    assert_eq!(buy(), 429);
+}
+
+#[test]
+fn vip_takes_an_ordinary_buyers_place_in_a_policys_queue() {
+    let queue = r#"leaky_queue = { key = "ip", rate = { count = 1, per = "2s" }, capacity = 1 }"#;
+    let (_folder, path) = policy_file(&format!("version = 1\n[stacks.buy]\n{queue}"));
+    let server = &Server::start(&["--policy", &path]);
+    thread::scope(|scope| {
+        let buyers = ["ada", "bo", "cy"].map(|id| scope.spawn(move || server.send_as(id, "POST /buy").status));
+        // One has bought, one was refused, and the third fills the queue.
+        eventually("a full queue", || (buyers.iter().filter(|buyer| buyer.is_finished()).count() >= 2).then_some(()));
+        assert_eq!(server.send_as("vip-di", "POST /buy").status, 200);
+    });
+}
+
+#[test]
+fn bad_policy_is_named() {
+    let serve =
+        |path: &str, culprit| assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--policy", path], culprit);
+    serve("no-such-policy.toml", "no-such-policy.toml");
+    serve(&policy_file("version = 1\n[stacks.buy.concurrency_limit]\nlimt = 8").1, "line 3");
+    serve(&policy_file("version = 1\n[stacks.bye]").1, r#"no stack "buy""#);
 }
 
 #[test]

@@ -37,9 +37,18 @@ async fn instances_sell_one_stock_and_a_late_one_knows_the_winners() {
 
 #[tokio::test]
 async fn instances_share_a_buyers_tries() {
+    assert_tries_are_shared(&[]).await;
+}
+
+#[tokio::test]
+async fn instance_under_a_policy_shares_them_too() {
+    assert_tries_are_shared(&["--policy", "policy.toml"]).await;
+}
+
+async fn assert_tries_are_shared(flags_of_second: &[&str]) {
     let redis = RedisServer::start().await;
     let flags = ["--redis", &redis.url()];
-    let shops = [Server::start(&flags), Server::start(&flags)];
+    let shops = [Server::start(&flags), Server::start(&[&flags, flags_of_second].concat())];
     // On a busy machine a call to the store can run late, and the instance then counts alone. So several may try.
     let mut buyers = 0..;
     eventually("a third try is refused by an instance that saw neither of the others", || {
