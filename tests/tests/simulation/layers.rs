@@ -52,7 +52,7 @@ trait Optional: Sized {
 
 impl<T> Optional for T {}
 
-pub(crate) fn build(settings: &Settings, surroundings: &Surroundings) -> AnyLayer {
+pub(crate) fn build(settings: &Settings, surroundings: &Surroundings, previous: Option<&AnyLayer>) -> AnyLayer {
     let Surroundings { level, pressure, recorder } = surroundings;
     macro_rules! keyed {
         ($builder:expr) => {
@@ -62,7 +62,12 @@ pub(crate) fn build(settings: &Settings, surroundings: &Surroundings) -> AnyLaye
     macro_rules! finish {
         ($variant:ident, $builder:expr) => {{
             let builder = $builder.name(level.to_string()).enforcement(settings.enforcement);
-            AnyLayer::$variant(builder.ready_timeout(settings.ready_timeout).build().expect("valid settings"))
+            let builder = builder.ready_timeout(settings.ready_timeout);
+            let layer = match previous {
+                Some(AnyLayer::$variant(previous)) => builder.rebuild(previous),
+                _ => builder.build(),
+            };
+            AnyLayer::$variant(layer.expect("valid settings"))
         }};
     }
     match &settings.kind {

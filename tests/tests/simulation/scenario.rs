@@ -25,17 +25,43 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 struct Level {
     layer: AnyLayer,
-    settings: Settings,
+    /// All that it has had, the present ones last.
+    settings: Vec<Settings>,
     surroundings: Surroundings,
-    /// The most that have ever been allowed to wait. Those who wait keep their places when that is lowered.
-    most_waiting: usize,
+    inner: Stack,
+    mounted: Arc<Mutex<Stack>>,
 }
 
 impl Level {
-    fn note_settings(&mut self) {
+    fn new(settings: Settings, surroundings: Surroundings, inner: Stack) -> Self {
+        let layer = layers::build(&settings, &surroundings, None);
+        let mounted = Arc::new(Mutex::new(tap::mount(&layer, inner.clone())));
+        let mut level = Self { layer, settings: Vec::new(), surroundings, inner, mounted };
+        level.note(settings);
+        level
+    }
+
+    fn settings(&self) -> &Settings {
+        self.settings.last().expect("the first settings")
+    }
+
+    fn note(&mut self, settings: Settings) {
         let Surroundings { level, recorder, .. } = &self.surroundings;
-        recorder.note(Event::Set { level: *level, settings: Box::new(self.settings.clone()) });
-        self.most_waiting = self.most_waiting.max(oracles::most_waiting(&self.settings));
+        recorder.note(Event::Set { level: *level, settings: Box::new(settings.clone()) });
+        self.settings.push(settings);
+    }
+
+    fn call_setter(&mut self, chance: &mut Chance) {
+        let mut settings = self.settings().clone();
+        control::call_setter(chance, &self.layer, &mut settings);
+        self.note(settings);
+    }
+
+    fn rebuild(&mut self, chance: &mut Chance) {
+        let settings = self.settings().successor(chance);
+        self.layer = layers::build(&settings, &self.surroundings, Some(&self.layer));
+        *self.mounted.lock().unwrap() = tap::mount(&self.layer, self.inner.clone());
+        self.note(settings);
     }
 }
 
@@ -63,7 +89,7 @@ pub(crate) async fn run(seed: u64, recorder: &Recorder) {
     for _ in 0..ACTIONS {
         world.act().await;
         for level in &world.levels {
-            oracles::check_gauges(&level.layer.stats(), &level.settings, level.most_waiting);
+            oracles::check_gauges(&level.layer.stats(), &level.settings);
         }
     }
     timeout(PATIENCE, world.callers.join_all()).await.expect("a request was never answered");
@@ -74,7 +100,7 @@ pub(crate) async fn run(seed: u64, recorder: &Recorder) {
     }
     world.dial.set(0.0);
     for level in &world.levels {
-        oracles::check_recovery(&level.layer, &level.settings).await;
+        oracles::check_recovery(&level.layer, level.settings()).await;
     }
 }
 
@@ -85,16 +111,13 @@ impl World {
         let mut stack = tapped(depth, Stack::new(ConcurrencyLimit::with_semaphore(backend.clone(), slots)));
         let (mut pressure, mut levels) = (dial.pressure(), Vec::new());
         for level in (0..depth).rev() {
-            let settings = Settings::random(&mut chance);
             let surroundings = Surroundings { level, pressure: pressure.clone(), recorder: recorder.clone() };
-            let layer = layers::build(&settings, &surroundings);
-            if matches!(settings.kind, Kind::Queue(_) | Kind::Concurrency(_)) {
-                pressure = pressure.max(layer.pressure());
+            let made = Level::new(Settings::random(&mut chance), surroundings, stack);
+            if matches!(made.settings().kind, Kind::Queue(_) | Kind::Concurrency(_)) {
+                pressure = pressure.max(made.layer.pressure());
             }
-            let mounted = Arc::new(Mutex::new(tap::mount(&layer, stack)));
-            stack = tapped(level, tap::through(mounted));
-            levels.insert(0, Level { layer, settings, surroundings, most_waiting: 0 });
-            levels[0].note_settings();
+            stack = tapped(level, tap::through(made.mounted.clone()));
+            levels.insert(0, made);
         }
         let (faults_one_in, recorder) = (chance.pick(&[2, 6, 30]), recorder.clone());
         Self { chance, recorder, dial, backend, levels, stack, callers: JoinSet::new(), is_unsteady, faults_one_in }
@@ -119,9 +142,8 @@ impl World {
             }
             _ => {
                 let index = chance.0.usize(..self.levels.len());
-                let level = &mut self.levels[index];
-                control::call_setter(chance, &level.layer, &mut level.settings);
-                level.note_settings();
+                let change = chance.pick(&[Level::call_setter, Level::call_setter, Level::rebuild]);
+                change(&mut self.levels[index], chance);
             }
         }
     }

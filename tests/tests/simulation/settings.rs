@@ -106,6 +106,27 @@ impl Settings {
             5 | 6 => Kind::Queue(Queue::random(chance)),
             _ => Kind::Concurrency(Concurrency::random(chance)),
         };
+        Self::around(kind, chance)
+    }
+
+    /// Settings for the same kind of layer. Half the time its limits stay, and so must what has been spent.
+    pub(crate) fn successor(&self, chance: &mut Chance) -> Self {
+        let kind = match &self.kind {
+            kind if chance.one_in(2) => kind.clone(),
+            Kind::Degrade(Degrade { switch, .. }) => {
+                Kind::Degrade(Degrade { switch: *switch, ..Degrade::random(chance) })
+            }
+            Kind::Rate(_) => Kind::Rate(Rate::random(chance)),
+            Kind::Shed(_) => Kind::Shed(Shed::random(chance)),
+            Kind::Breaker(_) => Kind::Breaker(Breaker::random(chance)),
+            Kind::Queue(_) => Kind::Queue(Queue::random(chance)),
+            Kind::Concurrency(_) => Kind::Concurrency(Concurrency::random(chance)),
+        };
+        let new = Self::around(kind, chance);
+        if chance.one_in(4) { new } else { Self { max_keys: self.max_keys, ..new } }
+    }
+
+    fn around(kind: Kind, chance: &mut Chance) -> Self {
         let takes_keys = !matches!(kind, Kind::Degrade(_) | Kind::Shed(_));
         let max_keys = chance.sometimes(2, |chance| chance.pick(&[2, 100, 100])).filter(|_| takes_keys);
         Self { enforcement: enforcement(chance), ready_timeout: chance.time(), max_keys, kind }

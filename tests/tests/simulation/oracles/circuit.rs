@@ -40,7 +40,11 @@ fn state_for(level: &Level<'_>, visit: &Visit) -> (When, CircuitState) {
 
 pub(crate) fn check(level: &Level<'_>) {
     let mut probes: Vec<(When, &Visit)> = Vec::new();
-    for (visit, _) in level.admitted() {
+    // Adding or removing the key moves calls between circuits, which the history does not show.
+    let is_keyed = |settings: &Settings| settings.max_keys.is_some();
+    let rekeyed = level.settings.iter().find(|(_, settings)| is_keyed(settings) != is_keyed(level.settings[0].1));
+    for (visit, _) in level.admitted().filter(|(visit, _)| rekeyed.is_none_or(|(when, _)| visit.outside.began < *when))
+    {
         let (index, arrived) = (level.index, visit.outside.began);
         match state_for(level, visit) {
             (since, CircuitState::ForcedOpen) => panic!("level {index} was forced open at {since:?}: {visit:#?}"),

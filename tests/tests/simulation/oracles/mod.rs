@@ -25,15 +25,18 @@ pub(crate) fn check_history(history: &History, index: usize, stats: &Stats, may_
     }
 }
 
-pub(crate) fn most_waiting(settings: &Settings) -> usize {
-    let has_line_for_each_key = matches!(settings.kind, Kind::Queue(_)) && settings.max_keys.is_some();
-    settings.line().map_or(0, |line| line.capacity * if has_line_for_each_key { KEYS.into() } else { 1 })
-}
-
-/// What a tap cannot see is taken from the layer's own gauges, after every action.
-pub(crate) fn check_gauges(stats: &Stats, settings: &Settings, most_waiting: usize) {
-    assert!(stats.waiting <= most_waiting, "too many wait: {stats:?} under {settings:?}");
-    assert!(stats.keys <= settings.max_keys.unwrap_or(0), "too many keys: {stats:?} under {settings:?}");
+/// What a tap cannot see is taken from the layer's own gauges, after every action. Waiters and keys stay when their
+/// bound is lowered, so this goes by the highest among all the settings so far.
+pub(crate) fn check_gauges(stats: &Stats, settings: &[Settings]) {
+    let most_keys = settings.iter().filter_map(|settings| settings.max_keys).max();
+    let unkeyed_budgets = usize::from(settings.iter().any(|settings| settings.max_keys.is_none()));
+    let lines = match settings[0].kind {
+        Kind::Queue(_) => most_keys.map_or(0, |_| KEYS.into()) + unkeyed_budgets,
+        _ => 1,
+    };
+    let capacity = settings.iter().filter_map(Settings::line).map(|line| line.capacity).max().unwrap_or(0);
+    assert!(stats.waiting <= lines * capacity, "more than {lines} lines of {capacity} wait: {stats:?}");
+    assert!(stats.keys <= most_keys.map_or(0, |keys| keys + unkeyed_budgets), "over {most_keys:?} keys: {stats:?}");
     if let Some(limit) = stats.limit.filter(|_| stats.waiting > 0) {
         assert!(stats.in_flight >= limit, "a request waits beside a free slot: {stats:?}");
     }
