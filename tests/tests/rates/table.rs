@@ -108,3 +108,13 @@ async fn keys_of_every_length_stay_apart_through_growth_resets_and_a_new_quota()
     assert!(passed().iter().enumerate().all(|(index, passed)| *passed == (index % 5 == 0)));
     assert_eq!(limiter.stats().keys, keys.len());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_of_quotas_takes_no_place_in_the_table() {
+    for quota in all_quotas(1, HOUR) {
+        let limiter = capped(Quota::token_bucket(1, SECOND), 1, WhenFull::Refuse);
+        limiter.set_quotas([quota]).unwrap();
+        assert_eq!(limiter.stats().keys, 0, "{quota:?}");
+        assert_eq!(passes(&limiter, "first", 1), 1, "{quota:?}");
+    }
+}

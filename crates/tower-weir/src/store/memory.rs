@@ -196,7 +196,9 @@ impl Memory {
         let Some(lane) = self.lane.as_ref().filter(|_| place.print == Fingerprint::NONE) else {
             return work(ledger, site);
         };
-        if let Some((full_at, book)) = lane.close().zip(ledger.book(PlanId::DEFAULT, place.print)) {
+        // A lane that was never used must not turn into a key, which would take a real one's place.
+        let spent = lane.close().filter(|&full_at| full_at != Moment::ZERO);
+        if let Some((full_at, book)) = spent.zip(ledger.book(PlanId::DEFAULT, place.print)) {
             book.buckets.restore(place.print, census, full_at);
         }
         let result = work(ledger, site);
