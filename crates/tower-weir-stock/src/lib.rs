@@ -35,6 +35,7 @@ mod error;
 mod future;
 mod memory;
 mod stock;
+mod sync;
 mod ticket;
 
 pub use error::StockError;

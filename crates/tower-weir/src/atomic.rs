@@ -1,9 +1,10 @@
 //! Shared cells for readings and settings, which order nothing else.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{Moment, Nanos};
+use crate::sync::AtomicU64;
 
 /// A value that fits in 64 bits.
 pub(crate) trait Word: Copy {

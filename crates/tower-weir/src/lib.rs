@@ -117,6 +117,7 @@ mod protocol;
 mod quota;
 mod rejection;
 mod stats;
+mod sync;
 mod wait_queue;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};

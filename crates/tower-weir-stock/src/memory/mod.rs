@@ -1,20 +1,19 @@
 //! The stock of one process.
 
 mod ledger;
+#[cfg(test)]
+mod models;
 mod shelf;
 
 use std::{
     fmt,
-    sync::atomic::{
-        AtomicU64,
-        Ordering::{Acquire, Release},
-    },
+    sync::atomic::Ordering::{Acquire, Release},
     time::Duration,
 };
 
-use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 
+use crate::sync::{AtomicU64, RwLock, RwLockReadGuard};
 use crate::{Stock, StockError, StockFuture, Ticket, check};
 use ledger::{Ledger, Moment};
 use shelf::Shelf;

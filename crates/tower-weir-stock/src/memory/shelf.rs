@@ -1,11 +1,9 @@
 //! The count of items on sale, which named and anonymous buyers both draw on.
 
-use std::sync::atomic::{
-    AtomicU64,
-    Ordering::{AcqRel, Acquire},
-};
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use crate::StockError;
+use crate::sync::AtomicU64;
 
 #[derive(Debug)]
 pub(super) struct Shelf(AtomicU64);

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use super::machine::{CircuitState, Machine, Pass, Settings};
@@ -14,6 +13,7 @@ use crate::clock::{Clock, Moment, Nanos};
 use crate::key::Key;
 use crate::name::Name;
 use crate::store::Expires;
+use crate::sync::Mutex;
 
 /// The low bits of `Inner::summary`. The epoch is above them.
 const PLAINLY_CLOSED: usize = 1;

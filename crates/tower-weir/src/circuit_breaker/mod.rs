@@ -26,6 +26,8 @@ mod call;
 mod circuit;
 mod layer;
 mod machine;
+#[cfg(test)]
+mod models;
 mod window;
 
 pub use builder::CircuitBreakerBuilder;

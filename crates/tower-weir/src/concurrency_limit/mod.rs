@@ -18,6 +18,8 @@ mod adaptive;
 mod builder;
 mod holds;
 mod layer;
+#[cfg(test)]
+mod models;
 mod per_key;
 mod pool;
 mod slot;

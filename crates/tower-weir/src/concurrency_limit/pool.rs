@@ -1,11 +1,8 @@
 //! The slots. Taking and returning one is a single atomic step while nobody waits.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::Waker;
-
-use parking_lot::Mutex;
 
 use super::adaptive::{Controller, Sample};
 use super::holds::{HoldId, Holds};
@@ -16,6 +13,7 @@ use crate::clock::{Clock, Moment, Nanos};
 use crate::pressure::{Reading, Signal};
 use crate::rejection::Reason;
 use crate::store::Place;
+use crate::sync::{AtomicUsize, Mutex};
 use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 
 /// Set in `state` while anyone waits. It bars the lock-free way in, and sends whoever returns a slot to the queue.

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use super::{ConnectionLimitBuilder, LimitedListener};
@@ -16,6 +15,7 @@ use crate::key::{ClientAddress, Key};
 use crate::pressure::{Pressure, Reading, Signal};
 use crate::rejection::{Reason, Rejection};
 use crate::stats::Stats;
+use crate::sync::{AtomicU64, Mutex};
 
 /// A table this small is not worth shrinking.
 const SMALL_TABLE: usize = 1024;

@@ -28,6 +28,8 @@ mod builder;
 mod connection;
 mod limit;
 mod listener;
+#[cfg(test)]
+mod models;
 
 pub use builder::ConnectionLimitBuilder;
 pub use connection::Connection;

@@ -4,7 +4,7 @@
 //! are named after the index's serial number, so removing the index puts all of them out of reach at once.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use http::header::{AGE, HOST};
@@ -20,6 +20,7 @@ use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos};
 use crate::key::{Key, Origin};
 use crate::protocol::{BoxError, Head};
+use crate::sync::{AtomicU64, AtomicUsize};
 
 /// What an entry takes beside its content, counted generously.
 const ENTRY_OVERHEAD: usize = 256;

@@ -33,6 +33,8 @@ mod feature;
 mod future;
 mod kept;
 mod layer;
+#[cfg(test)]
+mod models;
 mod recorder;
 mod substitute;
 

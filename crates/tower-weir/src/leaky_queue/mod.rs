@@ -25,6 +25,8 @@
 
 mod builder;
 mod layer;
+#[cfg(test)]
+mod models;
 mod outlet;
 
 pub use builder::LeakyQueueBuilder;

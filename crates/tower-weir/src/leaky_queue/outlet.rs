@@ -1,11 +1,9 @@
 //! A token bucket for each key, with a wait queue in front of it while anyone waits.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use crate::algorithm::{AFTER_RELEASE, Algorithm, Bucket, CATCH_UP, FineMoment};
 use crate::atomic::Shared;
@@ -14,6 +12,7 @@ use crate::pressure::{Reading, Signal};
 use crate::protocol::Refusal;
 use crate::rejection::Reason;
 use crate::store::{Census, Contents, Expires, Full, KeyTable, Place, Slots};
+use crate::sync::{AtomicUsize, Mutex};
 use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 
 /// The rate as it was given.
@@ -104,6 +103,13 @@ impl Line {
     }
 }
 
+/// One visit to a line.
+struct Round {
+    /// The line's part of `Outlet::waiting`, which is put right when the visit ends.
+    counted: usize,
+    next_turn: Moment,
+}
+
 pub(super) struct Shard {
     pace: Pace,
     lines: Slots<Line>,
@@ -160,19 +166,26 @@ impl Outlet {
 
     /// Queues a request. `None` means that its turn came in the meantime.
     pub(super) fn join(&self, place: Place, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
-        let joined = self.visit(place, now, |line, pace, _| {
+        let joined = self.visit(place, now, |line, pace, round| {
             if line.try_pass(&pace.bucket, now) {
                 return Ok(None);
             }
             line.predict(pace, arrival, now)?;
             let retry_after = pace.bucket.earliest(&line.full_at, now, 1) - now;
             // With every place taken, a newcomer can only replace a waiter of its own key.
-            let has_place = self.max_waiting().is_none_or(|most| self.waiting() < most);
+            let has_place = self.max_waiting().is_none_or(|most| self.take_place(most, round));
             let bounds = if has_place { pace.bounds } else { Bounds { capacity: 0, ..pace.bounds } };
             let ticket = line.queue.get_or_insert_default().join(arrival, bounds, now);
             ticket.map(Some).map_err(|reason| Refusal::retry_after(reason, retry_after))
         });
         joined.unwrap_or_else(|Full| Err(Reason::TooManyKeys.into()))
+    }
+
+    /// Checks and counts in one step, since keys of other shards are joining too.
+    fn take_place(&self, most: usize, round: &mut Round) -> bool {
+        let is_taken = self.waiting.try_update(Relaxed, Relaxed, |all| (all < most).then(|| all + 1)).is_ok();
+        round.counted += usize::from(is_taken);
+        is_taken
     }
 
     /// Books the turn that a request would have waited for, without the wait.
@@ -192,7 +205,7 @@ impl Outlet {
         &self,
         place: Place,
         now: Moment,
-        visit: impl FnOnce(&mut Line, &Pace, Moment) -> T,
+        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
     ) -> Result<T, Full> {
         let mut wakers = Vec::new();
         let result = self.table.visit(place, |Shard { pace, lines }, census| {
@@ -209,13 +222,12 @@ impl Outlet {
         pace: &Pace,
         now: Moment,
         wakers: &mut Vec<Waker>,
-        visit: impl FnOnce(&mut Line, &Pace, Moment) -> T,
+        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
     ) -> T {
-        let waiting = line.waiting();
+        let mut round = Round { counted: line.waiting(), next_turn: line.release_due(&pace.bucket, now) };
+        let result = visit(line, pace, &mut round);
         let next_turn = line.release_due(&pace.bucket, now);
-        let result = visit(line, pace, next_turn);
-        let next_turn = line.release_due(&pace.bucket, now);
-        self.waiting.fetch_add(line.waiting().wrapping_sub(waiting), Relaxed);
+        self.waiting.fetch_add(line.waiting().wrapping_sub(round.counted), Relaxed);
         if let Some(queue) = &mut line.queue {
             wakers.append(&mut queue.take_wakers(next_turn));
         }
@@ -283,6 +295,6 @@ impl Owner for KeyQueue {
     }
 
     fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut WaitQueue, Moment) -> T) -> Option<T> {
-        self.0.visit(self.1, now, |line, _, next_turn| Some(visit(line.queue.as_mut()?, next_turn))).ok()?
+        self.0.visit(self.1, now, |line, _, round| Some(visit(line.queue.as_mut()?, round.next_turn))).ok()?
     }
 }

@@ -1,5 +1,7 @@
 //! A live reading of how busy something is.
 
+#[cfg(test)]
+mod models;
 mod smoother;
 
 use std::fmt;

@@ -1,10 +1,11 @@
 //! Who is shed first within a priority: a standing from 0 to 1, of which the lowest go first.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use crate::clock::{Clock, Nanos};
 use crate::key::Key;
+use crate::sync::AtomicU64;
 
 /// 2^64 over the golden ratio. Its multiples spread evenly over any run of them.
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;

@@ -36,6 +36,8 @@ mod builder;
 mod cohort;
 mod cutoff;
 mod layer;
+#[cfg(test)]
+mod models;
 mod shares;
 
 pub use builder::PriorityShedBuilder;

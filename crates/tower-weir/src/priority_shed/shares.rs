@@ -1,9 +1,10 @@
 //! Guaranteed shares: every request that is served earns each guaranteed priority a part of one.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::atomic::Shared;
 use crate::priority::Priority;
+use crate::sync::AtomicU64;
 
 /// The credit for one request.
 const WHOLE: u64 = 1 << 20;

@@ -26,6 +26,8 @@ mod fleet;
 mod headers;
 mod layer;
 mod limiter;
+#[cfg(test)]
+mod models;
 mod paced_body;
 mod paced_stream;
 mod permit;

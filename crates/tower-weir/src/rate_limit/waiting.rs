@@ -3,12 +3,13 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use tokio::sync::Notify;
 
 use super::reservation::{Booking, Wait};
+use crate::sync::AtomicUsize;
 
 #[derive(Default)]
 pub(super) struct WaitingRoom {

@@ -1,13 +1,14 @@
 //! Counts that every request adds to.
 
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::{REASONS, Stats, thread_number};
 use crate::clock::Nanos;
 use crate::rejection::Reason;
+use crate::sync::AtomicU64;
 
 /// The counts of one thread, which keeps cores off each other's cache lines. Stripe 0 is shared by any further threads.
 #[derive(Default)]

@@ -1,6 +1,8 @@
 //! What a layer has done so far.
 
 mod counters;
+#[cfg(test)]
+mod models;
 mod refused_keys;
 mod thread_number;
 

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::atomic::Shared;
 use crate::key::Key;
+use crate::sync::Mutex;
 
 const MOST_LISTED: usize = 100;
 /// A key with more than one in this many refusals is sure to be among them.

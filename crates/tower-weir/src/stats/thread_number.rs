@@ -1,24 +1,27 @@
 //! A small number for each thread, which no other living thread has.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::sync::{StaticU64, thread_local};
 
 const UNASKED: usize = usize::MAX;
 
 /// One bit for each number. Releasing a number orders its thread's writes before those of the next to take it.
-static TAKEN: AtomicU64 = AtomicU64::new(1);
+static TAKEN: StaticU64 = StaticU64::new(1);
 
 thread_local! {
     static NUMBER: Cell<usize> = const { Cell::new(UNASKED) };
-    static LEASE: Lease = const { Lease };
+    static LEASE: Lease = const { Lease(Cell::new(0)) };
 }
 
-struct Lease;
+/// Apart from `NUMBER`, which is quicker to read for having no destructor.
+struct Lease(Cell<usize>);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let number @ 1..UNASKED = NUMBER.replace(0) {
+        _ = NUMBER.try_with(|number| number.set(0));
+        if let number @ 1.. = self.0.get() {
             TAKEN.fetch_and(!(1 << number), Release);
         }
     }
@@ -27,7 +30,7 @@ impl Drop for Lease {
 /// From 1 to 63, or 0 if all are taken or the thread is ending.
 #[inline]
 pub(super) fn get() -> usize {
-    match NUMBER.get() {
+    match NUMBER.with(Cell::get) {
         UNASKED => take(),
         number => number,
     }
@@ -36,7 +39,11 @@ pub(super) fn get() -> usize {
 #[cold]
 fn take() -> usize {
     let take_lowest = |taken: u64| Some(taken | taken.checked_add(1)?);
-    let before = LEASE.try_with(|_| TAKEN.try_update(Acquire, Relaxed, take_lowest).ok());
-    NUMBER.set(before.ok().flatten().map_or(0, |taken| taken.trailing_ones() as usize));
-    NUMBER.get()
+    let leased = LEASE.try_with(|Lease(number)| {
+        number.set(TAKEN.try_update(Acquire, Relaxed, take_lowest).map_or(0, |taken| taken.trailing_ones() as usize));
+        number.get()
+    });
+    let leased = leased.unwrap_or(0);
+    NUMBER.with(|number| number.set(leased));
+    leased
 }

@@ -1,7 +1,5 @@
 //! A rate limiter's state in this process.
 
-use parking_lot::Mutex;
-
 use super::configure::Settings;
 use super::lateness::Lateness;
 use super::ledger::{Ledger, Site};
@@ -11,6 +9,7 @@ use super::{Census, Decision, Fingerprint, Full, KeyTable, Layout, Place, Plan, 
 use crate::algorithm::Usage;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
+use crate::sync::Mutex;
 
 /// What a request asks of a limiter.
 #[derive(Clone, Copy)]

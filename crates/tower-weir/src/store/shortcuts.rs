@@ -1,11 +1,11 @@
 //! Two ways around a shard's lock, for the two cases in which every thread wants the same key.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
 
 use super::{Decision, Fingerprint, PlanId};
 use crate::algorithm::WholeBucket;
 use crate::clock::{Moment, Nanos};
+use crate::sync::{AtomicU64, fence};
 
 /// The token bucket of a limiter without keys, in one atomic.
 ///

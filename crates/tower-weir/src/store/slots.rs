@@ -1,16 +1,16 @@
 //! One shard's map from keys to values.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
 
 use super::map::Map;
 use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
+use crate::sync::{AtomicU64, AtomicUsize, RandomState, SharedSeed};
 
 /// An idle key stays this long while there is room, so that a regular caller is not dropped and added each time.
 pub(super) const GRACE: Nanos = Nanos::from_secs(5);

@@ -2,14 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::slots::GRACE;
 use super::{Census, Expires, Full, Place, Slots};
 use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 use crate::stats::Stats;
+use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) const DEFAULT_MAX_KEYS: usize = 1_000_000;
 /// A full shard holds about this many keys, which bounds the pause when one grows or is swept.

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use quick_cache::sync::Cache;
 
@@ -10,6 +10,7 @@ use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 use crate::store::{Ask, Plan, QuotaStatus};
+use crate::sync::AtomicU64;
 
 const MAX_KEYS: usize = 10_000;
 const STRIPES: usize = 1024;

@@ -1,11 +1,10 @@
 //! Whether the store is worth asking, and what to log about it.
 
-use parking_lot::Mutex;
-
 use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::name::Name;
 use crate::store::StoreError;
+use crate::sync::Mutex;
 
 const SLOW_FAILURES_TO_REST: u32 = 3;
 const PROBE_EVERY: Nanos = Nanos::SECOND;

@@ -7,6 +7,8 @@ mod decide;
 mod exhausted;
 mod health;
 mod methods;
+#[cfg(test)]
+mod models;
 mod remote;
 mod settings;
 mod turn;

@@ -1,6 +1,6 @@
 //! Calls to the store: each within the deadline, and counted.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use crate::name::Name;
 use crate::rate_limit::settings::KIND;
 use crate::stats::Stats;
 use crate::store::{Answer, Call, Operation, Outcome, Plan, Stamp, Store, StoreError};
+use crate::sync::AtomicU64;
 
 /// The store failed, or is being left alone. That is already counted and logged.
 pub(super) struct Down;

@@ -1,0 +1,81 @@
+//! The shelf and the copy of the next expiry, under every interleaving of two buyers.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::MemoryStock;
+use crate::Stock;
+
+const HOLD: Duration = Duration::from_secs(60);
+
+/// What a buyer does, and how many items that gets.
+type Buyer = fn(&MemoryStock) -> u64;
+
+fn now<T>(reply: impl Future<Output = T>) -> Option<T> {
+    match pin!(reply).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(answer) => Some(answer),
+        Poll::Pending => None,
+    }
+}
+
+fn takes(stock: &MemoryStock, quantity: u64) -> u64 {
+    stock.take(quantity).map_or(0, |taken| taken.quantity)
+}
+
+fn claims(stock: &MemoryStock, buyer: &str) -> u64 {
+    now(stock.claim(buyer, 1)).unwrap().map_or(0, |ticket| ticket.quantity())
+}
+
+/// Checks that the two get `together` items, and leave `left`.
+fn check(open: fn() -> MemoryStock, buyers: [Buyer; 2], together: u64, left: u64) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let (_clock, executions) = (runtime.enter(), Arc::new(AtomicUsize::new(0)));
+    // Loom sees some races only if the right thread starts first.
+    for [first, second] in [buyers, [buyers[1], buyers[0]]] {
+        let executions = executions.clone();
+        loom::model::Builder::new().check(move || {
+            executions.fetch_add(1, SeqCst);
+            let stock = Arc::new(open());
+            let shared = stock.clone();
+            let other = loom::thread::spawn(move || second(&shared));
+            assert_eq!(first(&stock) + other.join().unwrap(), together);
+            assert_eq!(now(stock.left()), Some(Ok(left)));
+        });
+    }
+    println!("{} executions", executions.load(SeqCst));
+}
+
+fn all_held_until_just_now() -> MemoryStock {
+    let stock = MemoryStock::new(2);
+    now(stock.hold("gone", 2, HOLD)).unwrap().unwrap();
+    now(tokio::time::advance(HOLD));
+    stock
+}
+
+#[test]
+fn a_named_and_a_nameless_buyer_share_the_last_item() {
+    check(|| MemoryStock::new(1), [|stock| takes(stock, 1), |stock| claims(stock, "ada")], 1, 0);
+}
+
+#[test]
+fn an_order_that_is_too_large_does_not_turn_a_small_one_away() {
+    check(|| MemoryStock::new(2), [|stock| takes(stock, 3), |stock| takes(stock, 1)], 1, 1);
+}
+
+#[test]
+fn both_clicks_of_one_buyer_get_the_ticket_for_the_last_item() {
+    check(|| MemoryStock::new(1), [|stock| claims(stock, "ada"); 2], 2, 0);
+}
+
+#[test]
+fn nobody_hears_sold_out_while_another_collects_an_expired_hold() {
+    check(all_held_until_just_now, [|stock| takes(stock, 1); 2], 2, 0);
+}
+
+#[test]
+fn whoever_finds_no_hold_overdue_counts_its_items_as_on_sale() {
+    check(all_held_until_just_now, [|stock| now(stock.left()).unwrap().unwrap(); 2], 4, 2);
+}
