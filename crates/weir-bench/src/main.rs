@@ -13,6 +13,7 @@ mod redis_server;
 mod report;
 mod rounds;
 mod sale;
+mod soak;
 mod stack;
 
 use std::process::ExitCode;
@@ -37,8 +38,11 @@ struct Arguments {
 enum Suite {
     /// What a clock read, an atomic and a lock cost on this machine
     Floor,
-    /// What layers add to a request, beside tower-resilience and tower_governor
+    /// What layers add to a request, beside tower-resilience, tower_governor and bare axum, and at ten times the size
     Stack(cases::Choice),
+    /// The part of `stack` that needs a process of its own
+    #[command(hide = true)]
+    SendRounds { ours: u16, bare: u16 },
     /// The time and memory of a rate decision, beside governor
     Decide(cases::Choice),
     /// Jobs accepted to disk, beside one commit for each job
@@ -57,6 +61,8 @@ enum Suite {
     /// The part of `overload-sockets` that needs a process of its own
     #[command(hide = true)]
     SendLoad { port: u16, pattern: String },
+    /// The flash sale's memory and descriptors over minutes of clients who hang up
+    Soak(soak::Options),
 }
 
 fn main() -> ExitCode {
@@ -68,6 +74,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.suite {
         Suite::Floor => floor::run(report),
         Suite::Stack(choice) => choice.run(report, stack::run),
+        Suite::SendRounds { ours, bare } => stack::sockets::load::send(ours, bare),
         Suite::Decide(choice) => choice.run(report, decide::run),
         Suite::Backlog(choice) => choice.run(report, backlog::run),
         Suite::Redis(choice) => choice.run(report, redis_limits::run),
@@ -76,6 +83,7 @@ fn main() -> ExitCode {
         Suite::Overload(options) => overload::run(report, &options),
         Suite::OverloadSockets => overload_sockets::run(report),
         Suite::SendLoad { port, pattern } => overload_sockets::load::send(port, &pattern),
+        Suite::Soak(options) => soak::run(report, &options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -54,16 +54,22 @@ impl<W: Write> Report<W> {
         if self.json { Ok(()) } else { writeln!(self.out, "{line}") }
     }
 
+    /// Prints `fields` for programs, or `line` for people.
+    pub(crate) fn record(&mut self, fields: &impl Serialize, line: &str) -> io::Result<()> {
+        if self.json {
+            serde_json::to_writer(&mut self.out, fields)?;
+            writeln!(self.out)
+        } else {
+            writeln!(self.out, "{line}")
+        }
+    }
+
     /// Prints one case.
     pub(crate) fn row(&mut self, case: &str, unit: Unit, ours: f64, peer: f64) -> io::Result<()> {
         let ratio = if unit.higher_is_better { ours / peer } else { peer / ours };
-        if self.json {
-            let [ours, peer, ratio] = [ours, peer, ratio].map(|figure| (figure * 1000.0).round() / 1000.0);
-            serde_json::to_writer(&mut self.out, &Row { case, ours, peer, unit: unit.name, ratio })?;
-            writeln!(self.out)
-        } else {
-            writeln!(self.out, "{case:<44} {ours:>12.2} {peer:>12.2} {ratio:>8.2}  {}", unit.name)
-        }
+        let line = format!("{case:<44} {ours:>12.2} {peer:>12.2} {ratio:>8.3}  {}", unit.name);
+        let [ours, peer, ratio] = [ours, peer, ratio].map(|figure| (figure * 1000.0).round() / 1000.0);
+        self.record(&Row { case, ours, peer, unit: unit.name, ratio }, &line)
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod memory;
 mod speed;
 
+use std::net::IpAddr;
 use std::num::NonZero;
 use std::time::Duration;
 
@@ -21,14 +22,18 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) fn run(cases: &mut Cases<'_>) -> Outcome {
     let bucket = Entrant { suffix: "", cpu_clock: true, roomy: roomy_bucket(), tight: Quota::token_bucket(1, DAY) };
     let clients: Vec<_> = addresses(1_000_000).collect();
+    let admits = |limiter: &RateLimiter, &address: &IpAddr| limiter.try_acquire(address, 1).is_ok();
     let by_address = |cases: &mut Cases<'_>, entrant: Entrant| {
         entrant.unkeyed(cases)?;
-        entrant.keyed(cases, &clients, |limiter, &address| limiter.try_acquire(address, 1).is_ok())
+        entrant.keyed(cases, &clients, admits)
     };
     cases.heading("Token bucket on the CPU clock, beside governor");
     by_address(cases, bucket)?;
     cases.heading("Token bucket on the default clock, beside governor on the CPU clock");
     by_address(cases, Entrant { suffix: "_default_clock", cpu_clock: false, ..bucket })?;
+    cases.heading("Token bucket on the CPU clock, beside governor with a faster hasher than its default");
+    let foldhash = foldhash::fast::RandomState::default();
+    Entrant { suffix: "_foldhash", ..bucket }.keyed_beside(cases, &clients, admits, foldhash)?;
 
     cases.heading("Token bucket with keys of 32 characters, beside governor");
     let mut random = fastrand::Rng::with_seed(1);

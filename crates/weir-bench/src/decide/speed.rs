@@ -1,6 +1,6 @@
 //! The timed cases.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::hint::black_box;
 use std::num::NonZero;
 use std::sync::Barrier;
@@ -16,6 +16,10 @@ use crate::rounds::{interleave, nanos_each};
 
 const ROUNDS: usize = 15;
 const CALLS: usize = 60_000;
+
+pub(super) trait PeerHasher: BuildHasher + Clone + Default + Send + Sync {}
+
+impl<S: BuildHasher + Clone + Default + Send + Sync> PeerHasher for S {}
 
 /// One way to set up our limiter. governor's is the same in every case.
 #[derive(Clone, Copy)]
@@ -53,18 +57,30 @@ impl Entrant {
         keys: &[K],
         admits: impl Fn(&RateLimiter, &K) -> bool + Sync,
     ) -> Outcome {
-        self.case(cases, "keyed_10k", || self.known_keys(&keys[..10_000], &admits))?;
-        self.case(cases, "keyed_1m", || self.known_keys(keys, &admits))?;
-        self.case(cases, "hot_key_refused_2t", || self.hot_key(&keys[1], &admits))
+        self.keyed_beside(cases, keys, admits, RandomState::new())
+    }
+
+    /// The same, with a choice of governor's hasher in place of its default.
+    pub(super) fn keyed_beside<K: Clone + Eq + Hash + Send + Sync>(
+        self,
+        cases: &mut Cases<'_>,
+        keys: &[K],
+        admits: impl Fn(&RateLimiter, &K) -> bool + Sync,
+        hasher: impl PeerHasher,
+    ) -> Outcome {
+        self.case(cases, "keyed_10k", || self.known_keys(&keys[..10_000], &admits, hasher.clone()))?;
+        self.case(cases, "keyed_1m", || self.known_keys(keys, &admits, hasher.clone()))?;
+        self.case(cases, "hot_key_refused_2t", || self.hot_key(&keys[1], &admits, hasher))
     }
 
     fn known_keys<K: Clone + Eq + Hash>(
         self,
         keys: &[K],
         admits: impl Fn(&RateLimiter, &K) -> bool,
+        hasher: impl PeerHasher,
     ) -> Outcome<[f64; 2]> {
         let ours = our_limiter(self.roomy, self.cpu_clock)?;
-        let peer = governor::RateLimiter::keyed(peer_quota(TOKEN_EVERY, BURST));
+        let peer = governor::RateLimiter::dashmap_with_hasher(peer_quota(TOKEN_EVERY, BURST), hasher);
         // Filled in another order than they are asked in, or what a table allocates would be read in sequence.
         let mut shuffled: Vec<_> = keys.iter().collect();
         fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
@@ -86,9 +102,10 @@ impl Entrant {
         self,
         key: &K,
         admits: impl Fn(&RateLimiter, &K) -> bool + Sync,
+        hasher: impl PeerHasher,
     ) -> Outcome<[f64; 2]> {
         let ours = our_limiter(self.tight, self.cpu_clock)?;
-        let peer = governor::RateLimiter::keyed(peer_quota(DAY, NonZero::<u32>::MIN));
+        let peer = governor::RateLimiter::dashmap_with_hasher(peer_quota(DAY, NonZero::<u32>::MIN), hasher);
         assert!(admits(&ours, key) && peer.check_key(key).is_ok(), "the day's one call passes");
         let flood = || std::iter::repeat(key);
         Ok(interleave(

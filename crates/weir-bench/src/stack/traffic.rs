@@ -41,7 +41,7 @@ where
 }
 
 /// Clones the service for each request, as axum and hyper do.
-async fn admit_all(service: impl Server, calls: usize, mut request: impl FnMut() -> Request<()>) {
+pub(super) async fn admit_all(service: impl Server, calls: usize, mut request: impl FnMut() -> Request<()>) {
     for _ in 0..calls {
         let reply = service.clone().oneshot(request()).await;
         assert_eq!(black_box(&reply).as_ref().ok().map(Response::status), Some(StatusCode::OK));

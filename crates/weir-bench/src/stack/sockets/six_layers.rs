@@ -1,0 +1,76 @@
+//! All six layers as a shop would set them, but with limits that the load never reaches.
+
+use std::time::Duration;
+
+use axum::Router;
+use http::Response;
+use tower::ServiceBuilder;
+use tower_weir::degrade::DegradeBuilder;
+use tower_weir::rate_limit::RateLimitBuilder;
+use tower_weir::{
+    CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, LeakyQueueLayer, Priority, PriorityShedLayer, Quota,
+    RateLimitLayer, Stats, key,
+};
+
+use crate::Outcome;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub(super) struct SixLayers {
+    degrade: DegradeLayer,
+    per_user: RateLimitLayer,
+    shed: PriorityShedLayer,
+    breaker: CircuitBreakerLayer,
+    queue: LeakyQueueLayer,
+    workers: ConcurrencyLimitLayer,
+}
+
+impl SixLayers {
+    pub(super) fn usual() -> Outcome<Self> {
+        let per_user = RateLimitLayer::builder()
+            .quota(Quota::exact(1000, 5 * SECOND))
+            .quota(Quota::fixed_window(100_000, 86_400 * SECOND));
+        Self::with(DegradeLayer::builder(), per_user)
+    }
+
+    /// The cheapest quota, and a fallback that reads nothing of the request.
+    pub(super) fn frugal() -> Outcome<Self> {
+        let per_user = RateLimitLayer::builder().quota(Quota::token_bucket(1, SECOND).burst(1000));
+        Self::with(DegradeLayer::builder().fallback_reads([]), per_user)
+    }
+
+    fn with(degrade: DegradeBuilder, per_user: RateLimitBuilder) -> Outcome<Self> {
+        let per_user = per_user.key(key::header("x-user-id")).build()?;
+        let queue = LeakyQueueLayer::builder().rate(10_000_000, SECOND).capacity(1000).max_wait(2 * SECOND).build()?;
+        let workers = ConcurrencyLimitLayer::builder().limit(64).queue(256, SECOND / 5).build()?;
+        let shed = PriorityShedLayer::builder()
+            .pressure(queue.pressure().max(workers.pressure()))
+            .classify(|head| if head.uri().path() == "/checkout" { Priority::HIGH } else { Priority::NORMAL })
+            .build()?;
+        let degrade = degrade.pressure(workers.pressure()).fallback(|_, _| Response::new("[]".into())).build()?;
+        let breaker = CircuitBreakerLayer::builder().minimum_calls(10).slow_call(3 * SECOND).build()?;
+        Ok(Self { degrade, per_user, shed, breaker, queue, workers })
+    }
+
+    pub(super) fn mount(&self, app: Router) -> Router {
+        let protection = ServiceBuilder::new()
+            .layer(self.degrade.clone())
+            .layer(self.per_user.clone())
+            .layer(self.shed.clone())
+            .layer(self.breaker.clone())
+            .layer(self.queue.clone())
+            .layer(self.workers.clone());
+        app.layer(protection)
+    }
+
+    /// Every request went through every layer, and none waited.
+    pub(super) fn check_all_admitted(&self, requests: u64) -> Outcome {
+        let Self { degrade, per_user, shed, breaker, queue, workers } = self;
+        let all = [degrade.stats(), per_user.stats(), shed.stats(), breaker.stats(), queue.stats(), workers.stats()];
+        let is_amiss = |stats: &&Stats| (stats.admitted, stats.waited) != (requests, 0);
+        match all.iter().find(is_amiss) {
+            Some(stats) => Err(format!("a layer did not admit all {requests} requests at once: {stats:?}").into()),
+            None => Ok(()),
+        }
+    }
+}
