@@ -10,6 +10,7 @@ use tower_weir::{
     CircuitBreakerLayer, ConcurrencyLimitLayer, ConfigError, Key, LeakyQueueLayer, Priority, PriorityShedLayer, Quota,
     RateLimitLayer, key,
 };
+use tower_weir_console::{Console, ConsoleBuilder};
 use tower_weir_redis::RedisLimits;
 use tower_weir_stock::Stock;
 
@@ -18,7 +19,11 @@ use crate::sign_in::{User, stand_in_sign_in};
 
 pub(crate) const TRIES: Quota = Quota::exact(2, Duration::from_secs(5));
 
-pub(crate) fn router(stock: Arc<dyn Stock>, fleet: Option<RedisLimits>) -> Result<Router, ConfigError> {
+/// The routes, and a console for their layers that still needs a token.
+pub(crate) fn build(
+    stock: Arc<dyn Stock>,
+    fleet: Option<RedisLimits>,
+) -> Result<(Router, ConsoleBuilder), ConfigError> {
     // A script that hammers the button gets no more tries than a person.
     let per_buyer = RateLimitLayer::builder()
         .name("buyer")
@@ -47,6 +52,13 @@ pub(crate) fn router(stock: Arc<dyn Stock>, fleet: Option<RedisLimits>) -> Resul
     // It stands before the queues, so that nobody waits in line for a shop that is down.
     let breaker = CircuitBreakerLayer::builder().minimum_calls(10).open_for(Duration::from_secs(5)).build()?;
 
+    let console = Console::builder()
+        .layer("buy", &per_buyer)
+        .layer("buy", &shed)
+        .layer("buy", &breaker)
+        .layer("buy", &queue)
+        .layer("buy", &workers);
+
     let checkout = ServiceBuilder::new()
         .layer(middleware::from_fn(stand_in_sign_in))
         .layer(per_buyer)
@@ -55,8 +67,9 @@ pub(crate) fn router(stock: Arc<dyn Stock>, fleet: Option<RedisLimits>) -> Resul
         .layer(queue)
         .layer(workers);
 
-    Ok(Router::new()
+    let router = Router::new()
         .route("/buy", post(shop::buy).route_layer(checkout))
         .route("/stock", get(shop::stock))
-        .with_state(stock))
+        .with_state(stock);
+    Ok((router, console))
 }

@@ -1,6 +1,7 @@
 //! A flash sale that stays fair and never oversells. The wiring to copy is in `app.rs`.
 
 mod app;
+mod console;
 mod demo;
 mod policy;
 mod server;
@@ -15,9 +16,11 @@ use std::sync::Arc;
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
 use tower::BoxError;
+use tower_weir_console::Console;
 use tower_weir_redis::{Redis, RedisLimits, RedisStock};
 use tower_weir_stock::{MemoryStock, Stock};
 
+use console::Watching;
 use server::Server;
 
 /// A flash sale that stays fair and never oversells.
@@ -40,6 +43,8 @@ enum Command {
         /// A policy file, whose stack named "buy" replaces the built-in limits; saving it changes them
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
+        #[command(flatten)]
+        watching: Watching,
     },
     /// Send 20,000 buyers at 1,000 items, and check the outcome
     Demo,
@@ -48,8 +53,8 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Serve { listen, stock, sale, redis, policy } => {
-            serve(listen, stock, &sale, &redis, policy.as_deref()).await
+        Command::Serve { listen, stock, sale, redis, policy, watching } => {
+            serve(listen, stock, &sale, &redis, policy.as_deref(), watching).await
         }
         Command::Demo => demo::run().await,
     };
@@ -62,8 +67,10 @@ async fn serve(
     sale: &str,
     redis_urls: &[String],
     policy_file: Option<&Path>,
+    watching: Watching,
 ) -> Result<(), BoxError> {
-    // Shows the warnings about Redis's settings, each outage, and each reload of the policy.
+    watching.check(listen)?;
+    // Shows the warnings about Redis's settings, each outage, each reload, and each change from the console.
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
     let servers: Result<Vec<_>, _> = redis_urls.iter().map(Redis::open).collect();
@@ -76,11 +83,13 @@ async fn serve(
         true => Arc::new(MemoryStock::new(items)),
         false => Arc::new(RedisStock::builder(sale, items).servers(servers).open().await?),
     };
-    let app = match buy {
-        Some(buy) => policy::router(stock, buy),
-        None => app::router(stock, fleet)?,
+    let (app, console) = match policy.zip(buy) {
+        Some((policy, buy)) => (policy::router(stock, buy), Console::builder().layers_from(move || policy.layers())),
+        None => app::build(stock, fleet)?,
     };
     let server = Server::start(listen, app).await?;
     eprintln!("the sale {sale:?} is open, with a total of {items}");
+    let console = console.title(sale).most_refused_keys(4);
+    watching.start(console, server.address, demo::endless::crowd).await?;
     server.until_ctrl_c().await
 }

@@ -1,11 +1,14 @@
 //! The real binary, as a buyer sees it.
 
+#[path = "../../console_harness.rs"]
+mod console_harness;
 #[path = "../../harness.rs"]
 mod harness;
 
 use std::collections::BTreeSet;
 use std::{fs, thread};
 
+use console_harness::Watched;
 use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
 use serde_json::{Value, json};
 
@@ -124,4 +127,28 @@ fn bad_policy_is_named() {
 #[test]
 fn demo_keeps_its_promises() {
     assert_succeeds_printing(&["demo"], &["1000 of 1000", "429 rate_exceeded", "410 sold_out", "VIPs came first"]);
+}
+
+#[test]
+fn console_follows_a_policy_whose_reload_restores_limits_and_keeps_a_forced_breaker() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("policy.toml");
+    let first = r#"
+        version = 1
+        stacks.buy.circuit_breaker = { name = "shop" }
+        stacks.buy.concurrency_limit = { name = "tills", limit = 8 }
+    "#;
+    fs::write(&file, first).unwrap();
+    let watched = Watched::start(&["--policy", file.to_str().unwrap()]);
+    let refusal = || json(&watched.shop.send_as("ada", "POST /buy"))["reason"].take();
+
+    watched.change("buy.concurrency_limit.tills", "limit", r#"{"limit": 0}"#);
+    assert_eq!(refusal(), "over_concurrency");
+    watched.change("buy.concurrency_limit.tills", "enforcement", r#"{"enforcement": "shadow"}"#);
+    watched.change("buy.circuit_breaker.shop", "circuit", r#"{"circuit": "forced_open"}"#);
+
+    fs::write(&file, format!("{first}stacks.buy.leaky_queue.rate = {{ count = 9, per = '1s' }}")).unwrap();
+    let layers = eventually("the reload", || Some(watched.layers()).filter(|layers| layers.len() == 3));
+    assert_eq!((&layers[2]["limit"], &layers[2]["enforcement"]), (&json!(8), &json!("enforce")));
+    assert_eq!(refusal(), "circuit_open");
 }

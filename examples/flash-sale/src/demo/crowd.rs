@@ -12,13 +12,13 @@ use super::client::{Answer, Client};
 pub(super) const BUYERS: usize = 20_000;
 /// 5,000 buyers a second, which is ten times what the shop serves.
 const WAVE_SIZE: usize = 100;
-const WAVE_GAP: Duration = Duration::from_millis(20);
+pub(super) const WAVE_GAP: Duration = Duration::from_millis(20);
 /// Bots arrive all through the sale, like everyone else, and then try again with every wave for a while.
 const WAVES_BETWEEN_BOTS: usize = 10;
 const BOT_TRIES: usize = 50;
 const ONE_VIP_IN: usize = 100;
 /// A machine that cannot keep up slows the crowd down, rather than piling it up.
-const MAX_WAITING: usize = 2000;
+pub(super) const MAX_WAITING: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {

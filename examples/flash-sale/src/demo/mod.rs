@@ -2,6 +2,7 @@
 
 mod client;
 mod crowd;
+pub(crate) mod endless;
 mod invariants;
 mod table;
 
@@ -18,7 +19,7 @@ use client::Client;
 const ITEMS: u64 = 1000;
 
 pub(crate) async fn run() -> Result<(), BoxError> {
-    let app = app::router(Arc::new(MemoryStock::new(ITEMS)), None)?;
+    let (app, _) = app::build(Arc::new(MemoryStock::new(ITEMS)), None)?;
     let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), app).await?;
     let client = Client::new(server.address);
 
