@@ -90,11 +90,20 @@ impl PolicyBuilder {
         self
     }
 
+    /// Names a closure for a rate limit's `plan_fn`. A name that it borrows from the request can be that of a plan
+    /// which a later file adds.
+    pub fn plan_fn(
+        mut self,
+        name: impl Into<String>,
+        plan: impl for<'a> Fn(&'a Head<'_>) -> &'a str + Send + Sync + 'static,
+    ) -> Self {
+        self.0.plan_fns.insert(name.into(), Arc::new(plan));
+        self
+    }
+
     closures! {
         /// Names a test for a rate limit's `skip_if` and `deny_if`.
         condition, conditions: Fn(&Head<'_>) -> bool;
-        /// Names a closure for a rate limit's `plan_fn`.
-        plan_fn, plan_fns: Fn(&Head<'_>) -> &'static str;
         /// Names a closure for a rate limit's `cost`.
         cost, costs: Fn(&Head<'_>) -> u64;
         /// Names a closure for a rate limit's `final_cost`.

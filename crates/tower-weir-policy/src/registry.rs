@@ -20,6 +20,7 @@ pub(crate) type HeadFn<T> = Arc<dyn Fn(&Head<'_>) -> T + Send + Sync>;
 pub(crate) type RefusalFn<T> = Arc<dyn Fn(&Rejection, &mut T) + Send + Sync>;
 pub(crate) type Fallback<T> =
     Arc<dyn Fn(Parts, Cause) -> Pin<Box<dyn Future<Output = Option<T>> + Send>> + Send + Sync>;
+type PlanFn = Arc<dyn for<'a> Fn(&'a Head<'_>) -> &'a str + Send + Sync>;
 type FinalCost = Arc<dyn Fn(&Reply<'_>, u64) -> u64 + Send + Sync>;
 type Judge = Arc<dyn Fn(&Reply<'_>) -> Outcome + Send + Sync>;
 type Listener = Arc<dyn Fn(&StateChange) + Send + Sync>;
@@ -33,7 +34,7 @@ pub(crate) struct Registry {
     pub(crate) stores: Named<Arc<dyn Store>>,
     pub(crate) default_store: Option<Arc<dyn Store>>,
     pub(crate) conditions: Named<HeadFn<bool>>,
-    pub(crate) plan_fns: Named<HeadFn<&'static str>>,
+    pub(crate) plan_fns: Named<PlanFn>,
     pub(crate) costs: Named<HeadFn<u64>>,
     pub(crate) final_costs: Named<FinalCost>,
     pub(crate) priorities: Named<HeadFn<Priority>>,

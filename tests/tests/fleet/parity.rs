@@ -26,16 +26,15 @@ fn kinds() -> [Quota; 7] {
 
 fn with_everything(builder: RateLimitBuilder) -> RateLimitLayer {
     let number = |head: &tower_weir::Head<'_>| head.headers()["x-cost"].to_str().unwrap().parse().unwrap();
-    let plan = |head: &tower_weir::Head<'_>| {
-        ["paid", "free", "closed"].into_iter().find(|&plan| head.headers()["x-plan"] == plan).unwrap_or("default")
-    };
     builder
         .starting_at(SystemTime::UNIX_EPOCH)
         .quota(Quota::fixed_window(25, MINUTE))
         .plan("paid", [Quota::exact(8, 5 * SECOND)])
         .plan("free", [])
         .plan("closed", [Quota::fixed_window(0, MINUTE)])
-        .plan_fn(plan)
+        .plan_fn(|head| {
+            ["paid", "free", "closed"].into_iter().find(|&plan| head.headers()["x-plan"] == plan).unwrap_or("default")
+        })
         .cost(number)
         .quotas_for("own", [Quota::token_bucket(2, 4 * SECOND)])
         .allow("friend")

@@ -6,6 +6,7 @@ mod files;
 mod format;
 mod keys;
 mod load;
+mod log;
 mod mounting;
 mod pressure;
 mod registered;

@@ -8,7 +8,8 @@ use tower_weir::circuit_breaker::CircuitState;
 use weir_tests::grpc::{Echo, say};
 use weir_tests::{get, send, text};
 
-use crate::rig::{BrokenStore, daily, names, passes, serve, serve_with, status};
+use crate::log;
+use crate::rig::{BrokenStore, api, daily, names, passes, serve, serve_with, status};
 
 #[tokio::test(start_paused = true)]
 async fn rate_limit_uses_its_closures() {
@@ -86,4 +87,26 @@ async fn fallbacks_answer_for_a_layer_further_in() {
         assert_eq!(text(send(&service, get(&[])).await.unwrap()).await, http);
         assert_eq!(say(policy.stack("api").unwrap().layer(Echo), "hi").await.unwrap().into_inner(), grpc);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn plan_that_a_reload_adds_is_named_by_the_request() {
+    log::start();
+    let names = names().plan_fn("account", |head| head.extensions().get::<String>().map_or("default", |plan| plan));
+    let lines = format!("[[stacks.api.rate_limit]]\nplan_fn = 'account'\n{}", daily(0));
+    let (policy, service) = serve_with(names, &lines);
+    let on_plan = async |plan: &str| {
+        let mut request = get(&[]);
+        request.extensions_mut().insert(plan.to_owned());
+        send(&service, request).await.unwrap().status()
+    };
+    assert_eq!([on_plan(&"\n\u{1b}é".repeat(10_000)).await, on_plan("gold").await], [429, 429]);
+    let log = log::text();
+    let [line] = log.lines().filter(|line| line.contains("never added")).collect::<Vec<_>>()[..] else {
+        panic!("{log}")
+    };
+    assert!(line.contains(r"\n\u{1b}é") && line.len() < 600, "{line}");
+
+    policy.reload(&api(&format!("{lines}\nplan.gold = []"))).unwrap();
+    assert_eq!(on_plan("gold").await, 200);
 }

@@ -1,9 +1,9 @@
 //! Following a file, in real time. Cases run side by side, since each change takes a second to count.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, Once, RwLock, RwLockReadGuard};
+use std::sync::{RwLock, RwLockReadGuard};
 use std::thread::{self, sleep};
 use std::time::Instant;
 
@@ -11,23 +11,11 @@ use tempfile::TempDir;
 use tower_weir_policy::Policy;
 use weir_tests::{MILLISECOND, SECOND};
 
+use crate::log;
 use crate::rig::{SAMPLE, api, layer};
 
 /// Held alone by the test that counts threads.
 static WATCHERS: RwLock<()> = RwLock::new(());
-static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-struct Log;
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        LOG.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
 
 fn workers(limit: usize) -> String {
     api(&format!("concurrency_limit.limit = {limit}"))
@@ -128,8 +116,7 @@ fn config_map_is_followed_through_its_swapped_link() {
 
 #[test]
 fn bad_file_is_logged_once_and_putting_the_old_one_back_is_no_reload() {
-    static SUBSCRIBED: Once = Once::new();
-    SUBSCRIBED.call_once(|| tracing_subscriber::fmt().with_writer(|| Log).init());
+    log::start();
     side_by_side(
         [(Some(""), "is empty"), (Some("version = 2"), "line 1"), (None, "cannot be read")],
         |(text, cause)| {
@@ -143,7 +130,7 @@ fn bad_file_is_logged_once_and_putting_the_old_one_back_is_no_reload() {
 
             fs::write(&file.path, workers(1)).unwrap();
             file.assert_comes_to(1, 1);
-            assert_eq!(String::from_utf8_lossy(&LOG.lock().unwrap()).matches(&error).count(), 1);
+            assert_eq!(log::text().matches(&error).count(), 1);
         },
     );
 }

@@ -48,8 +48,10 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
 
     limiter_settings!();
 
-    /// Names the [`plan`](Self::plan) of each request. An unknown name gets the default plan, and is logged once.
-    pub fn plan_fn(mut self, plan: impl Fn(&P::Head<'_>) -> &'static str + Send + Sync + 'static) -> Self {
+    /// Names the [`plan`](Self::plan) of each request. The name may be borrowed from the request.
+    ///
+    /// An unknown name gets the default plan. The first is logged, cut to 64 characters.
+    pub fn plan_fn(mut self, plan: impl for<'a> Fn(&'a P::Head<'_>) -> &'a str + Send + Sync + 'static) -> Self {
         self.rules.plan = Some(Box::new(plan));
         self
     }

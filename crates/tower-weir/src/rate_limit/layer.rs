@@ -24,11 +24,16 @@ admitting_layer!(
     RateLimitLayer, RateLimit, RateLimitBuilder, State, RatePermit<P::Built>, release_waiters
 );
 
+/// One more than a plan's name can have.
+const MAX_LOGGED_PLAN: usize = 64;
+
+type PlanFn<P> = Box<dyn for<'a> Fn(&'a <P as Protocol>::Head<'_>) -> &'a str + Send + Sync>;
+
 /// What the builder's closures say of a request.
 pub(super) struct Rules<P: Protocol> {
     pub(super) deny: Vec<HeadFn<P, bool>>,
     pub(super) skip: Vec<HeadFn<P, bool>>,
-    pub(super) plan: Option<HeadFn<P, &'static str>>,
+    pub(super) plan: Option<PlanFn<P>>,
     pub(super) cost: Option<HeadFn<P, u64>>,
 }
 
@@ -157,11 +162,11 @@ impl<P: Protocol> State<P> {
         Booking::new(RateLimiter { engine: self.limiter.engine.clone(), plan: ask.plan }, key, ask.cost, at)
     }
 
-    fn plan_named(&self, plan: &'static str) -> PlanId {
+    fn plan_named(&self, plan: &str) -> PlanId {
         self.limiter.engine.plan_id(plan).unwrap_or_else(|| {
             if self.logged_unknown_plan.change(false, true) {
-                let layer = self.common.name.as_str();
-                tracing::error!(layer, plan, "plan_fn chose a plan that was never added, so the default plan applies");
+                let (layer, plan) = (self.common.name.as_str(), plan.chars().take(MAX_LOGGED_PLAN).collect::<String>());
+                tracing::error!(layer, ?plan, "plan_fn chose a plan that was never added, so the default plan applies");
             }
             PlanId::DEFAULT
         })
