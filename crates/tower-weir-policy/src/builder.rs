@@ -14,6 +14,7 @@ use tower_weir::key::KeySource;
 use tower_weir::store::Store;
 use tower_weir::{Deadline, Head, Pressure, Priority, Rejection, Reply};
 
+use crate::document::Succession;
 use crate::registry::{Fallback, Registry};
 use crate::{Policy, PolicyError, document, file};
 
@@ -62,7 +63,7 @@ impl PolicyBuilder {
     ///
     /// It needs no runtime, and makes no call to a store.
     pub fn check(&self, path: impl AsRef<Path>) -> Result<String, PolicyError> {
-        let stacks = file::read(path.as_ref()).and_then(|text| document::read(&text, &self.0, None));
+        let stacks = file::read(path.as_ref()).and_then(|text| document::read(&text, &self.0, &Succession::default()));
         stacks.map(|stacks| stacks.to_string()).map_err(|error| error.in_file(path.as_ref()))
     }
 

@@ -6,6 +6,7 @@ mod document;
 mod error;
 mod file;
 mod layers;
+mod outgoing;
 mod policy;
 mod registry;
 mod stack;

@@ -8,11 +8,11 @@ use std::sync::{Arc, Weak};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
-use tower_weir::{AnyLayer, Enforcement};
+use tower_weir::AnyLayer;
 
-use crate::document::{self, Stacks};
+use crate::document::{self, Stacks, Succession};
 use crate::error::{quoted, suggest};
-use crate::layers::KINDS;
+use crate::outgoing::Outgoing;
 use crate::registry::Registry;
 use crate::stack::Mount;
 use crate::{PolicyBuilder, PolicyError, Stack, watch};
@@ -46,7 +46,7 @@ impl Policy {
     }
 
     pub(crate) fn start(registry: Registry, text: String, watched: Option<PathBuf>) -> Result<Self, PolicyError> {
-        let stacks = document::read(&text, &registry, None)?;
+        let stacks = document::read(&text, &registry, &Succession::default())?;
         let (sender, alive) = mpsc::channel();
         let shared = Arc::new(Shared {
             registry,
@@ -88,7 +88,7 @@ impl Policy {
     ///
     /// A reload replaces the layers, so ask again rather than keep them.
     pub fn layers(&self) -> Vec<(String, AnyLayer)> {
-        self.0.current.load().stacks.layers().map(|(stack, layer)| (stack.to_owned(), layer.clone())).collect()
+        self.0.current.load().stacks.layers().map(|(stack, its)| (stack.to_owned(), its.layer.clone())).collect()
     }
 
     /// 1 for the policy as it was loaded, and one more for each reload that was applied.
@@ -117,26 +117,29 @@ impl Shared {
     fn apply(&self, mounts: &mut BTreeMap<String, Weak<Mount>>, text: &str) -> Result<(), PolicyError> {
         mounts.retain(|_, mount| mount.strong_count() > 0);
         // Rebuilding changes live limits, so whatever can go wrong must first do so on layers that nobody uses.
-        let trial = document::read(text, &self.registry, None)?;
+        let trial = document::read(text, &self.registry, &Succession::default())?;
         if let Some(lost) = mounts.keys().find(|name| trial.get(name).is_none()) {
             let mend = format!("keep it, if only as an empty [stacks.{lost}]");
             let nearest = suggest(lost, trial.names());
             return Err(PolicyError::new(format!("the stack {lost:?} is in use but missing; {mend}; {nearest}")));
         }
-        drop(trial);
 
         let previous = self.current.load_full();
-        let stacks = document::read(text, &self.registry, Some(&previous.stacks))?;
-        let mut earlier: Vec<_> = previous.stacks.layers().map(|(stack, layer)| (stack, layer.clone())).collect();
-        for (name, mount) in mounts.iter() {
-            if let Some((mount, layers)) = mount.upgrade().zip(stacks.get(name)) {
-                earlier.extend(mount.replace(layers).into_iter().map(|layer| (name.as_str(), layer)));
-            }
+        let succession = Succession::between(&previous.stacks, &trial);
+        let mounts: Vec<_> =
+            mounts.iter().filter_map(|(name, mount)| Some((name.as_str(), mount.upgrade()?))).collect();
+        let retired = mounts.iter().flat_map(|(name, mount)| mount.retired().into_iter().map(|its| (*name, its)));
+        let outgoing = Outgoing::new(retired.chain(previous.stacks.layers().map(|(name, its)| (name, its.member()))));
+
+        outgoing.relax(&succession);
+        let stacks = document::read(text, &self.registry, &succession)?;
+        for (name, mount) in &mounts {
+            mount.replace(stacks.get(name).unwrap_or_default());
         }
-        switch_off_removed(earlier, &stacks);
+        outgoing.follow(&succession);
         let number = previous.number + 1;
         self.current.store(Arc::new(Generation { number, text: text.to_owned(), stacks }));
-        tracing::info!(generation = number, "policy reloaded");
+        tracing::info!(generation = number, added = ?succession.added, removed = ?succession.removed, "policy reloaded");
         Ok(())
     }
 
@@ -146,15 +149,6 @@ impl Shared {
         }
         self.last_error.store(outcome.clone().err().map(Arc::new));
         outcome
-    }
-}
-
-/// Lets the waiters of removed layers go. The innermost are first, so that none refuses those whom another lets go.
-fn switch_off_removed(mut earlier: Vec<(&str, AnyLayer)>, stacks: &Stacks) {
-    earlier.retain(|(stack, layer)| stacks.find(stack, layer.kind(), layer.name()).is_none());
-    earlier.sort_by_key(|(_, layer)| KINDS.iter().position(|kind| kind.table == layer.kind()));
-    for (_, layer) in earlier.iter().rev().filter(|(_, layer)| layer.enforcement() != Enforcement::Off) {
-        layer.set_enforcement(Enforcement::Off);
     }
 }
 

@@ -125,3 +125,31 @@ fn any_value_in_any_place_is_read_or_refused_on_a_line() {
         }
     }
 }
+
+#[test]
+fn guess_at_the_shape_of_a_setting_is_shown_the_right_one() {
+    const RATE: &str = r#"rate = { count = 500, per = "1s" }"#;
+    const QUEUE: &str = r#"queue = { capacity = 256, max_wait = "200ms" }"#;
+    for (table, guess, shown) in [
+        ("leaky_queue", "rate = '500/s'", RATE),
+        ("leaky_queue", "rate = [500, '1s']", RATE),
+        ("leaky_queue", "per = '1s'", RATE),
+        ("concurrency_limit", "queue = 256", QUEUE),
+        ("concurrency_limit", "max_wait = '1s'", QUEUE),
+        ("concurrency_limit", "adaptive = true", r#"limit = "adaptive""#),
+        ("concurrency_limit", "max = 100", "adaptive = { "),
+        ("concurrency_limit", "limit = { min = 1, max = 100 }", "adaptive = { "),
+        ("priority_shed", "guarantee = 0.1\npressure = 'dial'", "guarantee = { low = 0.05 }"),
+        ("priority_shed", "guarantee = { priority = 'low' }\npressure = 'dial'", "guarantee = { low = 0.05 }"),
+        ("rate_limit", "count = 5", "quotas = [{ algorithm"),
+        ("rate_limit", "quotas = ['5/s']", "quotas = [{ algorithm"),
+        ("rate_limit", &format!("plan = 'pro'\n{}", daily(1)), "plan = { pro = ["),
+    ] {
+        assert_refused(&api(&format!("[stacks.api.{table}]\n{guess}")), 4, &[shown]);
+    }
+}
+
+#[test]
+fn digits_that_stand_apart_are_not_read_as_one_number() {
+    assert_refused(&SAMPLE.replace("5s", "1 30s"), 8, &["a number and a unit"]);
+}

@@ -12,4 +12,5 @@ mod pressure;
 mod registered;
 mod reload;
 mod rig;
+mod succession;
 mod watching;

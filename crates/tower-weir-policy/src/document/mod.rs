@@ -5,23 +5,25 @@ mod key;
 mod outline;
 mod pressure;
 mod stacks;
+mod succession;
 
 use toml::de::{DeTable, DeValue};
 
 pub(crate) use key::Keying;
 pub(crate) use outline::Entry;
 pub(crate) use pressure::Pressures;
-pub(crate) use stacks::{Described, Stacks};
+pub(crate) use stacks::{Described, Lineage, Member, Stacks};
+pub(crate) use succession::Succession;
 
 use crate::error::{Problem, quoted};
-use crate::layers::Site;
+use crate::layers::{Site, shapes};
 use crate::registry::Registry;
 use crate::syntax::Value;
 use crate::{PolicyError, file};
 
-/// Makes the layers. Without `previous` this has no effect on anything. With it, each layer takes over from its
-/// predecessor there, and at once changes the limits that they share.
-pub(crate) fn read(text: &str, registry: &Registry, previous: Option<&Stacks>) -> Result<Stacks, PolicyError> {
+/// Makes the layers. Each takes over from its predecessor, if it has one, and at once changes the limits that they
+/// share. It has no other effect.
+pub(crate) fn read(text: &str, registry: &Registry, succession: &Succession<'_>) -> Result<Stacks, PolicyError> {
     file::check_size(text.len() as u64)?;
     let text = text.trim_start_matches('\u{feff}');
     let table = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
@@ -29,7 +31,7 @@ pub(crate) fn read(text: &str, registry: &Registry, previous: Option<&Stacks>) -
         return Err(PolicyError::new("the policy is empty; it needs version = 1 and a stack"));
     }
     let root = DeValue::Table(table.into_inner());
-    make(Value { key: "the policy", at: 0, toml: &root }, registry, previous).map_err(|problem| problem.locate(text))
+    make(Value { key: "the policy", at: 0, toml: &root }, registry, succession).map_err(|problem| problem.locate(text))
 }
 
 fn not_toml(text: &str, error: &toml::de::Error) -> PolicyError {
@@ -47,11 +49,11 @@ fn not_toml(text: &str, error: &toml::de::Error) -> PolicyError {
     PolicyError::after(before.as_bytes(), format!("{cause}; the line is {}{hint}", quoted(line.trim())))
 }
 
-fn make(root: Value<'_>, registry: &Registry, previous: Option<&Stacks>) -> Result<Stacks, Problem> {
+fn make(root: Value<'_>, registry: &Registry, succession: &Succession<'_>) -> Result<Stacks, Problem> {
     let (names, entries) = outline::read(root, registry)?;
     let make = |entry: &Entry<'_>, pressures: &Pressures<'_>| {
-        let previous = previous.and_then(|stacks| stacks.find(entry.stack, entry.kind.table, &entry.name));
-        (entry.kind.make)(&Site { entry, registry, pressures, previous })
+        shapes::check(entry)?;
+        (entry.kind.make)(&Site { entry, registry, pressures, previous: succession.predecessor(&entry.name) })
     };
     // No layer both gives a pressure and acts on one, so two rounds put them in order, and there can be no cycle.
     let mut pressures = Pressures::new(registry, &names);

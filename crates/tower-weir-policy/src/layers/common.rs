@@ -13,7 +13,7 @@ use tower_weir::priority_shed::PriorityShedBuilder;
 use tower_weir::rate_limit::RateLimitBuilder;
 use tower_weir::{AnyLayer, ConfigError, Enforcement, Priority};
 
-use crate::document::{Described, Entry, Pressures};
+use crate::document::{Described, Entry, Lineage, Pressures};
 use crate::error::Problem;
 use crate::registry::{RefusalFn, Registry, registered};
 use crate::syntax::{Field, Settings, Value, choice, duration};
@@ -100,7 +100,7 @@ pub(crate) struct Site<'a> {
     pub(crate) entry: &'a Entry<'a>,
     pub(crate) registry: &'a Registry,
     pub(crate) pressures: &'a Pressures<'a>,
-    pub(crate) previous: Option<&'a AnyLayer>,
+    pub(crate) previous: Option<&'a Described>,
 }
 
 impl<'a> Site<'a> {
@@ -144,9 +144,16 @@ impl<'a> Site<'a> {
                 "edits gRPC refusals with {}",
             )
             .finish()?;
-        let layer = builder.make(self.previous).map_err(|error| {
+        let layer = builder.make(self.previous.map(|previous| &previous.layer)).map_err(|error| {
             blame(&error).or(self.field(error.setting()).value).unwrap_or(self.entry.table).problem(error)
         })?;
-        Ok(Described { layer, purpose, words })
+        Ok(Described {
+            layer,
+            lineage: self.previous.map_or_else(Lineage::start, |previous| previous.lineage),
+            is_named: self.field("name").value.is_some(),
+            key_label: self.entry.keying.as_ref().map(|keying| keying.label.clone()),
+            purpose,
+            words,
+        })
     }
 }

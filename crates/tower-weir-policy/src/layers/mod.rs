@@ -7,6 +7,7 @@ mod priority_shed;
 mod queues;
 mod quota;
 mod rate_limit;
+pub(crate) mod shapes;
 
 pub(crate) use common::Site;
 

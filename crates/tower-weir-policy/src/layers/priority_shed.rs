@@ -5,6 +5,7 @@ use tower_weir::priority_shed::PriorityShedBuilder as B;
 use tower_weir::{Priority, PriorityShedLayer};
 
 use super::common::{PRIORITIES, Site};
+use super::shapes::GUARANTEE;
 use crate::document::Described;
 use crate::error::Problem;
 use crate::registry::registered;
@@ -41,7 +42,8 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
 
 fn guarantee(entry: Value<'_>) -> Read<(Priority, f64)> {
     let name = DeValue::String(entry.key.into());
-    let (priority, priority_words) = choice(PRIORITIES)(Value { key: "a priority", at: entry.at, toml: &name })?;
+    let (priority, priority_words) = choice(PRIORITIES)(Value { key: "a priority", at: entry.at, toml: &name })
+        .map_err(|problem| entry.problem(format_args!("{}; write it as in guarantee = {GUARANTEE}", problem.cause)))?;
     let (share, share_words) = share(entry)?;
     Ok(((priority, share), format!("{share_words} of what is served for {priority_words}")))
 }

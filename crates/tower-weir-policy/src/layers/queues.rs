@@ -7,6 +7,7 @@ use tower_weir::leaky_queue::LeakyQueueBuilder;
 use tower_weir::{Adaptive, ConcurrencyLimitLayer, LeakyQueueLayer, QueueOrder};
 
 use super::common::{Site, WHEN_KEY_MISSING};
+use super::shapes::{ADAPTIVE, RATE};
 use crate::document::Described;
 use crate::error::Problem;
 use crate::registry::registered;
@@ -44,7 +45,7 @@ pub(super) fn leaky_queue(site: &Site<'_>) -> Result<Described, Problem> {
     type B = LeakyQueueBuilder;
     let settings = site
         .settings(LeakyQueueLayer::builder(), "has a rate and a queue for each {}")
-        .require(site.field("rate").needed("{ count = 500, per = \"1s\" }").map(drop))
+        .require(site.field("rate").needed(RATE).map(drop))
         .set("rate", rate, |builder, (count, period)| builder.rate(count, period), "lets out {}")
         .set("without_delay", whole, B::without_delay, "lets {} through at once when idle")
         .set("capacity", whole, B::capacity, "lets up to {} wait")
@@ -62,11 +63,12 @@ fn rate(table: Value<'_>) -> Read<(u64, Duration)> {
 pub(super) fn concurrency_limit(site: &Site<'_>) -> Result<Described, Problem> {
     type B = ConcurrencyLimitBuilder;
     let settings = site.settings(ConcurrencyLimitLayer::builder(), "takes turns for each {}");
-    let settings = match site.field("limit").value.filter(|limit| limit.toml.is_str()) {
+    let settings = match site.field("limit").value.filter(|limit| !limit.toml.is_integer()) {
         None => settings.set("limit", whole, B::limit, "runs at most {} at once"),
         Some(word) => {
-            let read = choice(&[("adaptive", Adaptive::default(), "")])(word)
-                .map_err(|_| word.expected("a whole number without quotes, or \"adaptive\""));
+            let read = choice(&[("adaptive", Adaptive::default(), "")])(word).map_err(|_| {
+                word.expected(format_args!("a whole number without quotes, \"adaptive\", or adaptive = {ADAPTIVE}"))
+            });
             match site.field("adaptive").value {
                 Some(_) => settings.allow("limit").require(read.map(drop)),
                 None => settings.allow("limit").apply(read, B::adaptive, ADAPTS),

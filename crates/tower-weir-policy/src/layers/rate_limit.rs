@@ -9,6 +9,7 @@ use tower_weir::{Key, Quota, RateLimitLayer};
 
 use super::common::{Site, WHEN_KEY_MISSING};
 use super::quota;
+use super::shapes::QUOTAS;
 use crate::document::Described;
 use crate::error::{Problem, quoted};
 use crate::registry::{Named, Registry, registered};
@@ -16,7 +17,6 @@ use crate::syntax::{Read, Settings, Value, choice, date, duration, whole};
 
 type B = RateLimitBuilder;
 
-const QUOTAS: &str = "[{ algorithm = \"token_bucket\", count = 100, per = \"1s\" }]";
 const MEMORY: &str = "memory";
 
 const WHEN_FULL: &[(&str, WhenFull, &str)] =

@@ -19,6 +19,7 @@ use tower_weir::{
 
 use super::maybe::maybe;
 use super::{StackBody, StackFuture, StackService};
+use crate::document::{Described, Member};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -33,14 +34,14 @@ struct Layers<P: Protocol> {
 
 /// The same layers for servers and for clients.
 pub(super) struct Sides {
-    pub(super) all: Vec<AnyLayer>,
+    pub(super) all: Vec<Member>,
     server: Arc<Layers<HttpServer>>,
     client: Arc<Layers<HttpClient>>,
 }
 
 impl Sides {
-    pub(super) fn of<'a>(layers: impl Iterator<Item = &'a AnyLayer>) -> Self {
-        let all: Vec<_> = layers.cloned().collect();
+    pub(super) fn of(layers: &[Described]) -> Self {
+        let all = layers.iter().map(Described::member).collect();
         let mut server = Layers {
             degrade: None,
             rate_limits: Vec::new(),
@@ -49,8 +50,8 @@ impl Sides {
             queue: None,
             concurrency: None,
         };
-        for layer in all.iter().cloned() {
-            match layer {
+        for described in layers {
+            match described.layer.clone() {
                 AnyLayer::Degrade(layer) => server.degrade = Some(layer),
                 AnyLayer::RateLimit(layer) => server.rate_limits.push(layer),
                 AnyLayer::PriorityShed(layer) => server.shed = Some(layer),

@@ -11,12 +11,13 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tower_layer::Layer;
-use tower_weir::{AnyLayer, HttpClient, HttpServer};
+use tower_weir::{HttpClient, HttpServer};
 
 use chain::Sides;
 pub use erased::{StackBody, StackFuture};
 
 use crate::Policy;
+use crate::document::{Described, Member};
 
 /// Where all the services of one stack find its layers.
 pub(crate) struct Mount {
@@ -29,17 +30,20 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
-    pub(crate) fn new<'a>(name: &str, layers: impl Iterator<Item = &'a AnyLayer>, policy: Policy) -> Self {
+    pub(crate) fn new(name: &str, layers: &[Described], policy: Policy) -> Self {
         let sides = ArcSwap::from_pointee(Sides::of(layers));
         Self { name: name.to_owned(), sides, retired: Mutex::default(), _policy: policy }
     }
 
-    /// Gives the layers of the earlier generations that requests are still under way through.
-    pub(crate) fn replace<'a>(&self, layers: impl Iterator<Item = &'a AnyLayer>) -> Vec<AnyLayer> {
+    pub(crate) fn replace(&self, layers: &[Described]) {
         let mut retired = self.retired.lock();
         retired.push(Arc::downgrade(&self.sides.swap(Arc::new(Sides::of(layers)))));
         retired.retain(|sides| sides.strong_count() > 0);
-        retired.iter().filter_map(Weak::upgrade).flat_map(|sides| sides.all.clone()).collect()
+    }
+
+    /// The layers of the earlier generations that requests are still under way through.
+    pub(crate) fn retired(&self) -> Vec<Member> {
+        self.retired.lock().iter().filter_map(Weak::upgrade).flat_map(|sides| sides.all.clone()).collect()
     }
 }
 

@@ -39,6 +39,12 @@ pub(crate) fn duration(value: Value<'_>) -> Read<Duration> {
     if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
         return Err(value.fault("which could be minutes or months; write \"min\", or a number of days"));
     }
+    // humantime would read "1 30s" as 130 s.
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let mut neighbours = text.split_whitespace().zip(text.split_whitespace().skip(1));
+    if neighbours.any(|(left, right)| left.ends_with(is_digit) && right.starts_with(is_digit)) {
+        return Err(value.expected("a number and a unit for each part, as in \"1m 30s\""));
+    }
     let shorten =
         |text: String, (long, short): (&str, &str)| text.replace(&format!("{long}s"), short).replace(long, short);
     match humantime::parse_duration(&SHORT_ONLY.into_iter().fold(text.to_ascii_lowercase(), shorten)) {
