@@ -28,6 +28,7 @@
 //! ```
 //!
 //! [`Failure`] tells what becomes of a job that fails. To keep jobs somewhere else, implement [`store::Store`].
+//! The `metrics` feature gives the installed recorder `weir_backlog_depth` and `weir_backlog_dead_letters`.
 
 pub mod store;
 
@@ -35,6 +36,8 @@ mod backlog;
 mod builder;
 mod config;
 mod dead_letter;
+#[cfg(feature = "metrics")]
+mod depth;
 #[cfg(feature = "disk")]
 mod disk;
 mod error;

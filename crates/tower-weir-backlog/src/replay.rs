@@ -48,11 +48,15 @@ impl<'a> Replay<'a> {
 
     /// Runs until `stop` is set or dropped. It never stops within an attempt.
     pub(crate) async fn run(mut self, mut stop: watch::Receiver<bool>) {
+        #[cfg(feature = "metrics")]
+        let depth = crate::depth::Depth::new(&self.shared.settings.name);
         loop {
             let wait = self.step().await.unwrap_or_else(|error| {
                 self.note_stall(&error.to_string());
                 Wait::Backoff
             });
+            #[cfg(feature = "metrics")]
+            depth.show(self.shared.store.usage());
             if let Either::Left(_) = select(pin!(stop.wait_for(|stop| *stop)), pin!(self.rest(wait))).await {
                 return;
             }

@@ -85,6 +85,7 @@
 //! | `tonic` | keys from tonic's peer address, and `NamedService` for the services |
 //! | `connections` | the `connections` module: a cap on open connections, in total and for each address |
 //! | `retry` | the `retry` module: a retry policy for HTTP and gRPC clients |
+//! | `metrics` | counters, gauges and waiting times, named `weir_*`, for the `metrics` recorder that you install |
 //! | `quanta` | the CPU's clock for rate limiters |
 
 #![forbid(unsafe_code)]

@@ -1,6 +1,7 @@
 //! Daily article quotas for free and paying customers. The wiring to copy is in `app.rs`.
 
 mod app;
+mod metrics;
 mod server;
 mod sign_in;
 
@@ -48,5 +49,5 @@ async fn run(Command::Serve { listen, redis, memcached }: Command) -> Result<(),
         None if memcached.is_empty() => None,
         None => Some(Arc::new(MemcachedLimits::new(memcached)?)),
     };
-    Server::start(listen, app::router(store)?).await?.until_ctrl_c().await
+    Server::start(listen, app::router(store)?.merge(metrics::router()?)).await?.until_ctrl_c().await
 }

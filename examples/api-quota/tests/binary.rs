@@ -61,6 +61,22 @@ fn article_that_is_not_delivered_costs_nothing() {
 }
 
 #[test]
+fn metrics_count_articles_and_refusals_and_name_no_customer() {
+    let server = start();
+    (0..7).for_each(|_| drop(server.send_as("lovelace", "GET /articles/1")));
+    let page = server.send("GET /metrics", &[], "");
+    assert!(page.header("content-type").unwrap().starts_with("text/plain"), "{page:?}");
+    for line in [
+        r#"weir_admitted_total{kind="rate_limit",layer="articles"} 5"#,
+        r#"weir_refused_total{kind="rate_limit",layer="articles",reason="rate_exceeded"} 2"#,
+        "# TYPE weir_wait_seconds histogram",
+    ] {
+        assert!(page.body.lines().any(|found| found == line), "{line} is not in {}", page.body);
+    }
+    assert!(!page.body.contains("lovelace"));
+}
+
+#[test]
 fn bad_user_id_is_a_400() {
     let server = start();
     server.assert_refuses_bad_user_ids("GET /articles/1");

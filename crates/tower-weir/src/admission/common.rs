@@ -10,7 +10,7 @@ use crate::config::{ConfigError, Subject};
 use crate::name::Name;
 use crate::protocol::{Flavor, Protocol, Refusal, Style};
 use crate::rejection::Rejection;
-use crate::stats::{Counters, RefusedKeys};
+use crate::stats::{Counters, Gauges, RefusedKeys};
 
 /// Whether a layer acts on its decisions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,22 +68,18 @@ impl CommonSettings {
         Name::new(&self.name).map_err(|problem| self.subject().error("name", problem))
     }
 
-    pub(crate) fn build(self) -> Result<Common, ConfigError> {
+    /// It goes on with the counts of `previous`, if there is one. That renames its gauges, so check all else first.
+    pub(crate) fn build_after(self, previous: Option<&Common>) -> Result<Common, ConfigError> {
+        let name = self.checked_name()?;
         Ok(Common {
-            name: self.checked_name()?,
+            name,
             kind: self.kind,
             enforcement: Shared::new(self.enforcement),
             ready_timeout: self.ready_timeout.into(),
             style: self.style,
-            counters: Counters::new(),
-            refused_keys: Arc::default(),
+            counters: Counters::new(self.kind, name, previous.map(|previous| &previous.counters)),
+            refused_keys: previous.map_or_else(Arc::default, |previous| previous.refused_keys.clone()),
         })
-    }
-
-    /// As `build`, but it goes on with the counts of `previous`, if there is one.
-    pub(crate) fn build_after(self, previous: Option<&Common>) -> Result<Common, ConfigError> {
-        let Some(previous) = previous else { return self.build() };
-        Ok(Common { counters: previous.counters.clone(), refused_keys: previous.refused_keys.clone(), ..self.build()? })
     }
 }
 
@@ -100,6 +96,10 @@ pub struct Common {
 impl Common {
     pub(crate) fn subject(&self) -> Subject<'_> {
         Subject { kind: self.kind, name: self.name.as_str() }
+    }
+
+    pub(crate) fn gauges(&self) -> &Gauges {
+        self.counters.meter.gauges()
     }
 
     pub(crate) fn enforcement(&self) -> Enforcement {

@@ -209,13 +209,14 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
                 (board.clone(), main.clone(), pressure.clone())
             }
             None => {
-                let board = Arc::new(Board::new(settings, audience));
+                let board = Arc::new(Board::new(settings, audience, common.gauges().clone()));
                 let main = Circuit::new(board.clone(), Key::NONE);
                 (board, main.clone(), Pressure::new(move || Reading::steady(main.pressure())))
             }
         };
         board.slow_call.set(self.slow_call.into());
         board.timeout.set(self.timeout.map(Nanos::from));
+        main.set_stands_by(self.keying.is_keyed());
         let keyed = self.keying.is_keyed().then(|| {
             let (kept, max_keys) = (previous.and_then(|previous| previous.keyed.clone()), Some(self.max_keys));
             kept.inspect(|table| table.set_max_keys(max_keys))

@@ -12,6 +12,7 @@ use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos};
 use crate::key::Key;
 use crate::name::Name;
+use crate::stats::{Gauges, Level};
 use crate::store::Expires;
 use crate::sync::Mutex;
 
@@ -52,12 +53,15 @@ pub(super) struct Board {
     pub(super) timeout: Shared<Option<Nanos>>,
     pub(super) audience: ArcSwap<Audience>,
     pub(super) changes: broadcast::Sender<StateChange>,
+    gauges: Gauges,
 }
 
 struct Inner {
     board: Arc<Board>,
     key: Key,
     machine: Mutex<Machine>,
+    /// Whether it takes no calls while it is closed, and so is left out of the gauges then. Written under the lock.
+    stands_by: Shared<bool>,
     // Copies of what is under the lock, for readers that must not take it.
     summary: Shared<usize>,
     pressure: Shared<f64>,
@@ -71,11 +75,13 @@ pub struct Circuit(Arc<Inner>);
 
 impl Circuit {
     pub(super) fn new(board: Arc<Board>, key: Key) -> Self {
+        board.gauges.add(Level::Closed, 1);
         Self(Arc::new(Inner {
             idle_at: Shared::new(board.clock.now()),
             board,
             key,
             machine: Mutex::new(Machine::new()),
+            stands_by: Shared::default(),
             summary: Shared::new(PLAINLY_CLOSED),
             pressure: Shared::default(),
             fades_from: Shared::default(),
@@ -139,6 +145,14 @@ impl Circuit {
         }
     }
 
+    /// For the main circuit, which stands by when the keys have circuits of their own.
+    pub(super) fn set_stands_by(&self, stands_by: bool) {
+        let machine = self.0.machine.lock();
+        if self.0.stands_by.change(!stands_by, stands_by) && machine.state() == CircuitState::Closed {
+            self.board().gauges.add(Level::Closed, if stands_by { -1 } else { 1 });
+        }
+    }
+
     /// For a change of window: one that was full of successes may have room for more.
     pub(super) fn heed_successes(&self) {
         let _machine = self.0.machine.lock();
@@ -168,6 +182,10 @@ impl Circuit {
         self.0.pressure.set(pressure);
         self.0.idle_at.set(machine.idle_at(&settings, now));
         let to = machine.state();
+        if from != to {
+            self.0.count_as(from, -1);
+            self.0.count_as(to, 1);
+        }
         drop(machine);
         if from != to {
             board.announce(StateChange { key: (!key.is_none()).then_some(*key), from, to });
@@ -176,8 +194,29 @@ impl Circuit {
     }
 }
 
+impl Inner {
+    fn count_as(&self, state: CircuitState, change: i64) {
+        let level = match state {
+            CircuitState::Closed if self.stands_by.get() => return,
+            CircuitState::Closed => Level::Closed,
+            CircuitState::Open => Level::Open,
+            CircuitState::HalfOpen => Level::HalfOpen,
+            CircuitState::ForcedOpen => Level::ForcedOpen,
+            CircuitState::ForcedClosed => Level::ForcedClosed,
+        };
+        self.board.gauges.add(level, change);
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let state = self.machine.lock().state();
+        self.count_as(state, -1);
+    }
+}
+
 impl Board {
-    pub(super) fn new(settings: Settings, audience: Audience) -> Self {
+    pub(super) fn new(settings: Settings, audience: Audience, gauges: Gauges) -> Self {
         Self {
             clock: Clock::new(),
             settings: ArcSwap::from_pointee(settings),
@@ -185,6 +224,7 @@ impl Board {
             timeout: Shared::new(None),
             audience: ArcSwap::from_pointee(audience),
             changes: broadcast::Sender::new(64),
+            gauges,
         }
     }
 

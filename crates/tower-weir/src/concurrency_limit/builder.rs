@@ -143,7 +143,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
                 (pool.clone(), pressure.clone())
             }
             None => {
-                let pool = Arc::new(Pool::new(settings));
+                let pool = Arc::new(Pool::new(settings, common.gauges().clone()));
                 (pool.clone(), Pressure::new(move || pool.reading()))
             }
         };

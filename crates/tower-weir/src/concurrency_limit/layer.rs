@@ -88,7 +88,7 @@ impl<P: Protocol> State<P> {
         let Some(ticket) = self.pool.join(arrival, self.pool.clock.now())? else {
             return Ok(Verdict::Go(Some(slot.start(path))));
         };
-        let granted = wait(self.pool.clone(), ticket);
+        let granted = wait(self.pool.clone(), ticket, self.common.gauges().queued());
         Ok(Verdict::Wait(Box::pin(async move {
             granted.await?;
             Ok(Some(slot.start(path)))

@@ -12,6 +12,7 @@ use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos};
 use crate::pressure::{Reading, Signal};
 use crate::rejection::Reason;
+use crate::stats::{Gauges, Level};
 use crate::store::Place;
 use crate::sync::{AtomicUsize, Mutex};
 use crate::wait_queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
@@ -53,6 +54,7 @@ pub(super) struct Pool {
     pub(super) per_key: PerKey,
     pub(super) hold_for: Shared<Option<Nanos>>,
     pub(super) timing: Timing,
+    gauges: Gauges,
     busy: Busy,
     limit: Shared<usize>,
     locked: Mutex<Locked>,
@@ -67,13 +69,14 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(super) fn new(settings: Settings, gauges: Gauges) -> Self {
         let bounds = settings.bounds;
         let pool = Self {
             clock: Clock::new(),
             per_key: PerKey::new(settings.max_keys),
             hold_for: Shared::new(None),
             timing: Timing::default(),
+            gauges,
             busy: Busy::default(),
             limit: Shared::default(),
             locked: Mutex::new(Locked { queue: WaitQueue::default(), bounds, holds: Holds::new() }),
@@ -114,11 +117,14 @@ impl Pool {
     #[inline]
     fn try_take_below(&self, limit: usize) -> bool {
         let limit = limit.min(QUEUED - 1);
-        self.busy.state.try_update(AcqRel, Relaxed, |state| (state < limit).then(|| state + 1)).is_ok()
+        let is_taken = self.busy.state.try_update(AcqRel, Relaxed, |state| (state < limit).then(|| state + 1)).is_ok();
+        self.gauges.add(Level::InFlight, is_taken.into());
+        is_taken
     }
 
     #[inline]
     pub(super) fn give_back(&self) {
+        self.gauges.add(Level::InFlight, -1);
         if self.busy.state.fetch_sub(1, AcqRel) & QUEUED != 0 {
             self.tend(self.clock.now(), |_| {});
         }
@@ -187,6 +193,7 @@ impl Pool {
         let state = &self.busy.state;
         let returned = reclaimed + queue.take_returned(now);
         if returned > 0 {
+            self.gauges.add(Level::InFlight, -(returned as i64));
             state.fetch_sub(returned, AcqRel);
         }
         if queue.waiting() > 0 {
@@ -195,12 +202,18 @@ impl Pool {
         // With the flag set, the count can only fall behind our back.
         while queue.waiting() > 0 && self.in_flight() < self.limit() {
             if queue.offer(now, now) {
-                state.fetch_add(1, AcqRel);
+                self.lend(1);
             }
         }
         if queue.waiting() == 0 && state.load(Relaxed) & QUEUED != 0 {
             state.fetch_and(!QUEUED, AcqRel);
         }
+    }
+
+    /// Takes slots for waiters, whatever the limit.
+    fn lend(&self, slots: usize) {
+        self.busy.state.fetch_add(slots, AcqRel);
+        self.gauges.add(Level::InFlight, slots as i64);
     }
 
     fn publish(&self, Locked { queue, bounds, holds }: &Locked) {
@@ -226,11 +239,19 @@ impl Pool {
             Limit::Fixed(limit) => (limit, None),
             Limit::Adaptive(adaptive) => (adaptive.limit(), Some(adaptive)),
         };
-        self.limit.set(limit);
+        self.write_limit(limit);
         self.is_adaptive.set(adaptive.is_some());
         *controller = adaptive;
         drop(controller);
         self.tend(self.clock.now(), |_| {});
+    }
+
+    /// The caller holds the controller's lock.
+    fn write_limit(&self, limit: usize) {
+        // No limit shows as 0, and a vast one as what a gauge can still add exactly.
+        let shown = |limit: usize| if limit == usize::MAX { 0 } else { limit.min(u32::MAX as usize) as i64 };
+        self.gauges.add(Level::Limit, shown(limit) - shown(self.limit()));
+        self.limit.set(limit);
     }
 
     #[inline]
@@ -243,7 +264,7 @@ impl Pool {
             let before = controller.limit();
             controller.observe(sample);
             if controller.limit() != before {
-                self.limit.set(controller.limit());
+                self.write_limit(controller.limit());
             }
             controller.limit() > before
         });
@@ -262,7 +283,7 @@ impl Pool {
 
     pub(super) fn release_all(&self) {
         let now = self.clock.now();
-        self.tend(now, |locked| self.busy.state.fetch_add(locked.queue.grant_all(now), AcqRel));
+        self.tend(now, |locked| self.lend(locked.queue.grant_all(now)));
     }
 
     #[inline]

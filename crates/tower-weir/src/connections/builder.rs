@@ -63,7 +63,7 @@ impl ConnectionLimitBuilder {
             Some(bits @ ..=128) => key::address().ipv6_prefix(bits),
             Some(bits) => return Err(subject.error("ipv6_prefix", format_args!("({bits}) is too long; give 0 to 128"))),
         };
-        Ok(ConnectionLimit::new(self.common.build()?, grouping, limit, self.limit_per_address))
+        Ok(ConnectionLimit::new(self.common.build_after(None)?, grouping, limit, self.limit_per_address))
     }
 }
 

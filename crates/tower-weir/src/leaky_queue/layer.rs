@@ -56,7 +56,7 @@ impl<P: Protocol> State<P> {
         };
         match joined {
             Ok(Some(ticket)) => {
-                let turn = wait(KeyQueue(outlet.clone(), place), ticket);
+                let turn = wait(KeyQueue(outlet.clone(), place), ticket, self.common.gauges().queued());
                 Verdict::Wait(Box::pin(async move { Ok(turn.await.map(|()| None)?) }))
             }
             Ok(None) => Verdict::Go(None),

@@ -7,6 +7,7 @@ use super::layer::{Options, Rules, State};
 use super::limiter::Engine;
 use super::permit::Billing;
 use super::settings::{KIND, LimiterSettings, limiter_settings};
+use super::waiting::WaitingRoom;
 use super::{LegacyReset, RateLimitLayer};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::clock::Nanos;
@@ -151,9 +152,12 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         }
         let layout = self.limiter.layout(subject, is_keyed)?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
-        let limiter = self.limiter.start(common.name, layout, previous.map(|previous| &*previous.limiter.engine));
+        let engine = previous.map(|previous| &*previous.limiter.engine);
+        let limiter = self.limiter.start(common.name, &common.counters.meter, layout, engine);
         // A pressure keeps the clock that it was made with.
         let has_same_clock = |its: &&State<P>| its.limiter.engine.clock.is_on_cpu() == limiter.engine.clock.is_on_cpu();
+        let new_room = || Arc::new(WaitingRoom::new(common.gauges().clone()));
+        let waiting = previous.map_or_else(new_room, |previous| previous.waiting.clone());
         let bills = self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
         Ok(RateLimitLayer::new(State {
             common,
@@ -165,7 +169,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
             rules: self.rules,
             billing: bills.then(|| Arc::new(self.billing)),
             options: self.options,
-            waiting: previous.map_or_else(Arc::default, |previous| previous.waiting.clone()),
+            waiting,
             logged_unknown_plan: Default::default(),
         }))
     }

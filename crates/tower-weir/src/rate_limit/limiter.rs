@@ -223,6 +223,8 @@ impl RateLimiter {
     }
 
     /// Gives one key quotas of its own, whatever its plan, and keeps what it has spent. With none it is unlimited.
+    ///
+    /// This and [`deny`](Self::deny) take at most 100,000 keys, beside those of the builder.
     pub fn set_quotas_for(
         &self,
         key: impl Into<Key>,

@@ -13,6 +13,7 @@ use crate::config::{ConfigError, Subject};
 use crate::key::Key;
 use crate::name::Name;
 use crate::quota::Quota;
+use crate::stats::Meter;
 use crate::store::{DEFAULT_MAX_KEYS, Layout, Memory, Overrides, Plan};
 
 pub(super) const KIND: &str = "rate limit";
@@ -97,7 +98,7 @@ impl LimiterSettings {
         Ok(overrides)
     }
 
-    pub(super) fn start(self, name: Name, layout: Layout, previous: Option<&Engine>) -> RateLimiter {
+    pub(super) fn start(self, name: Name, meter: &Meter, layout: Layout, previous: Option<&Engine>) -> RateLimiter {
         let clock = match previous {
             // What has been spent is dated by this clock.
             Some(previous) => previous.clock.clone(),
@@ -106,7 +107,7 @@ impl LimiterSettings {
         #[cfg(feature = "quanta")]
         let clock = clock.on_cpu(self.cpu_clock);
         let memory = previous.map_or_else(|| Arc::new(Memory::new(&layout, clock.start())), |its| its.memory.clone());
-        let remote = Remote::new(self.store, name, &clock, previous.and_then(|previous| previous.remote.as_deref()));
+        let remote = Remote::new(self.store, name, meter, &clock, previous.and_then(|its| its.remote.as_deref()));
         match &remote {
             Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
             None => memory.spent_in_store.note(0.0, Moment::ZERO),
@@ -247,7 +248,7 @@ impl RateLimiterBuilder {
     /// Checks the settings and makes the limiter.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         let (name, layout) = (self.common.checked_name()?, self.limiter.layout(self.common.subject(), true)?);
-        Ok(self.limiter.start(name, layout, None))
+        Ok(self.limiter.start(name, &Meter::new(KIND, name, None), layout, None))
     }
 }
 

@@ -9,15 +9,20 @@ use std::task::Poll;
 use tokio::sync::Notify;
 
 use super::reservation::{Booking, Wait};
+use crate::stats::Gauges;
 use crate::sync::AtomicUsize;
 
-#[derive(Default)]
 pub(super) struct WaitingRoom {
+    gauges: Gauges,
     count: AtomicUsize,
     released: Arc<Notify>,
 }
 
 impl WaitingRoom {
+    pub(super) fn new(gauges: Gauges) -> Self {
+        Self { gauges, count: AtomicUsize::new(0), released: Arc::default() }
+    }
+
     /// A place, unless `most` are taken.
     pub(super) fn enter(self: &Arc<Self>, most: usize) -> Option<WaitingPlace> {
         self.count.try_update(Relaxed, Relaxed, |count| (count < most).then(|| count + 1)).ok()?;
@@ -40,8 +45,9 @@ impl WaitingPlace {
     pub(super) fn hold(self, mut wait: Wait) -> impl Future<Output = Option<Booking>> {
         // Made before the first poll, so that no release is missed.
         let released = self.0.released.clone().notified_owned();
+        let queued = self.0.gauges.queued();
         async move {
-            let (_place, mut released) = (self, pin!(released));
+            let (_place, _queued, mut released) = (self, queued, pin!(released));
             poll_fn(|cx| match released.as_mut().poll(cx) {
                 Poll::Ready(()) => Poll::Ready(wait.cut_short()),
                 Poll::Pending => Pin::new(&mut wait).poll(cx),

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use super::{REASONS, Stats, thread_number};
+use super::{Event, Meter, REASONS, Stats, thread_number};
 use crate::clock::Nanos;
+use crate::name::Name;
 use crate::rejection::Reason;
 use crate::sync::AtomicU64;
 
@@ -22,53 +23,65 @@ struct Stripe {
     refused: [AtomicU64; REASONS],
 }
 
-#[derive(Clone)]
-pub(crate) struct Counters(Arc<[Stripe]>);
+pub(crate) struct Counters {
+    stripes: Arc<[Stripe]>,
+    pub(crate) meter: Meter,
+}
 
 impl Counters {
-    pub(crate) fn new() -> Self {
+    /// They go on from `previous`, if there is one.
+    pub(crate) fn new(kind: &'static str, name: Name, previous: Option<&Self>) -> Self {
         static STRIPES: LazyLock<usize> = LazyLock::new(|| {
             let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
             cores.min(60) + 4
         });
-        Self((0..*STRIPES).map(|_| Stripe::default()).collect())
+        let fresh = || (0..*STRIPES).map(|_| Stripe::default()).collect();
+        Self {
+            stripes: previous.map_or_else(fresh, |previous| previous.stripes.clone()),
+            meter: Meter::new(kind, name, previous.map(|previous| &previous.meter)),
+        }
     }
 
     #[inline]
     fn add(&self, amount: u64, counter: impl Fn(&Stripe) -> &AtomicU64) {
         let thread = thread_number::get();
-        match self.0.get(thread).filter(|_| thread != 0).map(&counter) {
+        match self.stripes.get(thread).filter(|_| thread != 0).map(&counter) {
             // Nobody else writes here, so this needs no locked instruction.
             Some(own) => own.store(own.load(Relaxed).wrapping_add(amount), Relaxed),
-            None => _ = counter(&self.0[0]).fetch_add(amount, Relaxed),
+            None => _ = counter(&self.stripes[0]).fetch_add(amount, Relaxed),
         }
     }
 
     #[inline]
     pub(crate) fn admitted(&self) {
+        self.meter.count(Event::Admitted);
         self.add(1, |stripe| &stripe.admitted);
     }
 
     pub(crate) fn refused(&self, reason: Reason) {
+        self.meter.refused(reason);
         self.add(1, |stripe| &stripe.refused[reason as usize]);
     }
 
     pub(crate) fn would_refuse(&self) {
+        self.meter.count(Event::WouldRefuse);
         self.add(1, |stripe| &stripe.would_refuse);
     }
 
     pub(crate) fn degraded(&self) {
+        self.meter.count(Event::Degraded);
         self.add(1, |stripe| &stripe.degraded);
     }
 
     pub(crate) fn waited(&self, wait: Nanos) {
+        self.meter.waited(wait);
         self.add(1, |stripe| &stripe.waited);
         self.add(wait.0 / 1000, |stripe| &stripe.wait_micros);
     }
 
     pub(crate) fn snapshot(&self) -> Stats {
         let sum = |counter: &dyn Fn(&Stripe) -> &AtomicU64| {
-            self.0.iter().fold(0, |total: u64, stripe| total.wrapping_add(counter(stripe).load(Relaxed)))
+            self.stripes.iter().fold(0, |total: u64, stripe| total.wrapping_add(counter(stripe).load(Relaxed)))
         };
         let refused_by_reason: [u64; REASONS] = std::array::from_fn(|reason| sum(&|stripe| &stripe.refused[reason]));
         Stats {

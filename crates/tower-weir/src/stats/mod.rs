@@ -1,6 +1,7 @@
 //! What a layer has done so far.
 
 mod counters;
+mod meter;
 #[cfg(test)]
 mod models;
 mod refused_keys;
@@ -9,6 +10,7 @@ mod thread_number;
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
+pub(crate) use meter::{Event, Gauges, Level, Meter, Queued};
 pub(crate) use refused_keys::RefusedKeys;
 
 use crate::rejection::Reason;

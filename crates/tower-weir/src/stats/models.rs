@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Counters;
-use crate::sync::model::{check, crowd};
+use crate::sync::model::{check, counters, crowd};
 
 /// Some executions end one thread before the next starts, which then takes over its number and its stripe.
 #[test]
 fn no_count_is_lost_when_threads_come_and_go() {
     check(|| {
-        let counters = Arc::new(Counters::new());
+        let counters = Arc::new(counters());
         let shared = counters.clone();
         crowd(3, move |_| shared.admitted());
         assert_eq!(counters.snapshot().admitted, 3);

@@ -14,6 +14,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::StaticU64;
+use crate::name::Name;
 use crate::protocol::BoxError;
 use crate::stats::Counters;
 use crate::{Reason, Rejection};
@@ -52,7 +53,7 @@ pub(crate) fn check_with_interruptions(most: usize, model: impl Fn() + Send + Sy
             // Loom's first thread has too small a stack to build a layer on.
             join(spawn(move || {
                 // Makes the static behind the counters, before there are threads to race for that.
-                Counters::new().admitted();
+                counters().admitted();
                 model();
             }));
         });
@@ -60,6 +61,10 @@ pub(crate) fn check_with_interruptions(most: usize, model: impl Fn() + Send + Sy
     let executions = executions.load(SeqCst);
     println!("{executions} executions");
     assert!(executions > 2, "nothing in this model races");
+}
+
+pub(crate) fn counters() -> Counters {
+    Counters::new("rate limit", Name::new("model").unwrap(), None)
 }
 
 fn let_the_chosen_start() {

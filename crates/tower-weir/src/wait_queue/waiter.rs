@@ -9,6 +9,7 @@ use tokio::time::{Sleep, sleep_until};
 use super::{Step, Ticket, WaitQueue};
 use crate::clock::{Clock, Moment};
 use crate::rejection::Reason;
+use crate::stats::Queued;
 
 /// Whoever holds the queue that a waiter stands in.
 pub(crate) trait Owner {
@@ -23,6 +24,7 @@ pub(crate) trait Owner {
 struct Standing<O: Owner> {
     owner: O,
     ticket: Option<Ticket>,
+    _queued: Queued,
 }
 
 impl<O: Owner> Drop for Standing<O> {
@@ -34,8 +36,8 @@ impl<O: Owner> Drop for Standing<O> {
 }
 
 /// Waits for the ticket's grant.
-pub(crate) fn wait<O: Owner>(owner: O, ticket: Ticket) -> impl Future<Output = Result<(), Reason>> {
-    stand(Standing { owner, ticket: Some(ticket) }, ticket)
+pub(crate) fn wait<O: Owner>(owner: O, ticket: Ticket, queued: Queued) -> impl Future<Output = Result<(), Reason>> {
+    stand(Standing { owner, ticket: Some(ticket), _queued: queued }, ticket)
 }
 
 async fn stand<O: Owner>(mut standing: Standing<O>, ticket: Ticket) -> Result<(), Reason> {

@@ -17,7 +17,7 @@ use crate::clock::{Clock, Moment, Nanos, after};
 use crate::key::Key;
 use crate::name::Name;
 use crate::rate_limit::settings::KIND;
-use crate::stats::Stats;
+use crate::stats::{Event, Meter, Stats};
 use crate::store::{Answer, Call, Operation, Outcome, Plan, Stamp, Store, StoreError};
 use crate::sync::AtomicU64;
 
@@ -55,6 +55,7 @@ pub(crate) struct Remote {
     clock: Clock,
     timeout: Nanos,
     history: Arc<History>,
+    meter: Meter,
     logged_misuse: Shared<bool>,
     pub(super) when_down: WhenStoreDown,
     pub(super) exhausted: Arc<Exhausted>,
@@ -62,7 +63,13 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// `None` without a store.
-    pub(crate) fn new(settings: StoreSettings, name: Name, clock: &Clock, previous: Option<&Self>) -> Option<Self> {
+    pub(crate) fn new(
+        settings: StoreSettings,
+        name: Name,
+        meter: &Meter,
+        clock: &Clock,
+        previous: Option<&Self>,
+    ) -> Option<Self> {
         let store = settings.store?;
         if name.as_str() == KIND.replace(' ', "_") {
             tracing::warn!("a rate limit has a store but no name, so it shares budgets with every other such limit");
@@ -81,6 +88,7 @@ impl Remote {
             clock: clock.clone(),
             timeout: settings.timeout.into(),
             history,
+            meter: meter.clone(),
             logged_misuse: Shared::default(),
             when_down: settings.when_down,
             exhausted,
@@ -99,6 +107,7 @@ impl Remote {
         }
         self.history.runtime.get_or_init(Handle::current);
         self.history.calls.fetch_add(1, Relaxed);
+        self.meter.count(Event::StoreCall);
         let (Budget { key, plan_name, plan }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
         let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
         let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
@@ -116,6 +125,7 @@ impl Remote {
 
     fn failed(&self, error: &StoreError, sent: Moment) {
         self.history.failures.fetch_add(1, Relaxed);
+        self.meter.count(Event::StoreError);
         self.history.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
     }
 
@@ -139,6 +149,7 @@ impl Remote {
 
     pub(super) fn note_decided_without(&self) {
         self.history.decided_without.fetch_add(1, Relaxed);
+        self.meter.count(Event::DecidedWithoutStore);
     }
 
     pub(crate) fn report(&self, stats: Stats) -> Stats {

@@ -1,0 +1,6 @@
+//! The exact metrics of layers and backlogs, as Prometheus reads them.
+
+mod backlog;
+mod counts;
+mod gauges;
+mod rig;
