@@ -28,7 +28,7 @@ fn busy() -> (Limit, Request) {
 fn assert_all_returned(layer: &Limit, limit: u8) {
     layer.set_enforcement(Enforcement::Enforce);
     let requests: Vec<_> = (0..=limit).map(|request| Request::send(layer, request)).collect();
-    assert_eq!(count(&requests, Running), limit.into());
+    assert_eq!(count(&requests, Running), usize::from(limit));
 }
 
 #[test]
