@@ -32,8 +32,10 @@ fn any_quota(rng: &mut Rng, kind: u8) -> Quota {
         4 => Quota::token_bucket(count, period).burst(rng.u64(1..20)),
         5 if rng.bool() => Quota::smooth(count, period),
         5 => Quota::smooth(count, period).burst(rng.u64(0..6)),
-        // A milder warm-up can go idle within one interval, and its next turn then depends on when the key is swept.
-        _ => Quota::warming_up(count, period, period * rng.u32(1..4)).cold_factor(3.0 + rng.f64() * 4.0),
+        _ => {
+            let warm_up = period * rng.choice([0, 1, 5, 20, 40, 60]).unwrap() / 20;
+            Quota::warming_up(count, period, warm_up).cold_factor(1.0 + rng.f64().powi(2) * 6.0)
+        }
     }
 }
 
@@ -204,6 +206,23 @@ async fn each_kind_of_quota_agrees() {
         for kind in 0..KINDS {
             let quota = any_quota(rng, kind);
             run(redis, rng, &[quota], STEPS).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_mild_or_short_warm_up_agrees() {
+    for_seeds(3000..3004, async |redis, rng| {
+        for (warm_up, cold_factor) in [(SECOND * 2, 1.0), (SECOND, 1.5), (MILLISECOND * 50, 3.0), (Duration::ZERO, 3.0)]
+        {
+            let quota = Quota::warming_up(3, SECOND, warm_up).cold_factor(cold_factor);
+            let mut twins = run(redis, rng, &[quota], STEPS).await;
+            // A quota that stays through a change does not notice it, even while it is pressed.
+            let wait = twins.attempt(&[1, 1]).await.unwrap();
+            twins.advance(wait + MILLISECOND * 100).await;
+            twins.change(&[quota, Quota::exact(9, DAY)]).await;
+            twins.attempt(&[1, 1]).await;
         }
     })
     .await;

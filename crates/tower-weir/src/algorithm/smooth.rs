@@ -61,9 +61,27 @@ impl Smooth {
         }
     }
 
+    /// The idle time after `next` that stores every permit.
+    fn nanos_to_fill(&self, credit: &Credit) -> f64 {
+        (self.max_stored - credit.stored) * self.refill_nanos + credit.carry_nanos
+    }
+
     fn stored_at(&self, credit: &Credit, now: Moment) -> f64 {
-        let idle_nanos = ((now - credit.next).0 as f64 - credit.carry_nanos).max(0.0);
-        self.max_stored.min(credit.stored + idle_nanos / self.refill_nanos)
+        let idle_nanos = (now - credit.next).0 as f64;
+        // Exactly full, as a key that was forgotten would be, however the division rounds.
+        if idle_nanos >= self.nanos_to_fill(credit) {
+            return self.max_stored;
+        }
+        self.max_stored.min(credit.stored + (idle_nanos - credit.carry_nanos).max(0.0) / self.refill_nanos)
+    }
+
+    /// A caller who does not wait always comes a little after its turn. Were that idle time, it would cool the limiter
+    /// as fast as the requests warm it.
+    fn pressed_until(&self, credit: &Credit) -> Moment {
+        match credit.is_pressed && self.warms_up {
+            true => credit.next + Nanos((self.interval_nanos.ceil() as u64).max(AFTER_RELEASE.0 + 1)),
+            false => Moment::ZERO,
+        }
     }
 
     /// The extra intervals that it takes to use up `stored` permits: a triangle above the threshold.
@@ -75,6 +93,7 @@ impl Smooth {
     }
 
     fn catch_up(&self, credit: &mut Credit, now: Moment) {
+        credit.is_pressed = now < self.pressed_until(credit);
         if now > credit.next {
             *credit = Credit { stored: self.stored_at(credit, now), next: now, carry_nanos: 0.0, ..*credit };
         }
@@ -98,11 +117,7 @@ impl Algorithm for Smooth {
     }
 
     fn charge(&self, credit: &mut Credit, at: Moment, cost: u64) {
-        // A caller who does not wait always comes a little after its turn. Were that idle time, it would cool the
-        // limiter as fast as the requests warm it.
-        let gap = at - credit.next;
-        credit.is_pressed &= self.warms_up && ((gap.0 as f64) < self.interval_nanos || gap <= AFTER_RELEASE);
-        if !credit.is_pressed {
+        if at >= self.pressed_until(credit) {
             self.catch_up(credit, at);
         }
         credit.last = credit.last.max(at);
@@ -140,7 +155,9 @@ impl Algorithm for Smooth {
     }
 
     fn idle_at(&self, credit: &Credit) -> Moment {
-        credit.next + Nanos(((self.max_stored - credit.stored) * self.refill_nanos).ceil() as u64)
+        // A mild or short warm-up is cold again while callers still press it, and a refund can leave `last` ahead.
+        let full_at = credit.next + Nanos(self.nanos_to_fill(credit).ceil() as u64);
+        full_at.max(self.pressed_until(credit)).max(credit.last)
     }
 
     fn adopt(&self, previous: &Self, credit: &mut Credit, now: Moment) {

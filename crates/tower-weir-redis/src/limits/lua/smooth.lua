@@ -36,8 +36,17 @@ function Smooth:save(credit)
   return pack('<ddddB', credit.stored, credit.next, credit.carry, credit.last, credit.is_pressed and 1 or 0)
 end
 
+function Smooth:time_to_fill(credit)
+  return (self.max_stored - credit.stored) * self.refill + credit.carry
+end
+
 function Smooth:stored_at(credit, at)
+  if at - credit.next >= self:time_to_fill(credit) then return self.max_stored end
   return min(self.max_stored, credit.stored + max(at - credit.next - credit.carry, 0) / self.refill)
+end
+
+function Smooth:pressed_until(credit)
+  return credit.is_pressed and self.warms_up and credit.next + max(ceil(self.interval), AFTER_RELEASE + 1) or -NEVER
 end
 
 function Smooth:coldness(stored)
@@ -46,6 +55,7 @@ function Smooth:coldness(stored)
 end
 
 function Smooth:catch_up(credit, at)
+  credit.is_pressed = at < self:pressed_until(credit)
   if at > credit.next then credit.stored, credit.next, credit.carry = self:stored_at(credit, at), at, 0 end
 end
 
@@ -54,9 +64,7 @@ function Smooth:earliest(credit, cost)
 end
 
 function Smooth:charge(credit, at, cost)
-  local gap = at - credit.next
-  credit.is_pressed = credit.is_pressed and self.warms_up and (gap < self.interval or gap <= AFTER_RELEASE)
-  if not credit.is_pressed then self:catch_up(credit, at) end
+  if at >= self:pressed_until(credit) then self:catch_up(credit, at) end
   local before = credit.stored
   credit.last, credit.stored = max(credit.last, at), max(before - cost, 0)
   local intervals = self.warms_up and cost + self:coldness(before) - self:coldness(credit.stored)
@@ -82,11 +90,12 @@ function Smooth:remaining(credit)
 end
 
 function Smooth:idle_at(credit)
-  return credit.next + ceil((self.max_stored - credit.stored) * self.refill)
+  return max(credit.next + ceil(self:time_to_fill(credit)), self:pressed_until(credit), credit.last)
 end
 
 function Smooth:adopt(previous, old)
   local credit = credit_of(old.stored, old.next, old.carry, old.last, old.is_pressed)
+  if self.quota == previous.quota then return credit end
   previous:catch_up(credit, 0)
   credit.stored = (previous.max_stored > 0 and credit.stored / previous.max_stored or 0) * self.max_stored
   return credit
