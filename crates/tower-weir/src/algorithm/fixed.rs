@@ -71,7 +71,8 @@ impl Algorithm for FixedWindow {
         if let Some(window) = [&mut *latest, &mut *before].into_iter().find(|window| at >= window.start) {
             window.used = window.used.saturating_sub(amount);
         }
-        if latest.used == 0 && now < latest.start && now < before.end {
+        // While `before` is still open, `latest` has not begun.
+        if latest.used == 0 && now < before.end {
             *latest = std::mem::take(before);
         }
     }

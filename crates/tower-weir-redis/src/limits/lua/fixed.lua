@@ -50,7 +50,7 @@ function Fixed:refund(usage, at, amount)
   local latest, before = usage.latest, usage.before
   local charged = at >= latest.start and latest or at >= before.start and before
   if charged then charged.used = max(charged.used - amount, 0) end
-  if latest.used == 0 and latest.start > 0 and before.close > 0 then
+  if latest.used == 0 and before.close > 0 then
     usage.latest, usage.before = before, no_window()
   end
 end
