@@ -3,6 +3,7 @@
 #[macro_use]
 mod each;
 
+mod bodies;
 mod composition;
 mod enforcement;
 mod protocols;
@@ -16,3 +17,4 @@ mod refusals;
 mod refused_keys;
 mod rules;
 mod settings;
+mod waiters;

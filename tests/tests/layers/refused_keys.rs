@@ -79,3 +79,14 @@ async fn a_refusal_after_waiting_counts() {
     assert_eq!(send(&service, get(&[("x-user", "ann")])).await.unwrap().status(), 503);
     assert_eq!(layer.most_refused_keys(), [(Key::from("ann"), 1)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_list_goes_on_through_a_rebuild() {
+    let old = closed();
+    old.track_refused_keys(2);
+    refuse(&old, "bot", 2).await;
+    let new =
+        RateLimitLayer::builder().key(key::header("x-user")).quota(Quota::exact(0, 2 * SECOND)).rebuild(&old).unwrap();
+    refuse(&new, "bot", 1).await;
+    assert_eq!(new.most_refused_keys(), [(Key::from("bot"), 3)]);
+}

@@ -99,3 +99,19 @@ pub(crate) fn assert_rate(done: u64, took: Duration, count: u64, period: Duratio
     let share = done as f64 / took.as_secs_f64() / (count as f64 / period.as_secs_f64());
     assert!((share - 1.0).abs() <= 0.001, "{what:?} ran at {share} of {count} in {period:?}");
 }
+
+pub(crate) const NANOSECOND: Duration = Duration::from_nanos(1);
+
+/// How long `"key"` is told to wait for a `cost` that does not fit now.
+#[track_caller]
+pub(crate) fn wait_for(limiter: &RateLimiter, cost: u64) -> Duration {
+    limiter.try_acquire("key", cost).unwrap_err().retry_after().unwrap()
+}
+
+/// A limiter on which `"key"` has just spent `cost`.
+#[track_caller]
+pub(crate) fn having_spent(cost: u64, quota: Quota) -> RateLimiter {
+    let limiter = limiter([quota]);
+    limiter.try_acquire("key", cost).unwrap();
+    limiter
+}
