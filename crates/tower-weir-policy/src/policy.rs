@@ -107,7 +107,12 @@ impl Shared {
     pub(crate) fn follow(&self, path: &Path, contents: Result<&str, &PolicyError>) {
         let mut mounts = self.mounts.lock();
         let outcome = match contents {
-            Ok(text) if text == self.current.load().text => Ok(()),
+            Ok(text) if text == self.current.load().text => {
+                if self.last_error.load().is_some() {
+                    tracing::info!(path = %path.display(), "the file holds the running policy again");
+                }
+                Ok(())
+            }
             Ok(text) => self.apply(&mut mounts, text),
             Err(error) => Err(error.clone()),
         };

@@ -131,6 +131,10 @@ fn bad_file_is_logged_once_and_putting_the_old_one_back_is_no_reload() {
             fs::write(&file.path, workers(1)).unwrap();
             file.assert_comes_to(1, 1);
             assert_eq!(log::text().matches(&error).count(), 1);
+            let path = file.path.display().to_string();
+            assert!(
+                log::text().lines().any(|line| line.contains("holds the running policy again") && line.contains(&path))
+            );
         },
     );
 }
