@@ -55,7 +55,7 @@ async fn grpc_is_judged_by_its_status_in_headers_or_trailers_on_server_and_chann
     for code in 1..=16 {
         for place in ["early", "late"] {
             assert_eq!(say(channel.clone(), &format!("{place} {code}")).await.unwrap_err().code(), Code::from(code));
-            let state = if matches!(code, 2 | 4 | 13 | 14 | 15) { Open } else { Closed };
+            let state = if matches!(code, 2 | 4 | 13 | 14 | 15 | 17) { Open } else { Closed };
             assert_eq!([ours.state(), theirs.state()], [state; 2], "{place} {code}");
             ours.reset();
             theirs.reset();

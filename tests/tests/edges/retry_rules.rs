@@ -159,6 +159,10 @@ async fn no_retry_starts_after_the_deadline_and_grpc_timeout_shrinks() {
     assert_eq!(seen.len(), 2);
     assert_eq!(seen[1].1["grpc-timeout"], "400000u");
     assert_eq!(seen[1].1["grpc-previous-rpc-attempts"], "1");
+
+    let call = request(Method::GET, &[GRPC, ("grpc-timeout", "10000500n")]);
+    let seen = attempts(&policy(), call, 200, &[("grpc-status", "14"), ("grpc-retry-pushback-ms", "10")]).await;
+    assert_eq!(seen[1].1["grpc-timeout"], "1u");
 }
 
 #[tokio::test(start_paused = true)]

@@ -17,11 +17,12 @@ pub(crate) const RESOURCE_EXHAUSTED: u16 = 8;
 const INTERNAL: u16 = 13;
 pub(crate) const UNAVAILABLE: u16 = 14;
 const DATA_LOSS: u16 = 15;
+const LAST_DEFINED: u16 = 16;
 
-/// The status in headers or trailers. One that cannot be read is UNKNOWN.
+/// The status in headers or trailers. One that cannot be read, or that gRPC does not define, is UNKNOWN.
 pub(crate) fn status(headers: &HeaderMap) -> Option<u16> {
     let value = headers.get(&STATUS)?;
-    Some(value.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN))
+    Some(value.to_str().ok().and_then(|code| code.parse().ok()).filter(|&code| code <= LAST_DEFINED).unwrap_or(UNKNOWN))
 }
 
 /// Whether the server is to blame. UNIMPLEMENTED is left out: any client can cause it.

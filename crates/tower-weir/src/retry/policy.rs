@@ -170,10 +170,11 @@ fn mark_grpc_retry(headers: &mut HeaderMap, earlier_attempts: u32, time_left: Op
     }
 }
 
-/// In the finest unit that needs no more than eight digits.
+/// In the finest unit that needs no more than eight digits. gRPC allows no 0.
 fn grpc_timeout(time_left: Duration) -> Option<HeaderValue> {
     let seconds = u128::from(time_left.as_secs());
-    let counts = [(time_left.as_micros(), 'u'), (time_left.as_millis(), 'm'), (seconds, 'S'), (seconds / 3600, 'H')];
+    let counts =
+        [(time_left.as_micros().max(1), 'u'), (time_left.as_millis(), 'm'), (seconds, 'S'), (seconds / 3600, 'H')];
     let (count, unit) = counts.into_iter().find(|(count, _)| *count < 100_000_000)?;
     format!("{count}{unit}").try_into().ok()
 }
