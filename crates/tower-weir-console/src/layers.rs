@@ -46,9 +46,9 @@ impl Layers {
             let name = full_name(&stack, &layer);
             let is_ambiguous = place >= self.fixed.len() && namesakes.get(&name) > Some(&1);
             // So that the last of them to be left does not inherit the id of another.
-            let name = if is_ambiguous { name + ".ambiguous" } else { name };
+            let name = if is_ambiguous { name + "@ambiguous" } else { name };
             let number = *seen.entry(name.clone()).and_modify(|number| *number += 1).or_insert(1);
-            let id = if number == 1 { name } else { format!("{name}.{number}") };
+            let id = if number == 1 { name } else { format!("{name}@{number}") };
             Entry { id, stack, layer, is_ambiguous }
         };
         self.fixed.iter().cloned().chain(changing).enumerate().map(entry).collect()
@@ -64,13 +64,23 @@ impl Layers {
     }
 }
 
+/// Distinct unless the stack, kind and name are all the same: the first dot ends the stack, and what follows the kind
+/// tells how the name was written.
 fn full_name(stack: &str, layer: &AnyLayer) -> String {
-    [stack, layer.kind(), layer.name()].map(escaped).join(".")
+    let (kind, name) = (layer.kind(), layer.name());
+    // A policy's default names begin with the stack and the kind, which need not be said twice.
+    let rest = name.strip_prefix(&format!("{stack}.{kind}"));
+    let ending = match (rest, rest.and_then(|rest| rest.strip_prefix('.'))) {
+        (Some(""), _) => String::new(),
+        (_, Some(key)) => format!(":{key}"),
+        _ => format!(".{name}"),
+    };
+    format!("{}.{kind}{}", escaped(stack, b"_-"), escaped(&ending, b"_-.:+"))
 }
 
-/// Safe in a path with no further escaping, free of dots, and distinct for distinct text.
-fn escaped(text: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-') {
+/// Safe in a path with no further escaping, and distinct for distinct text.
+fn escaped(text: &str, kept: &[u8]) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || kept.contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("~{byte:02x}"),
     };

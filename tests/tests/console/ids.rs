@@ -28,18 +28,40 @@ fn are_off<const N: usize>(layers: [&RateLimitLayer; N]) -> [bool; N] {
 
 #[tokio::test]
 async fn layers_with_repeated_or_awkward_names_each_have_their_own_id() {
-    let names =
-        [("a", "b"), ("a", "b"), ("a", "b.2"), ("a/..", "? #%"), ("a~2f", "b"), ("a/", "b"), ("", "b"), ("é", "b")];
+    let stacks = ["a", "a", "a/..", "a~2f", "a/", "", "é", "a.rate_limit.b"].map(|stack| (stack, "b"));
+    let in_one_stack =
+        ["b@2", "b.2", "? #%", "..", ":b", "b+c", "a.rate_limit", "a.rate_limit.", "a.rate_limit.b", "a.rate_limit:b"];
+    let names: [_; 18] = [&stacks[..], &in_one_stack.map(|name| ("a", name))].concat().try_into().unwrap();
     let layers = names.map(|(_, name)| per_user(name));
     let with_all =
         names.iter().zip(&layers).fold(console(), |console, ((stack, _), layer)| console.layer(*stack, layer));
     let operator = Operator::of(with_all);
     let ids = operator.ids().await;
-    assert_eq!(ids[..3], ["a.rate_limit.b", "a.rate_limit.b.2", "a.rate_limit.b~2e2"]);
+    assert_eq!(ids[..3], ["a.rate_limit.b", "a.rate_limit.b@2", "a~2f~2e~2e.rate_limit.b"]);
+    assert_eq!(ids.iter().filter(|id| id.contains('@')).count(), 1, "only namesakes are numbered: {ids:?}");
     for (place, id) in ids.iter().enumerate() {
         operator.change(id, "enforcement", json!({ "enforcement": "off" })).await;
         assert_eq!(are_off(layers.each_ref()), std::array::from_fn(|other| other <= place));
     }
+}
+
+#[tokio::test]
+async fn default_names_of_a_policy_give_short_ids() {
+    let file = r#"
+        version = 1
+        [stacks.buy]
+        leaky_queue.rate = { count = 9, per = "1s" }
+        rate_limit = [
+          { quotas = [{ algorithm = "exact", count = 2, per = "5s" }] },
+          { key = ["ip", "header:x-user"], quotas = [{ algorithm = "exact", count = 2, per = "5s" }] },
+          { name = "ip+x-user", quotas = [{ algorithm = "exact", count = 2, per = "5s" }] },
+        ]
+    "#;
+    let policy = tower_weir_policy::Policy::builder().load(file).unwrap();
+    assert_eq!(
+        Operator::of(console().layers_from(move || policy.layers())).ids().await,
+        ["buy.rate_limit", "buy.rate_limit:ip+x-user", "buy.rate_limit.ip+x-user", "buy.leaky_queue"]
+    );
 }
 
 #[tokio::test]

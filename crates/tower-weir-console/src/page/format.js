@@ -12,8 +12,15 @@ function amount(value) {
 
 const percent = (share) => (Number.isFinite(share) ? `${amount(share * 100)}%` : "–");
 const spaced = (word) => word.replaceAll("_", " ");
-// A layer that was given no name has that of its kind.
-const nameOf = ({ name, kind }) => (name === kind ? spaced(kind) : name);
+
+// A layer that was given no name has that of its kind, or from a policy its stack, its kind and any key.
+function defaultNameOf({ name, kind, stack }) {
+  const stem = `${stack}.${kind}`;
+  if (name === kind || name === stem) return spaced(kind);
+  return name.startsWith(`${stem}.`) ? `${spaced(kind)} by ${name.slice(stem.length + 1)}` : null;
+}
+
+const nameOf = (layer) => defaultNameOf(layer) ?? layer.name;
 const clockTime = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 
 function period(seconds) {

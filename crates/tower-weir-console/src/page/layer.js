@@ -30,7 +30,7 @@ const PURPOSES = {
 const hasKeys = (layer) => layer.kind === "rate_limit" && layer.keys > 1;
 
 function subtitleOf(layer) {
-  const kind = layer.name !== layer.kind && spaced(layer.kind);
+  const kind = !defaultNameOf(layer) && spaced(layer.kind);
   const algorithms = [...new Set(layer.quotas?.map((quota) => spaced(quota.algorithm)))].join(", ");
   const wait = layer.capacity > 0 ? `waits up to ${period(layer.max_wait_seconds)}` : layer.capacity === 0 && "no queue";
   const table = hasKeys(layer) && `key table ${percent(layer.pressure)} full`;
