@@ -1,6 +1,5 @@
 //! The console's settings.
 
-use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use tokio::time::Instant;
 use tower_weir::AnyLayer;
 
 use crate::changes::{Changes, unix_seconds};
+use crate::config::ConfigError;
 use crate::console::{Console, Shared};
 use crate::layers::{Layers, Source};
 use crate::token::Token;
@@ -29,7 +29,7 @@ impl ConsoleBuilder {
     pub(crate) fn new() -> Self {
         Self {
             title: "tower-weir".into(),
-            token: Err("token is missing; give one, or choose read_only_without_token".into()),
+            token: Err("is missing; give one, or choose read_only_without_token".into()),
             fixed: Vec::new(),
             sources: Vec::new(),
             listed_keys: 0,
@@ -78,11 +78,14 @@ impl ConsoleBuilder {
     }
 
     /// Checks the settings, and starts the tracking of keys if that was asked for.
-    pub fn build(self) -> Result<Console, BuildError> {
-        let token = self.token.map_err(BuildError)?;
+    pub fn build(self) -> Result<Console, ConfigError> {
+        let token = self.token.map_err(|problem| ConfigError::new("token", problem))?;
         let keys = self.listed_keys;
         if keys > MAX_LISTED_KEYS {
-            return Err(BuildError(format!("most_refused_keys ({keys}) is too many; give 0 to {MAX_LISTED_KEYS}")));
+            return Err(ConfigError::new(
+                "most_refused_keys",
+                format!("({keys}) is too many; give 0 to {MAX_LISTED_KEYS}"),
+            ));
         }
         Ok(Console(Arc::new(Shared {
             title: self.title,
@@ -101,15 +104,3 @@ impl fmt::Debug for ConsoleBuilder {
         f.debug_struct("ConsoleBuilder").field("title", &self.title).finish_non_exhaustive()
     }
 }
-
-/// A wrong setting. Its text names the setting and the mend, and never holds the token.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct BuildError(String);
-
-impl fmt::Display for BuildError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "console: {}", self.0)
-    }
-}
-
-impl Error for BuildError {}

@@ -3,6 +3,7 @@
 
 mod builder;
 mod changes;
+mod config;
 mod console;
 mod control;
 mod guard;
@@ -14,5 +15,6 @@ mod status;
 mod token;
 mod words;
 
-pub use builder::{BuildError, ConsoleBuilder};
+pub use builder::ConsoleBuilder;
+pub use config::ConfigError;
 pub use console::Console;

@@ -11,13 +11,14 @@ const LENGTH: RangeInclusive<usize> = 16..=512;
 pub(crate) struct Token([u8; 32]);
 
 impl Token {
+    /// The error is the rest of a sentence.
     pub(crate) fn new(text: &str) -> Result<Self, String> {
         let mend = format!("give {} to {} visible ASCII characters, chosen at random", LENGTH.start(), LENGTH.end());
         if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(format!("token holds a space, a line end or a character outside ASCII; {mend}"));
+            return Err(format!("holds a space, a line end or a character outside ASCII; {mend}"));
         }
         if !LENGTH.contains(&text.len()) {
-            return Err(format!("token has {} characters; {mend}", text.len()));
+            return Err(format!("has {} characters; {mend}", text.len()));
         }
         Ok(Self(Sha256::digest(text).into()))
     }

@@ -14,6 +14,7 @@ const OFF: &str = r#"{"enforcement": "off"}"#;
 fn console_needs_a_token_or_the_choice_to_go_without() {
     let error = Console::builder().build().unwrap_err().to_string();
     assert!(error.contains("token is missing") && error.contains("read_only_without_token"), "{error}");
+    assert_eq!(Console::builder().build().unwrap_err().setting(), "token");
     assert!(Console::builder().read_only_without_token().build().is_ok());
 }
 

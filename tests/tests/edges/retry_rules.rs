@@ -128,9 +128,9 @@ async fn a_post_is_repeated_only_with_a_key_a_rule_or_a_trusted_refusal() {
     assert_eq!(posts(default(), &[("idempotency-key", "")], 503, &[]).await, 1);
     assert_eq!(posts(default(), &[("idempotency-key", "a1")], 503, &[]).await, 3);
     assert_eq!(posts(default().repeatable_if(|head| head.uri() == "/"), &[], 503, &[]).await, 3);
-    assert_eq!(posts(default().trust_refusals(true), &[], 503, refusal).await, 3);
-    assert_eq!(posts(default().trust_refusals(true), &[], 503, &[]).await, 1);
-    assert_eq!(posts(default().trust_refusals(true), &[], 504, refusal).await, 1);
+    assert_eq!(posts(default().trust_refusals(), &[], 503, refusal).await, 3);
+    assert_eq!(posts(default().trust_refusals(), &[], 503, &[]).await, 1);
+    assert_eq!(posts(default().trust_refusals(), &[], 504, refusal).await, 1);
 }
 
 #[tokio::test(start_paused = true)]

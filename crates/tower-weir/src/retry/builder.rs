@@ -95,8 +95,8 @@ impl RetryBuilder {
     /// request is sent again. Off by default.
     ///
     /// That holds for this crate's layers. It does not for a handler that passes on a refusal after doing half its job.
-    pub fn trust_refusals(mut self, trust: bool) -> Self {
-        self.settings.trusts_refusals = trust;
+    pub fn trust_refusals(mut self) -> Self {
+        self.settings.trusts_refusals = true;
         self
     }
 
