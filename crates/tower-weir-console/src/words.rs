@@ -59,8 +59,10 @@ pub(crate) fn algorithm(quota: &Quota) -> &'static str {
 /// The burst that was set, rather than one that follows the count.
 pub(crate) fn own_burst(quota: &Quota) -> Option<u64> {
     match quota.algorithm() {
-        Algorithm::TokenBucket { burst } if *quota != Quota::token_bucket(quota.count(), quota.period()) => Some(burst),
-        Algorithm::Smooth { burst } => burst,
+        Algorithm::TokenBucket { burst, .. } if *quota != Quota::token_bucket(quota.count(), quota.period()) => {
+            Some(burst)
+        }
+        Algorithm::Smooth { burst, .. } => burst,
         _ => None,
     }
 }

@@ -27,6 +27,7 @@ pub enum Algorithm {
     /// [`Quota::fixed_window`].
     FixedWindow,
     /// [`Quota::calendar_window`].
+    #[non_exhaustive]
     CalendarWindow {
         /// The window.
         unit: CalendarUnit,
@@ -34,21 +35,25 @@ pub enum Algorithm {
         utc_offset_minutes: i32,
     },
     /// [`Quota::sliding_window`].
+    #[non_exhaustive]
     SlidingWindow {
         /// How many slots the period is cut into.
         slots: u32,
     },
     /// [`Quota::token_bucket`].
+    #[non_exhaustive]
     TokenBucket {
         /// How much the bucket holds.
         burst: u64,
     },
     /// [`Quota::smooth`].
+    #[non_exhaustive]
     Smooth {
         /// How much it saves up. `None` is one second's worth.
         burst: Option<u64>,
     },
     /// [`Quota::warming_up`].
+    #[non_exhaustive]
     WarmingUp {
         /// How long it takes to reach the full rate.
         warm_up: Duration,

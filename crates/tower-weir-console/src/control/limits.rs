@@ -51,13 +51,13 @@ fn edited(old: &Quota, new: &NewQuota) -> Result<Quota, Problem> {
         Algorithm::CalendarWindow { .. } if period != old.period() => {
             return Err(Problem::invalid("period_seconds cannot change for a calendar window; leave it out"));
         }
-        Algorithm::CalendarWindow { unit, utc_offset_minutes } => {
+        Algorithm::CalendarWindow { unit, utc_offset_minutes, .. } => {
             Quota::calendar_window(count, unit).utc_offset_minutes(utc_offset_minutes)
         }
-        Algorithm::SlidingWindow { slots } => Quota::sliding_window(count, period, slots),
+        Algorithm::SlidingWindow { slots, .. } => Quota::sliding_window(count, period, slots),
         Algorithm::TokenBucket { .. } => Quota::token_bucket(count, period),
         Algorithm::Smooth { .. } => Quota::smooth(count, period),
-        Algorithm::WarmingUp { warm_up, cold_factor } => {
+        Algorithm::WarmingUp { warm_up, cold_factor, .. } => {
             Quota::warming_up(count, period, warm_up).cold_factor(cold_factor)
         }
         _ => return Err(Problem::invalid("this quota's algorithm is newer than the console; update the console")),

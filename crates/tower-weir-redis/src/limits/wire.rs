@@ -54,10 +54,10 @@ pub(super) fn quota(quota: &Quota) -> Result<(u8, [f64; 4]), String> {
         Algorithm::Exact => (1, 0.0, 0.0),
         Algorithm::FixedWindow => (2, 0.0, 0.0),
         Algorithm::CalendarWindow { utc_offset_minutes, .. } => (3, f64::from(utc_offset_minutes) * 60.0, 0.0),
-        Algorithm::SlidingWindow { slots } => (4, slots.into(), 0.0),
-        Algorithm::TokenBucket { burst } => (5, exactly(burst)?, 0.0),
-        Algorithm::Smooth { burst } => (6, burst.map_or(Ok(-1.0), exactly)?, 0.0),
-        Algorithm::WarmingUp { warm_up, cold_factor } => (7, nanos(warm_up), cold_factor),
+        Algorithm::SlidingWindow { slots, .. } => (4, slots.into(), 0.0),
+        Algorithm::TokenBucket { burst, .. } => (5, exactly(burst)?, 0.0),
+        Algorithm::Smooth { burst, .. } => (6, burst.map_or(Ok(-1.0), exactly)?, 0.0),
+        Algorithm::WarmingUp { warm_up, cold_factor, .. } => (7, nanos(warm_up), cold_factor),
         _ => return Err("is of a kind that this version of tower-weir-redis does not know; upgrade it".into()),
     };
     Ok((kind, [exactly(quota.count())?, nanos(quota.period()), first, second]))
@@ -66,11 +66,11 @@ pub(super) fn quota(quota: &Quota) -> Result<(u8, [f64; 4]), String> {
 fn operation(operation: Operation) -> Result<(u8, u64, [f64; 2]), StoreError> {
     let (now, stamped) = (from_now(Duration::ZERO), |at: Stamp| date(Duration::from_nanos(at.0)));
     Ok(match operation {
-        Operation::Book { cost, max_wait, waits } => (if waits { 1 } else { 2 }, cost, from_now(max_wait)),
+        Operation::Book { cost, max_wait, waits, .. } => (if waits { 1 } else { 2 }, cost, from_now(max_wait)),
         Operation::Status => (3, 0, now),
-        Operation::Charge { amount } => (4, amount, now),
-        Operation::Refund { at, amount } => (5, amount, stamped(at)),
-        Operation::Cancel { at, cost } => (6, cost, stamped(at)),
+        Operation::Charge { amount, .. } => (4, amount, now),
+        Operation::Refund { at, amount, .. } => (5, amount, stamped(at)),
+        Operation::Cancel { at, cost, .. } => (6, cost, stamped(at)),
         Operation::Reset => (7, 0, now),
         other => return Err(format!("this version of tower-weir-redis does not know {other:?}; upgrade it").into()),
     })

@@ -16,6 +16,7 @@ use crate::quota::Quota;
 pub enum Operation {
     /// Finds the first time at which `cost` fits every quota. If that is within `max_wait` it charges them all for that
     /// time, and otherwise none. No quota of a booking has a count of 0, or is too small ever to hold the cost.
+    #[non_exhaustive]
     Book {
         /// What to charge. It can be 0.
         cost: u64,
@@ -28,11 +29,13 @@ pub enum Operation {
     /// Changes nothing.
     Status,
     /// Charges every quota now, whether the amount fits or not.
+    #[non_exhaustive]
     Charge {
         /// What to charge.
         amount: u64,
     },
     /// Takes back part or all of a booking.
+    #[non_exhaustive]
     Refund {
         /// The booking's time.
         at: Stamp,
@@ -40,6 +43,7 @@ pub enum Operation {
         amount: u64,
     },
     /// Refunds a booking, unless a cost of 0 would fit only after `at`: its time has passed, or another stands behind it.
+    #[non_exhaustive]
     Cancel {
         /// The booking's time.
         at: Stamp,

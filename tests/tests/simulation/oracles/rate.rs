@@ -31,10 +31,10 @@ fn allowance(quota: Quota, span: Duration, catch_up: Duration, dearest: u64) -> 
     match quota.algorithm() {
         _ if count == 0 => 0,
         Algorithm::Exact => count * windows(period),
-        Algorithm::SlidingWindow { slots } => count * windows(period - period / slots),
+        Algorithm::SlidingWindow { slots, .. } => count * windows(period - period / slots),
         Algorithm::FixedWindow => count * (span.as_nanos().div_ceil(period.as_nanos()) as u64 + 1),
-        Algorithm::TokenBucket { burst } => burst + regained(Duration::ZERO),
-        Algorithm::Smooth { burst: Some(burst) } => burst + regained(Duration::ZERO) + dearest,
+        Algorithm::TokenBucket { burst, .. } => burst + regained(Duration::ZERO),
+        Algorithm::Smooth { burst: Some(burst), .. } => burst + regained(Duration::ZERO) + dearest,
         // A caller who keeps trying loses nothing by coming up to a turn, or 2 ms, late.
         Algorithm::WarmingUp { .. } => 1 + regained(Duration::from_millis(2)) + dearest,
         other => unreachable!("{other:?} is not generated"),

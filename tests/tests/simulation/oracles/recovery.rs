@@ -52,8 +52,8 @@ pub(crate) async fn check_recovery(layer: &AnyLayer, settings: &Settings) {
 fn at_once(quota: Quota) -> u64 {
     match quota.algorithm() {
         _ if quota.count() == 0 => 0,
-        Algorithm::TokenBucket { burst } => burst,
-        Algorithm::Smooth { burst: Some(burst) } => burst + 1,
+        Algorithm::TokenBucket { burst, .. } => burst,
+        Algorithm::Smooth { burst: Some(burst), .. } => burst + 1,
         Algorithm::WarmingUp { .. } => 1,
         _ => quota.count(),
     }
