@@ -30,6 +30,8 @@
 //! [`Failure`] tells what becomes of a job that fails. To keep jobs somewhere else, implement [`store::Store`].
 //! The `metrics` feature gives the installed recorder `weir_backlog_depth` and `weir_backlog_dead_letters`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 pub mod store;
 
 mod backlog;

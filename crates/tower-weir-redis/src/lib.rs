@@ -9,6 +9,8 @@
 //! | `backlog` | a store for `tower-weir-backlog`, on Streams |
 //! | `tls` | `rediss://` addresses |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 #[cfg(feature = "backlog")]
 mod backlog;
 mod config;

@@ -70,12 +70,15 @@
 //! - **Its state is made by `build`.** Every clone draws on one budget, however many routes and connections it serves.
 //! - **It is its own handle.** `stats`, `pressure`, `set_enforcement` and the setters work on any clone while traffic
 //!   flows, and keep what has been spent.
+//! - **It can be replaced under load.** A builder's `rebuild` makes a layer with new settings and the old one's state.
+//!   Steer the new one from then on: the old one keeps its own enforcement, keys and closures.
 //! - **It is always ready, and decides in `call`**, so a refusal never waits behind a busy inner service. An outer
 //!   `LoadShed` or `Balance` therefore sees no backpressure through it. The inner service must be `Clone`.
 //! - **A refusal is a [`Rejection`]**, in a response's extensions or an error's sources. [`Reason`] lists the statuses.
 //! - **It serves three protocols**: [`HttpServer`] from `builder()`, which covers gRPC; [`HttpClient`] from
 //!   `for_client()`; and, Degrade aside, [`Plain`] from `builder_for()`.
-//! - **It runs no task, and reads tokio's clock**, so tests in paused time just work. Waiting needs tokio's timer.
+//! - **It needs no task, and reads tokio's clock**, so tests in paused time just work. Waiting needs tokio's timer. Only a
+//!   rate limit with a store spawns tasks, short ones, for calls that no request waits for.
 //!
 //! # Features
 //!
@@ -89,6 +92,7 @@
 //! | `quanta` | the CPU's clock for rate limiters |
 
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod circuit_breaker;
 pub mod concurrency_limit;

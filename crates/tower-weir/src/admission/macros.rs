@@ -59,7 +59,7 @@ macro_rules! layer_handle {
 
             /// Starts to count refusals by key, for a list of this many, at most 100. The default, 0, counts none.
             ///
-            /// Each refusal then reads its key once more and takes a lock. The counts take up to 200 KB.
+            /// Each refusal then reads its key once more and takes a lock. The counts take up to 400 KB.
             pub fn track_refused_keys(&self, keys: usize) {
                 self.state.common.refused_keys.track(keys);
             }

@@ -183,7 +183,7 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
     }
 
     /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// either share that state, so this can replace a layer under load. An error changes nothing.
     ///
     /// - A circuit that is open, half-open or forced stays so, and an open time that has begun runs to its end.
     /// - A changed window keeps the calls that it would hold. Subscribers stay, and the listeners are replaced.

@@ -195,7 +195,7 @@ impl DegradeBuilder {
     }
 
     /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// either share that state, so this can replace a layer under load. An error changes nothing.
     ///
     /// A feature that is off, by hand or by pressure, stays off. Last good replies stay, within the new limits, but
     /// none is replayed under other credential headers, and no user's under a key that is read from elsewhere.

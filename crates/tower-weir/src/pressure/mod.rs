@@ -44,7 +44,7 @@ struct Source<F: ?Sized = dyn Fn() -> Reading + Send + Sync> {
 /// whichever is greater, so a full queue without keys reads 2.0.
 ///
 /// Every layer gives one. [`PriorityShedLayer`](crate::PriorityShedLayer) and [`DegradeLayer`](crate::DegradeLayer)
-/// consume them, and do their own smoothing.
+/// consume them, and do their own smoothing. The default is always 0.
 ///
 /// ```
 /// use tower_weir::{ConcurrencyLimitLayer, Pressure};
@@ -61,7 +61,8 @@ pub struct Pressure {
 }
 
 impl Pressure {
-    /// A pressure of your own. `read` runs for each request, so keep it cheap. A negative value or NaN reads as 0.
+    /// A pressure of your own. `read` runs for each request, so keep it cheap. A negative value or NaN reads as 0,
+    /// and one over 10 as 10.
     pub fn from_fn(read: impl Fn() -> f64 + Send + Sync + 'static) -> Self {
         // The cap keeps one wild value from dominating the average for long.
         Self::new(move || {

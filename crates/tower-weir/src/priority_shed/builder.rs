@@ -81,7 +81,7 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
     }
 
     /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// either share that state, so this can replace a layer under load. An error changes nothing.
     ///
     /// A layer that is shedding goes on doing so, to the same users, and guaranteed priorities keep their credit. The
     /// recent average belongs to the [`Pressure`], so give a clone of the same one, or that of a rebuilt layer.

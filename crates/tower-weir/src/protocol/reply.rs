@@ -105,7 +105,8 @@ impl<'a> Reply<'a> {
     }
 
     /// Whether this is a failure by default: an error, a 5xx, or a gRPC status of UNKNOWN, DEADLINE_EXCEEDED,
-    /// INTERNAL, UNAVAILABLE or DATA_LOSS.
+    /// INTERNAL, UNAVAILABLE or DATA_LOSS. A refusal by a layer further in is none, unless the backend timed out or
+    /// never became ready.
     pub fn is_failure(&self) -> bool {
         self.ending() == Ending::Failure
     }

@@ -17,7 +17,7 @@ use crate::rejection::Reason;
 
 const REASONS: usize = Reason::ALL.len();
 
-/// A layer's counts since it was built, and its present load. What does not apply to a layer stays 0.
+/// A layer's counts since its `build`, through any `rebuild`, and its present load. What does not apply stays 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
