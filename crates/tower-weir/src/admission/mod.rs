@@ -6,6 +6,7 @@
 
 mod answer;
 mod body;
+mod builder_macros;
 mod common;
 mod forward;
 mod future;
@@ -19,11 +20,12 @@ use http::{Extensions, HeaderMap};
 pub(crate) use answer::Answers;
 pub use body::ResponseBody;
 pub(crate) use body::{BodyEnd, Watcher, Watches};
+pub(crate) use builder_macros::{common_settings, key_settings, urgency_settings};
 pub use common::Enforcement;
 pub(crate) use common::{Common, CommonSettings};
 pub(crate) use forward::{NotCalled, Unready, poll_once};
 pub use future::ResponseFuture;
-pub(crate) use macros::{admitting_layer, common_settings, key_settings, layer_handle, urgency_settings};
+pub(crate) use macros::{admitting_layer, layer_handle};
 pub(crate) use urgency::Urgency;
 
 use crate::clock::Nanos;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::layer::{Options, Rules, State};
 use super::limiter::Engine;
+use super::limiter_builder::limiter_settings;
 use super::permit::Billing;
-use super::settings::{KIND, LimiterSettings, limiter_settings};
+use super::settings::{KIND, LimiterSettings};
 use super::waiting::WaitingRoom;
 use super::{LegacyReset, RateLimitLayer};
 use crate::admission::{CommonSettings, common_settings, key_settings};

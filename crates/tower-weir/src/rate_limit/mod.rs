@@ -26,6 +26,7 @@ mod fleet;
 mod headers;
 mod layer;
 mod limiter;
+mod limiter_builder;
 #[cfg(test)]
 mod models;
 mod paced_body;
@@ -40,10 +41,11 @@ pub use fleet::WhenStoreDown;
 pub use headers::LegacyReset;
 pub use layer::{RateLimit, RateLimitLayer};
 pub use limiter::RateLimiter;
+pub use limiter_builder::RateLimiterBuilder;
 pub use paced_body::PacedBody;
 pub use paced_stream::PacedStream;
 pub use reservation::Reservation;
-pub use settings::{RateLimiterBuilder, WhenFull};
+pub use settings::WhenFull;
 
 pub use crate::algorithm::CalendarUnit;
 pub use crate::store::plan::QuotaStatus;
