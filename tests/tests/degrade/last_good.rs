@@ -34,6 +34,7 @@ async fn reply_is_replayed_only_while_its_headers_and_the_setting_allow() {
         (&[("cache-control", "max-age=5, must-revalidate")], 5),
         (&[("cache-control", "max-age=\"5\""), ("cache-control", "Proxy-Revalidate")], 5),
         (&[("cache-control", "max-age=5, s-maxage=20")], 20),
+        (&[("cache-control", r#"note="a, b\\", s-maxage=20"#)], 20),
         (&[("cache-control", "max-age=5, stale-if-error=30")], 35),
         (&[("cache-control", "max-age=99999999999999999999999, stale-if-error=99999999999999999999")], 600),
         (
@@ -64,6 +65,9 @@ async fn headers_that_forbid_reuse_are_obeyed() {
         ("cache-control", "private=\"x-a, x-b\""),
         ("cache-control", "must-revalidate"),
         ("cache-control", "s-maxage=soon"),
+        ("cache-control", r#"must-revalidate, note="a, max-age=900, b""#),
+        ("cache-control", r#"must-revalidate, note="a\", s-maxage=900, b""#),
+        ("cache-control", r#"note="left open, no-store"#),
         ("vary", "accept, *"),
         ("age", "99999999999999999999999"),
         ("date", "Sat, 01 Jan 2000 00:00:00 GMT"),

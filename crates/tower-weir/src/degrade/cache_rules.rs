@@ -70,12 +70,32 @@ fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item 
         .filter(|text| !text.is_empty())
 }
 
-/// The arguments of a `Cache-Control` directive, one for each time that it appears.
+/// The arguments of a `Cache-Control` directive, one for each time that it appears. One inside quotes may be real,
+/// if a quote was left open, so it counts without its argument: it can forbid, and never allow.
 fn directive<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    members(headers, &CACHE_CONTROL).filter_map(move |member| {
+    let lines = headers.get_all(CACHE_CONTROL).into_iter();
+    let members = lines.flat_map(|line| {
+        line.as_bytes().split(|&byte| byte == b',').scan(false, |is_quoted, member| {
+            Some((std::mem::replace(is_quoted, ends_quoted(*is_quoted, member)), member))
+        })
+    });
+    members.filter_map(move |(is_quoted, member)| {
         let mut parts = member.splitn(2, |&byte| byte == b'=');
-        parts.next()?.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| parts.next().unwrap_or_default())
+        let is_named = parts.next()?.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
+        is_named.then(|| parts.next().filter(|_| !is_quoted).unwrap_or_default())
     })
+}
+
+fn ends_quoted(mut is_quoted: bool, text: &[u8]) -> bool {
+    let mut bytes = text.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if is_quoted => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            _ => {}
+        }
+    }
+    is_quoted
 }
 
 fn says(headers: &HeaderMap, name: &str) -> bool {
