@@ -47,6 +47,9 @@ fn slips_in_the_sample_are_found() {
         ("version = 1", "```toml", 1, &[r#"the line is "```toml""#]),
         ("5s", "5 secnds", 8, &[r#"nearest is "seconds""#]),
         ("5s", "5M", 8, &["minutes or months"]),
+        ("5s", "2millisecondec", 8, &["unit is unknown"]),
+        ("5s", "1 .5s", 8, &["a number and a unit"]),
+        ("5s", "1. 5s", 8, &["a number and a unit"]),
         ("5s", "-5s", 8, &["a number and a unit"]),
         ("5s", "99999999999999999999 days", 8, &["too long"]),
         ("5s", "18446744073709551615s 999999999ns 1ns", 8, &["too long"]),
@@ -77,6 +80,13 @@ fn builders_errors_get_the_line_of_their_setting() {
     let bucket = "plan.pro = [\n{ algorithm = 'token_bucket', count = 1, per = '1s' }]";
     assert_refused(&api(&format!("{limit}\nplan_fn = 'tier'\nstore = 'shelf'\n{bucket}")), 8, &["is a bucket"]);
     assert_refused(&api(&format!("{limit}\n[[stacks.api.rate_limit]]\nname = 'second'")), 5, &["lacks quotas"]);
+}
+
+#[test]
+fn a_file_that_ends_too_soon_is_refused_on_its_last_line() {
+    for unfinished in ["degrade.pressure = ['dial',", "degrade = { name = 'a',", "degrade.name = '''a"] {
+        assert_refused(&api(&format!("{unfinished}\n")), 3, &["not valid TOML", unfinished]);
+    }
 }
 
 #[test]

@@ -36,7 +36,9 @@ pub(crate) fn read(text: &str, registry: &Registry, succession: &Succession<'_>)
 
 fn not_toml(text: &str, error: &toml::de::Error) -> PolicyError {
     let cause = format!("this is not valid TOML: {}", error.message());
-    let Some((before, after)) = error.span().and_then(|span| text.split_at_checked(span.start)) else {
+    // What is missing at the end is missing from the last line that holds anything.
+    let place = |at: usize| if at < text.len() { at } else { text.trim_end().len() };
+    let Some((before, after)) = error.span().and_then(|span| text.split_at_checked(place(span.start))) else {
         return PolicyError::new(cause);
     };
     let line = [before.rsplit('\n').next(), after.lines().next()].map(Option::unwrap_or_default).concat();

@@ -21,8 +21,11 @@ const UNITS: [(&str, u128); 7] = [
 /// humantime panics on a sum at the very end of a `Duration`'s range. This many digits cannot reach it, even as years.
 const MAX_DIGITS: usize = 11;
 /// Spellings that humantime knows only in short.
-const SHORT_ONLY: [(&str, &str); 4] =
-    [("millisecond", "ms"), ("microsecond", "us"), ("nanosecond", "ns"), ("µs", "us")];
+const SHORT_ONLY: [(&[&str], &str); 3] = [
+    (&["millisecond", "milliseconds"], "ms"),
+    (&["microsecond", "microseconds", "µs"], "us"),
+    (&["nanosecond", "nanoseconds"], "ns"),
+];
 
 pub(crate) fn duration(value: Value<'_>) -> Read<Duration> {
     let no_unit = || value.fault("which has no unit; write a time such as \"5s\" or \"200ms\"");
@@ -40,14 +43,12 @@ pub(crate) fn duration(value: Value<'_>) -> Read<Duration> {
         return Err(value.fault("which could be minutes or months; write \"min\", or a number of days"));
     }
     // humantime would read "1 30s" as 130 s.
-    let is_digit = |letter: char| letter.is_ascii_digit();
+    let is_numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
     let mut neighbours = text.split_whitespace().zip(text.split_whitespace().skip(1));
-    if neighbours.any(|(left, right)| left.ends_with(is_digit) && right.starts_with(is_digit)) {
+    if neighbours.any(|(left, right)| left.ends_with(is_numeric) && right.starts_with(is_numeric)) {
         return Err(value.expected("a number and a unit for each part, as in \"1m 30s\""));
     }
-    let shorten =
-        |text: String, (long, short): (&str, &str)| text.replace(&format!("{long}s"), short).replace(long, short);
-    match humantime::parse_duration(&SHORT_ONLY.into_iter().fold(text.to_ascii_lowercase(), shorten)) {
+    match humantime::parse_duration(&with_short_units(&text.to_ascii_lowercase())) {
         Ok(time) => Ok((time, in_words(time))),
         Err(DurationError::UnknownUnit { unit, .. }) if unit.is_empty() => Err(no_unit()),
         Err(DurationError::UnknownUnit { unit, .. }) => {
@@ -58,6 +59,15 @@ pub(crate) fn duration(value: Value<'_>) -> Read<Duration> {
         }
         Err(_) => Err(value.expected("a number and a unit, such as \"5s\", \"1.5 hours\" or \"200ms\"")),
     }
+}
+
+fn with_short_units(text: &str) -> String {
+    let ends_word = |letter: char| !letter.is_alphabetic();
+    let shorten = |piece| {
+        let (word, end) = str::split_at(piece, piece.trim_end_matches(ends_word).len());
+        [SHORT_ONLY.iter().find(|(long, _)| long.contains(&word)).map_or(word, |(_, short)| short), end]
+    };
+    text.split_inclusive(ends_word).flat_map(shorten).collect()
 }
 
 /// In the largest unit that needs no fraction.
