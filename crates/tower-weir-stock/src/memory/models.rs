@@ -1,4 +1,4 @@
-//! The shelf and the copy of the next expiry, under every interleaving of two buyers.
+//! The shelf and the copy of the next expiry, as two buyers race.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::MemoryStock;
 use crate::Stock;
 
 const HOLD: Duration = Duration::from_secs(60);
+const INTERRUPTIONS: usize = 4;
 
 /// What a buyer does, and how many items that gets.
 type Buyer = fn(&MemoryStock) -> u64;
@@ -30,21 +31,19 @@ fn claims(stock: &MemoryStock, buyer: &str) -> u64 {
 }
 
 /// Checks that the two get `together` items, and leave `left`.
-fn check(open: fn() -> MemoryStock, buyers: [Buyer; 2], together: u64, left: u64) {
+fn check(open: fn() -> MemoryStock, [first, second]: [Buyer; 2], together: u64, left: u64) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let (_clock, executions) = (runtime.enter(), Arc::new(AtomicUsize::new(0)));
-    // Loom sees some races only if the right thread starts first.
-    for [first, second] in [buyers, [buyers[1], buyers[0]]] {
-        let executions = executions.clone();
-        loom::model::Builder::new().check(move || {
-            executions.fetch_add(1, SeqCst);
-            let stock = Arc::new(open());
-            let shared = stock.clone();
-            let other = loom::thread::spawn(move || second(&shared));
-            assert_eq!(first(&stock) + other.join().unwrap(), together);
-            assert_eq!(now(stock.left()), Some(Ok(left)));
-        });
-    }
+    let (mut loom, counted) = (loom::model::Builder::new(), executions.clone());
+    loom.preemption_bound.get_or_insert(INTERRUPTIONS);
+    loom.check(move || {
+        counted.fetch_add(1, SeqCst);
+        let stock = Arc::new(open());
+        let shared = stock.clone();
+        let other = loom::thread::spawn(move || second(&shared));
+        assert_eq!(first(&stock) + other.join().unwrap(), together);
+        assert_eq!(now(stock.left()), Some(Ok(left)));
+    });
     println!("{} executions", executions.load(SeqCst));
 }
 

@@ -13,7 +13,7 @@ use loom::thread::{self, JoinHandle};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::StaticU64;
+use super::modelled::start_execution;
 use crate::name::Name;
 use crate::protocol::BoxError;
 use crate::stats::Counters;
@@ -38,17 +38,18 @@ pub(crate) fn check_with_interruptions(most: usize, model: impl Fn() + Send + Sy
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let _clock = runtime.enter();
     let mut loom = loom::model::Builder::new();
-    loom.preemption_bound.get_or_insert(most);
+    let most = loom.preemption_bound.unwrap_or(most);
     loom.max_branches = 100_000;
     let (model, executions) = (Arc::new(model), Arc::new(AtomicUsize::new(0)));
-    // Loom misses that a load races with a store if the storing thread has loaded in between. It sees the same race
-    // when that thread starts first.
-    for spawned_go_first in [false, true] {
+    // Loom's pruning misses that a load races with a store if the storing thread has loaded in between. So either
+    // thread gets to start, and single interruptions are also tried with no pruning.
+    for (spawned_go_first, tries_every_step) in [(false, false), (true, false), (false, true), (true, true)] {
+        loom.preemption_bound = Some(if tries_every_step { 1 } else { most });
         SPAWNED_GO_FIRST.set(spawned_go_first);
         let (model, executions) = (model.clone(), executions.clone());
         loom.check(move || {
             executions.fetch_add(1, SeqCst);
-            StaticU64::forget_all();
+            start_execution(tries_every_step);
             let model = model.clone();
             // Loom's first thread has too small a stack to build a layer on.
             join(spawn(move || {
@@ -60,7 +61,7 @@ pub(crate) fn check_with_interruptions(most: usize, model: impl Fn() + Send + Sy
     }
     let executions = executions.load(SeqCst);
     println!("{executions} executions");
-    assert!(executions > 2, "nothing in this model races");
+    assert!(executions > 4, "nothing in this model races");
 }
 
 pub(crate) fn counters() -> Counters {

@@ -1,12 +1,13 @@
 //! Loom's primitives, in the shapes of the real ones. They work only inside [`check`](super::model::check).
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::ops::Deref;
 use std::sync::atomic::Ordering;
 
 pub(crate) use loom::sync::MutexGuard;
-pub(crate) use loom::sync::atomic::{AtomicUsize, fence};
+use loom::sync::atomic;
+pub(crate) use loom::sync::atomic::fence;
 
 /// Loom's macro does not take `const`.
 macro_rules! loom_thread_local {
@@ -29,31 +30,42 @@ impl SharedSeed {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct AtomicU64(loom::sync::atomic::AtomicU64);
+macro_rules! atomics {
+    ($($name:ident: $value:ty),*) => {$(
+        #[derive(Default)]
+        pub(crate) struct $name(atomic::$name);
+
+        impl $name {
+            pub(crate) fn new(value: $value) -> Self {
+                Self(value.into())
+            }
+        }
+
+        impl Deref for $name {
+            type Target = atomic::$name;
+
+            fn deref(&self) -> &Self::Target {
+                if let Some(turnstile) = TURNSTILE.get() {
+                    turnstile.fetch_add(1, Ordering::Relaxed);
+                }
+                &self.0
+            }
+        }
+    )*};
+}
+
+atomics!(AtomicU64: u64, AtomicUsize: usize);
 
 impl AtomicU64 {
-    pub(crate) fn new(value: u64) -> Self {
-        Self(value.into())
-    }
-
     /// Loom leaves a plain store unordered with another thread's compare-and-swap, which no machine does.
     pub(crate) fn store(&self, value: u64, order: Ordering) {
-        self.0.swap(value, order);
+        self.swap(value, order);
     }
 }
 
 impl From<u64> for AtomicU64 {
     fn from(value: u64) -> Self {
         Self::new(value)
-    }
-}
-
-impl Deref for AtomicU64 {
-    type Target = loom::sync::atomic::AtomicU64;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
     }
 }
 
@@ -77,6 +89,13 @@ impl<T> Mutex<T> {
 std::thread_local! {
     /// All the threads of a model share one real thread.
     static STATICS: RefCell<Vec<(*const StaticU64, &'static AtomicU64)>> = const { RefCell::new(Vec::new()) };
+    /// If there is one, every atomic step writes to it first. Loom then takes all steps to conflict, and skips none.
+    static TURNSTILE: Cell<Option<&'static atomic::AtomicU64>> = const { Cell::new(None) };
+}
+
+pub(super) fn start_execution(tries_every_step: bool) {
+    STATICS.take();
+    TURNSTILE.set(tries_every_step.then(|| &*Box::leak(Box::default())));
 }
 
 /// A static that starts afresh in each execution. Loom's own are gone before thread-locals are dropped.
@@ -85,10 +104,6 @@ pub(crate) struct StaticU64(u64);
 impl StaticU64 {
     pub(crate) const fn new(value: u64) -> Self {
         Self(value)
-    }
-
-    pub(super) fn forget_all() {
-        STATICS.take();
     }
 }
 
