@@ -1,7 +1,12 @@
-//! Never more in progress than the limit, in all or for one key.
+//! Never more in progress than the limit, in all or for one key, and nobody waits beside a free slot.
 
-use super::visits::Level;
-use crate::settings::{Concurrency, Kind, Settings};
+use std::time::Duration;
+
+use super::visits::{Level, Visit};
+use crate::caller::Manner;
+use crate::settings::{Concurrency, Control, Kind, Settings};
+
+const MOMENT: Duration = Duration::from_millis(2);
 
 fn concurrency(settings: &Settings) -> &Concurrency {
     let Kind::Concurrency(concurrency) = &settings.kind else { unreachable!("a level keeps its kind") };
@@ -9,6 +14,32 @@ fn concurrency(settings: &Settings) -> &Concurrency {
 }
 
 pub(crate) fn check(level: &Level<'_>) {
+    check_limits(level);
+    if !level.may_be_kept_waiting {
+        level.visits.iter().for_each(|visit| check_slots_were_taken(level, visit));
+    }
+}
+
+/// Looks at the last moment of a wait, which a lost wake-up would have dragged out.
+fn check_slots_were_taken(level: &Level<'_>, waiter: &Visit) {
+    let stalls = |visit: &Visit| matches!(visit.script.manner, Manner::Stalls { .. });
+    let end = waiter.decided_by().time;
+    let Some(start) = end.checked_sub(MOMENT).filter(|start| *start >= waiter.outside.began.time) else { return };
+    if stalls(waiter) || !level.jumped_between(start, end).is_zero() {
+        return;
+    }
+    // A caller who is not polling may be sitting on a grant.
+    let may_hold_slot = |other: &&Visit| {
+        let since = if stalls(other) { Some(other.outside.began) } else { other.inside.map(|inside| inside.began) };
+        since.is_some_and(|since| since.time < end) && other.outside.body_ended.time >= start
+    };
+    let taken = level.visits.iter().filter(may_hold_slot).count();
+    let limit = |set: &Concurrency| if set.control == Control::Fixed { set.limit } else { 1 };
+    let lowest = level.settings_for(waiter).map(concurrency).map(limit).min();
+    assert!(Some(taken) >= lowest, "level {} had {taken} of {lowest:?} slots taken: {waiter:#?}", level.index);
+}
+
+fn check_limits(level: &Level<'_>) {
     let admitted: Vec<_> = level.admitted().collect();
     for &(visit, inside) in &admitted {
         let now = inside.began;
