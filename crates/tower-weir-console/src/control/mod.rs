@@ -51,7 +51,9 @@ pub(crate) async fn apply(shared: Arc<Shared>, id: String, control: String, body
 
 fn find(shared: &Shared, id: &str) -> Result<Entry, Problem> {
     match shared.layers.current().into_iter().find(|entry| entry.id == id) {
-        None => Err(Problem::not_found(format_args!("no layer has the id {id:?}; a reload may have removed it"))),
+        None => Err(Problem::not_found(format_args!(
+            "no layer has the id {id:?}; api/v1/status lists the ids, and a reload may have removed this one"
+        ))),
         Some(entry) if entry.is_ambiguous => Err(Problem::conflict(format_args!(
             "{id} cannot be told from another layer of the same stack, kind and name; give each a name of its own"
         ))),
