@@ -19,14 +19,14 @@ fn breaker(settings: &Settings) -> &Breaker {
     breaker
 }
 
-/// The state that a request found its circuit in, or put it in by arriving, and since when.
-fn state_for(level: &Level<'_>, visit: &Visit) -> (When, CircuitState) {
+/// The state of a request's circuit, and since when: before its arrival, or once that has made it half-open.
+fn state_for(level: &Level<'_>, visit: &Visit, counts_arrival: bool) -> (When, CircuitState) {
     let arrived = visit.outside.began;
     let state_of = |key: Option<Key>| {
         level.history.events[..arrived.order + 2].iter().rev().find_map(|(when, event)| match event {
-            Event::Circuit { level: index, change } if *index == level.index && change.key == key => {
-                (*when < arrived || change.to == CircuitState::HalfOpen).then_some((*when, change.to))
-            }
+            Event::Circuit { level: index, change } if *index == level.index && change.key == key => (*when < arrived
+                || (counts_arrival && change.to == CircuitState::HalfOpen))
+                .then_some((*when, change.to)),
             _ => None,
         })
     };
@@ -46,23 +46,23 @@ pub(crate) fn check(level: &Level<'_>) {
     for (visit, _) in level.admitted().filter(|(visit, _)| rekeyed.is_none_or(|(when, _)| visit.outside.began < *when))
     {
         let (index, arrived) = (level.index, visit.outside.began);
-        match state_for(level, visit) {
+        match state_for(level, visit, false) {
             (since, CircuitState::ForcedOpen) => panic!("level {index} was forced open at {since:?}: {visit:#?}"),
             (since, CircuitState::Open) => {
                 let until = since.time + breaker(level.settings_at(since)).open_for;
                 assert!(arrived.time >= until, "level {index} was open until {until:?}: {visit:#?}");
             }
-            (since, CircuitState::HalfOpen) => {
-                let still_runs = |probe: &Visit| {
-                    probe.inside.is_some_and(|inside| inside.ended > arrived)
-                        && arrived.time < probe.outside.began.time + PROBE_PATIENCE
-                };
-                let running = probes.iter().filter(|(round, probe)| *round == since && still_runs(probe)).count();
-                let most = level.settings_between(since, arrived).map(|settings| breaker(settings).probes).max();
-                assert!(Some(running) < most, "level {index} had {running} probes out already: {visit:#?}");
-                probes.push((since, visit));
-            }
             _ => {}
+        }
+        if let (since, CircuitState::HalfOpen) = state_for(level, visit, true) {
+            let still_runs = |probe: &Visit| {
+                probe.inside.is_some_and(|inside| inside.ended > arrived)
+                    && arrived.time < probe.outside.began.time + PROBE_PATIENCE
+            };
+            let running = probes.iter().filter(|(round, probe)| *round == since && still_runs(probe)).count();
+            let most = level.settings_between(since, arrived).map(|settings| breaker(settings).probes).max();
+            assert!(Some(running) < most, "level {index} had {running} probes out already: {visit:#?}");
+            probes.push((since, visit));
         }
     }
 }
