@@ -1,17 +1,20 @@
-//! What this test's thread has logged.
+//! What has been logged, by this test's thread or by all.
 
 use std::cell::RefCell;
-use std::sync::Once;
+use std::sync::{Mutex, Once};
 
 use tracing::Level;
 
-thread_local!(static TEXT: RefCell<String> = const { RefCell::new(String::new()) });
+thread_local!(static THIS_THREAD: RefCell<String> = const { RefCell::new(String::new()) });
+static ALL_THREADS: Mutex<String> = Mutex::new(String::new());
 
-struct ThisThread;
+struct Log;
 
-impl std::io::Write for ThisThread {
+impl std::io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        TEXT.with_borrow_mut(|text| text.push_str(&String::from_utf8_lossy(bytes)));
+        let text = String::from_utf8_lossy(bytes);
+        THIS_THREAD.with_borrow_mut(|log| log.push_str(&text));
+        ALL_THREADS.lock().expect("no writer has panicked").push_str(&text);
         Ok(bytes.len())
     }
 
@@ -20,14 +23,22 @@ impl std::io::Write for ThisThread {
     }
 }
 
-/// Every test calls this before it logs. `tracing` can switch an event off for good if a thread without a subscriber
-/// meets it first.
+/// Every test calls this before it logs, usually through its rig. `tracing` can switch an event off for good if a thread
+/// meets it while the subscriber is being installed.
 pub fn start() {
     static SUBSCRIBED: Once = Once::new();
-    SUBSCRIBED.call_once(|| tracing_subscriber::fmt().with_max_level(Level::INFO).with_writer(|| ThisThread).init());
+    SUBSCRIBED.call_once(|| {
+        tracing_subscriber::fmt().with_max_level(Level::INFO).with_writer(|| Log).init();
+        tracing::callsite::rebuild_interest_cache();
+    });
 }
 
-/// The lines since the last call.
+/// This thread's lines since the last call.
 pub fn take() -> Vec<String> {
-    TEXT.take().lines().map(Into::into).collect()
+    THIS_THREAD.take().lines().map(Into::into).collect()
+}
+
+/// All that any thread has logged, other tests' too.
+pub fn text() -> String {
+    ALL_THREADS.lock().expect("no writer has panicked").clone()
 }

@@ -1,8 +1,5 @@
 //! The log, and the list of recent changes.
 
-use std::io::Read;
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use serde_json::json;
 use tower_weir::ConcurrencyLimitLayer;
@@ -11,19 +8,12 @@ use crate::rig::{Operator, TOKEN, per_user};
 
 #[tokio::test]
 async fn each_change_is_one_line_in_the_log_without_the_token() {
-    // For the whole process, because a change may be made on another thread.
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut reader = file.reopen().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    subscriber.with_writer(Arc::new(file.into_file())).init();
-
     let (operator, id) = Operator::of_layer(per_user("logged")).await;
     operator.change(&id, "quotas", json!({ "quotas": [{ "count": 7 }] })).await;
     operator.change(&id, "reset_key", json!({ "text": "eve\"\n\u{1b}[2J INFO forged" })).await;
     operator.try_change(&id, "enforcement", "{}").await;
 
-    let mut log = String::new();
-    reader.read_to_string(&mut log).unwrap();
+    let log = weir_tests::log::text();
     let changes: Vec<_> = log.lines().filter_map(|line| Some(line.split_once(&format!("layer={id:?} "))?.1)).collect();
     let expected = [
         r#"control="quotas" before="1 in 3600s" after="7 in 3600s""#,

@@ -36,6 +36,7 @@ pub(crate) struct Operator(pub(crate) Router);
 
 impl Operator {
     pub(crate) fn of(console: ConsoleBuilder) -> Self {
+        weir_tests::log::start();
         Self(console.build().unwrap().router())
     }
 

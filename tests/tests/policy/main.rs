@@ -6,7 +6,6 @@ mod files;
 mod format;
 mod keys;
 mod load;
-mod log;
 mod mounting;
 mod pressure;
 mod registered;

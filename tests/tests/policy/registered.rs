@@ -6,9 +6,9 @@ use http::Response;
 use tower::Layer;
 use tower_weir::circuit_breaker::CircuitState;
 use weir_tests::grpc::{Echo, say};
+use weir_tests::log;
 use weir_tests::{get, send, text};
 
-use crate::log;
 use crate::rig::{BrokenStore, api, daily, names, passes, serve, serve_with, status};
 
 #[tokio::test(start_paused = true)]

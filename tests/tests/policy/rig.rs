@@ -87,6 +87,7 @@ impl Store for BrokenStore {
 
 /// One name of each kind.
 pub(crate) fn names() -> PolicyBuilder {
+    weir_tests::log::start();
     let has = |head: &Head<'_>, header: &str| head.headers().contains_key(header);
     Policy::builder()
         .key("user", key::header("x-user"))

@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use tempfile::TempDir;
 use tower_weir_policy::Policy;
+use weir_tests::log;
 use weir_tests::{MILLISECOND, SECOND};
 
-use crate::log;
 use crate::rig::{SAMPLE, api, layer};
 
 /// Held alone by the test that counts threads.

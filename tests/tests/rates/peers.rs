@@ -1,8 +1,6 @@
 //! The peer's address under each server, over loopback sockets.
 
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use http::{Request, Response};
@@ -84,29 +82,13 @@ async fn tonic_gives_the_peer() {
     assert_eq!(layer.limiter().status(Ipv4Addr::LOCALHOST)[0].remaining, 0);
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test]
 async fn a_server_without_peer_addresses_answers_500_and_logs_the_mend_once() {
-    let (log, layer, (listener, server)) = (Log::default(), once_for_each_address(), listen().await);
-    let writer = log.clone();
-    let subscriber =
-        tracing_subscriber::fmt().with_max_level(tracing::Level::ERROR).with_writer(move || writer.clone());
-    let _logging = tracing::subscriber::set_default(subscriber.finish());
+    weir_tests::log::start();
+    let (layer, (listener, server)) = (once_for_each_address(), listen().await);
     tokio::spawn(axum::serve(listener, app(&layer)).into_future());
     assert_eq!(call(server, "text/plain").await.status(), 500);
     assert_eq!(layer.statuses([get(&[]), get(&[])]).await, [500, 500]);
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = weir_tests::log::take().join("\n");
     assert!(log.lines().count() == 1 && log.contains("into_make_service_with_connect_info"), "{log}");
 }

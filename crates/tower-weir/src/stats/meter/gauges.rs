@@ -4,11 +4,12 @@
 //! it along when it is renamed and away when it is dropped.
 
 use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use metrics::Gauge;
+use parking_lot::Mutex;
 
 use super::Level;
 use super::catalogue::Labels;
@@ -20,7 +21,7 @@ struct Share {
     labels: Labels,
     gauges: OnceLock<[Gauge; LEVELS]>,
     /// Changes from before the gauges were registered.
-    held_back: [AtomicI64; LEVELS],
+    held_back: Mutex<[i64; LEVELS]>,
     shown: Shown,
     successor: OnceLock<Arc<Share>>,
 }
@@ -76,7 +77,7 @@ impl Share {
             self.labels.expected().levels.iter().for_each(|&level| gauges[level as usize] = self.labels.gauge(level));
             gauges
         });
-        (0..LEVELS).for_each(|level| self.show_held_back(level));
+        self.show_held_back();
     }
 
     fn add(&self, level: usize, change: i64) {
@@ -85,13 +86,14 @@ impl Share {
             return gauges[level].increment(change as f64);
         }
         // Either a thread that is registering finds this change, or this thread then finds the gauges.
-        self.held_back[level].fetch_add(change, AcqRel);
-        self.show_held_back(level);
+        self.held_back.lock()[level] += change;
+        self.show_held_back();
     }
 
-    fn show_held_back(&self, level: usize) {
+    fn show_held_back(&self) {
         if self.gauges.get().is_some() {
-            self.add(level, self.held_back[level].swap(0, AcqRel));
+            let changes = std::mem::take(&mut *self.held_back.lock());
+            changes.into_iter().enumerate().for_each(|(level, change)| self.add(level, change));
         }
     }
 }
@@ -105,7 +107,7 @@ impl Drop for Share {
                 gauges[level].decrement(shown as f64);
             }
             if let Some(successor) = self.successor.get() {
-                successor.add(level, shown + *self.held_back[level].get_mut());
+                successor.add(level, shown + self.held_back.get_mut()[level]);
             }
         }
     }
