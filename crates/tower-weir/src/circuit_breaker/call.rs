@@ -37,7 +37,7 @@ pub struct Call<P: Protocol> {
 }
 
 impl<P: Protocol> Call<P> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, mode: Mode) -> Self {
         let Board { clock, slow_call, .. } = circuit.board();
         let slow_after = match slow_call.get() {

@@ -118,13 +118,16 @@ impl Circuit {
         self.0.summary.get() & PLAINLY_CLOSED != 0
     }
 
-    /// A pass, or the wait to suggest.
+    /// The pass of a plainly closed circuit, which takes no lock.
     #[inline]
+    pub(super) fn free_pass(&self) -> Option<Pass> {
+        let summary = self.0.summary.get();
+        (summary & PLAINLY_CLOSED != 0).then_some(Pass { epoch: summary >> 2, batch: None })
+    }
+
+    /// A pass, or the wait to suggest.
     pub(super) fn admit(&self) -> Result<Pass, Option<Nanos>> {
-        match self.0.summary.get() {
-            summary if summary & PLAINLY_CLOSED != 0 => Ok(Pass { epoch: summary >> 2, batch: None }),
-            _ => self.change(Machine::admit),
-        }
+        self.free_pass().map_or_else(|| self.change(Machine::admit), Ok)
     }
 
     #[inline]

@@ -36,8 +36,16 @@ pub(super) struct State<P: Protocol> {
 }
 
 impl<P: Protocol> State<P> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
+        match self.main.free_pass().filter(|_| self.keyed.is_none()) {
+            Some(pass) => Verdict::Go(Some(Call::new(self.main.clone(), self.classifier.clone(), pass, mode))),
+            None => self.ask_circuit(head, mode),
+        }
+    }
+
+    #[inline(never)]
+    fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
         let circuit = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
             None => self.main.clone(),
             Some(table) => match self.keying.key(head, &self.common.name) {

@@ -32,7 +32,7 @@ pub(super) struct State<P: Protocol> {
 }
 
 impl<P: Protocol> State<P> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Slot> {
         self.try_admit(head, mode).unwrap_or_else(Verdict::no)
     }

@@ -22,7 +22,15 @@ struct Stopwatch {
     started: Moment,
     path: PathId,
     in_flight: u32,
-    has_answer: bool,
+    has_answer: Answered,
+}
+
+/// As wide as the field beside it. A `bool` leaves padding, which is then moved in pieces that stall the CPU.
+#[derive(PartialEq)]
+#[repr(u32)]
+enum Answered {
+    No,
+    Yes,
 }
 
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
@@ -65,12 +73,12 @@ impl Slot {
 
 impl Stopwatch {
     fn start(pool: &Pool, path: PathId) -> Self {
-        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, has_answer: false }
+        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, has_answer: Answered::No }
     }
 
     /// Only the first fate counts.
     fn record_fate(&mut self, pool: &Pool, fate: Fate, now: Moment) {
-        if std::mem::replace(&mut self.has_answer, true) {
+        if std::mem::replace(&mut self.has_answer, Answered::Yes) == Answered::Yes {
             return;
         }
         let latency = now - self.started;

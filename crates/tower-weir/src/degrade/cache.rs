@@ -219,7 +219,7 @@ impl LastGood {
         request: &Kept,
         response: &Response<B>,
         credential_headers: &[HeaderName],
-    ) -> Option<Recorder> {
+    ) -> Option<Box<Recorder>> {
         let (status, headers) = (response.status(), response.headers());
         let index = self.index(target);
         let terms = cache_rules::terms(status, headers, !target.user.is_none());
@@ -239,7 +239,7 @@ impl LastGood {
         let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
         let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, max_age };
         let id = index.variant(target, &index.varying(request));
-        Some(Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers)))
+        Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers))
     }
 
     pub(super) fn store(&self, id: EntryId, stored: Stored) {

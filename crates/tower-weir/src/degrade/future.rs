@@ -30,7 +30,8 @@ pin_project! {
         #[pin]
         stage: Stage<S, Req, P::Error>,
         // Always there. It is an `Option` so that `running` can take it.
-rescue: Option<Rescue>, }
+        rescue: Option<Rescue>,
+    }
 }
 
 pin_project! {
@@ -143,7 +144,7 @@ where
                 false
             }
         };
-        let rescue = Rescue {
+        let mut rescue = Some(Rescue {
             state: state.clone(),
             budget: state.time_budget.filter(|_| may_step_in).map(|budget| Box::pin(sleep(budget.into()))),
             head: if may_step_in { state.keep(&request, flavor, cache_use.as_deref()) } else { None },
@@ -151,16 +152,16 @@ where
             flavor,
             cache_use,
             substitute: None,
-        };
+        });
         let stage = match poll_once(inner) {
             Poll::Ready(Ok(())) => {
                 state.common.counters.admitted();
-                return Self::running(inner, request, &mut Some(rescue));
+                return Self::running(inner, request, &mut rescue);
             }
             Poll::Ready(Err(error)) => Stage::Failed { error: Some(error) },
             Poll::Pending => Stage::Unready { call: Unready::after_poll(inner, request) },
         };
-        Self { stage, rescue: Some(rescue) }
+        Self { stage, rescue }
     }
 
     /// It owns nothing that a panic must drop, which lets the compiler build the inner future in its final place.

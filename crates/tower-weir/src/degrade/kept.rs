@@ -17,8 +17,10 @@ thread_local! {
 
 #[derive(Default)]
 pub(super) struct Kept {
-    /// Each piece follows its length: the method, the URI's three parts, and then each header's name and value.
-    pieces: Vec<u8>,
+    method: Method,
+    /// The URI's scheme, authority and path, and then each header's name and value, which follow their lengths.
+    bytes: Vec<u8>,
+    uri_lengths: [usize; 3],
     version: Version,
     pub(super) extensions: Extensions,
 }
@@ -32,54 +34,52 @@ impl Kept {
     #[inline]
     pub(super) fn new(method: &Method, uri: &Uri, version: Version) -> Box<Self> {
         let mut kept = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        kept.version = version;
-        kept.push(method.as_str().as_bytes(), 0);
-        kept.push(uri.scheme_str().unwrap_or_default().as_bytes(), 0);
-        kept.push(uri.authority().map_or("", Authority::as_str).as_bytes(), 0);
-        kept.push(uri.path_and_query().map_or("", PathAndQuery::as_str).as_bytes(), 0);
+        (kept.method, kept.version) = (method.clone(), version);
+        let (authority, path) =
+            (uri.authority().map(Authority::as_str), uri.path_and_query().map(PathAndQuery::as_str));
+        let parts = [uri.scheme_str(), authority, path];
+        kept.uri_lengths = parts.map(|part| part.map_or(0, str::len));
+        parts.into_iter().flatten().for_each(|part| kept.bytes.extend_from_slice(part.as_bytes()));
         kept
     }
 
     #[inline]
     pub(super) fn add_header(&mut self, name: &HeaderName, value: &HeaderValue) {
-        self.push(name.as_ref(), 0);
-        self.push(value.as_bytes(), if value.is_sensitive() { SENSITIVE } else { 0 });
-    }
-
-    #[inline(always)]
-    fn push(&mut self, piece: &[u8], flag: Length) {
-        self.pieces.extend_from_slice(&(piece.len() as Length | flag).to_ne_bytes());
-        if !piece.is_empty() {
-            self.pieces.extend_from_slice(piece);
-        }
+        let (name, flag) = (name.as_str().as_bytes(), if value.is_sensitive() { SENSITIVE } else { 0 });
+        let lengths = [name.len() as Length, value.len() as Length | flag];
+        self.bytes.extend_from_slice(lengths.map(Length::to_ne_bytes).as_flattened());
+        self.bytes.extend_from_slice(name);
+        self.bytes.extend_from_slice(value.as_bytes());
     }
 
     /// Leaves the buffer for this thread's next request.
     #[inline]
     pub(super) fn recycle(mut self: Box<Self>) {
-        if self.pieces.capacity() <= LARGEST_SPARE_BYTES {
-            self.pieces.clear();
+        if self.bytes.capacity() <= LARGEST_SPARE_BYTES {
+            self.bytes.clear();
             self.extensions = Extensions::new();
             _ = SPARE.try_with(|spare| spare.set(Some(self)));
         }
     }
 
-    /// Each piece, and whether it is sensitive.
-    fn pieces(&self) -> impl Iterator<Item = (&[u8], bool)> {
-        let mut rest = self.pieces.as_slice();
+    /// Each header's name and value, and whether that is sensitive.
+    fn fields(&self) -> impl Iterator<Item = (&[u8], &[u8], bool)> {
+        let mut rest = self.bytes.get(self.uri_lengths.iter().sum()..).unwrap_or_default();
         std::iter::from_fn(move || {
-            let (length, tail) = rest.split_first_chunk()?;
-            let length = Length::from_ne_bytes(*length);
-            let piece;
-            (piece, rest) = tail.split_at_checked((length & !SENSITIVE) as usize)?;
-            Some((piece, length & SENSITIVE != 0))
+            let mut length = || Some(Length::from_ne_bytes(rest.split_off(..size_of::<Length>())?.try_into().ok()?));
+            let (name, value) = (length()?, length()?);
+            Some((
+                rest.split_off(..name as usize)?,
+                rest.split_off(..(value & !SENSITIVE) as usize)?,
+                value & SENSITIVE != 0,
+            ))
         })
     }
 
     /// The headers whose names are `wanted`.
     pub(super) fn headers(&self, wanted: impl Fn(&[u8]) -> bool) -> HeaderMap {
-        let (mut headers, mut pieces) = (HeaderMap::new(), self.pieces().skip(4));
-        while let Some(((name, _), (value, is_sensitive))) = pieces.next().zip(pieces.next()) {
+        let mut headers = HeaderMap::new();
+        for (name, value, is_sensitive) in self.fields() {
             if wanted(name)
                 && let (Ok(name), Ok(mut value)) = (HeaderName::from_lowercase(name), HeaderValue::from_bytes(value))
             {
@@ -92,13 +92,13 @@ impl Kept {
 
     /// The head again. Every piece came from a valid one, and so parses.
     pub(super) fn to_parts(&self) -> Parts {
-        let mut pieces = self.pieces().map(|(piece, _)| Some(piece).filter(|piece| !piece.is_empty()));
-        let mut next = || pieces.next().flatten();
+        let mut rest = self.bytes.as_slice();
+        let [scheme, authority, path] = self.uri_lengths.map(|length| rest.split_off(..length).filter(|_| length > 0));
         let ((mut parts, ()), mut uri) = (Request::new(()).into_parts(), http::uri::Parts::default());
-        parts.method = next().and_then(|method| Method::from_bytes(method).ok()).unwrap_or_default();
-        uri.scheme = next().and_then(|scheme| Scheme::try_from(scheme).ok());
-        uri.authority = next().and_then(|authority| Authority::try_from(authority).ok());
-        uri.path_and_query = next().and_then(|path| PathAndQuery::try_from(path).ok());
+        uri.scheme = scheme.and_then(|scheme| Scheme::try_from(scheme).ok());
+        uri.authority = authority.and_then(|authority| Authority::try_from(authority).ok());
+        uri.path_and_query = path.and_then(|path| PathAndQuery::try_from(path).ok());
+        parts.method = self.method.clone();
         (parts.uri, parts.version) = (Uri::from_parts(uri).unwrap_or_default(), self.version);
         (parts.headers, parts.extensions) = (self.headers(|_| true), self.extensions.clone());
         parts

@@ -90,6 +90,7 @@ impl State<HttpServer> {
                     .iter()
                     .for_each(|name| headers.get_all(name).iter().for_each(|value| kept.add_header(name, value)));
             }
+            _ if headers.is_empty() => {}
             _ => headers.iter().for_each(|(name, value)| kept.add_header(name, value)),
         }
         if has_fallback && self.fallback_reads.is_none() && !request.extensions().is_empty() {
@@ -131,7 +132,7 @@ impl State<HttpServer> {
         cache_use: &CacheUse,
         head: Option<&Kept>,
         response: &Response<B>,
-    ) -> Option<Recorder> {
+    ) -> Option<Box<Recorder>> {
         let cache = self.cache.as_ref()?;
         match cache_use {
             CacheUse::Read(target) => cache.record(target, head?, response, &self.credential_headers),
@@ -182,7 +183,7 @@ impl<P: Protocol> DegradeLayer<P> {
 }
 
 impl<P: Protocol> Watches for DegradeLayer<P> {
-    type Watcher = Recorder;
+    type Watcher = Box<Recorder>;
 }
 
 impl<S, P, ReqBody, ResBody> Service<Request<ReqBody>> for Degrade<S, P>

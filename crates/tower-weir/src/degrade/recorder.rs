@@ -8,11 +8,8 @@ use bytes::Bytes;
 use super::cache::{EntryId, LastGood, Stored};
 use crate::admission::{BodyEnd, Watcher};
 
-/// `None` once the reply is given up.
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
-pub struct Recorder(Option<Box<Recording>>);
-
-struct Recording {
+pub struct Recorder {
     cache: Arc<LastGood>,
     id: EntryId,
     /// `None` once the reply is known to be no good.
@@ -25,28 +22,19 @@ struct Recording {
 }
 
 impl Recorder {
-    pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, length: Option<usize>) -> Self {
+    /// `None` for a reply that says that it is too long.
+    pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, length: Option<usize>) -> Option<Box<Self>> {
         let fits = length.is_none_or(|length| length <= cache.limits().max_body_bytes);
-        Self(fits.then(|| Box::new(Recording { cache, id, head: Some(head), body: Vec::new(), length, counted: 0 })))
+        fits.then(|| Box::new(Self { cache, id, head: Some(head), body: Vec::new(), length, counted: 0 }))
+    }
+
+    fn give_up(&mut self) {
+        (self.head, self.body) = (None, Vec::new());
+        self.cache.arriving.fetch_sub(std::mem::take(&mut self.counted), Relaxed);
     }
 }
 
-impl Recording {
-    fn append(&mut self, data: &[u8]) -> bool {
-        let limits = self.cache.limits();
-        self.counted += data.len();
-        let arriving = self.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
-        let fits = self.counted <= limits.max_body_bytes && arriving <= limits.max_bytes;
-        if fits {
-            self.body.extend_from_slice(data);
-        } else {
-            self.head = None;
-        }
-        fits
-    }
-}
-
-impl Drop for Recording {
+impl Drop for Recorder {
     fn drop(&mut self) {
         self.cache.arriving.fetch_sub(self.counted, Relaxed);
         // hyper drops a body once it has sent the stated length, without polling for its end.
@@ -57,17 +45,26 @@ impl Drop for Recording {
     }
 }
 
-impl Watcher for Recorder {
+impl Watcher for Box<Recorder> {
     fn data(&mut self, data: &Bytes) {
-        self.0.take_if(|recording| !recording.append(data));
+        if self.head.is_none() {
+            return;
+        }
+        let limits = self.cache.limits();
+        self.counted += data.len();
+        let arriving = self.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
+        if self.counted <= limits.max_body_bytes && arriving <= limits.max_bytes {
+            self.body.extend_from_slice(data);
+        } else {
+            self.give_up();
+        }
     }
 
-    fn end(self, end: BodyEnd<'_>) {
-        let Some(mut recording) = self.0 else { return };
+    fn end(mut self, end: BodyEnd<'_>) {
         match end {
-            BodyEnd::Complete => recording.length = recording.length.or(Some(recording.counted)),
+            BodyEnd::Complete => self.length = self.length.or(Some(self.counted)),
             // Trailers may say that the body is no good after all.
-            BodyEnd::Trailers(_) | BodyEnd::Broken => recording.head = None,
+            BodyEnd::Trailers(_) | BodyEnd::Broken => self.head = None,
         }
     }
 }

@@ -160,8 +160,11 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         let new_room = || Arc::new(WaitingRoom::new(common.gauges().clone()));
         let waiting = previous.map_or_else(new_room, |previous| previous.waiting.clone());
         let bills = self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
+        let needs_permit = bills || self.options.headers_on_admitted || self.options.max_wait > Nanos::ZERO;
+        let reads_request = self.keying.is_keyed() || !self.rules.is_empty();
         Ok(RateLimitLayer::new(State {
             common,
+            only_counts: !needs_permit && !reads_request && limiter.engine.remote.is_none(),
             pressure: previous
                 .filter(has_same_clock)
                 .map_or_else(|| pressure_of(&limiter.engine), |its| its.pressure.clone()),

@@ -52,14 +52,34 @@ pub(super) struct State<P: Protocol> {
     pub(super) rules: Rules<P>,
     pub(super) billing: Option<Arc<Billing<P>>>,
     pub(super) options: Options,
+    /// Whether every request costs 1 of one budget in memory, and needs no permit.
+    pub(super) only_counts: bool,
     pub(super) waiting: Arc<WaitingRoom>,
     pub(super) logged_unknown_plan: Shared<bool>,
     pub(super) pressure: Pressure,
 }
 
+impl<P: Protocol> Rules<P> {
+    pub(super) fn is_empty(&self) -> bool {
+        let Self { deny, skip, plan, cost } = self;
+        deny.is_empty() && skip.is_empty() && plan.is_none() && cost.is_none()
+    }
+}
+
 impl<P: Protocol> State<P> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<RatePermit<P>> {
+        const ONE: Ask = Ask { plan: PlanId::DEFAULT, cost: 1, max_wait: Nanos::ZERO, waits: false };
+        let engine = &*self.limiter.engine;
+        // A refusal spends nothing, so the general way can simply ask again.
+        if self.only_counts && matches!(engine.memory.book(&Key::NONE, ONE, engine.clock.now()), Decision::Booked(_)) {
+            return Verdict::Go(None);
+        }
+        self.admit_by_rules(head, mode)
+    }
+
+    #[inline(never)]
+    fn admit_by_rules(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<RatePermit<P>> {
         if self.rules.deny.iter().any(|denies| denies(head)) {
             return Verdict::no(Reason::Denied);
         }

@@ -57,7 +57,7 @@ impl<K: Copy + Eq, V> Map<K, V> {
         Some(index)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, hash: u64, key: K) -> Option<&mut V> {
         let index = self.find(hash, key)?;
         self.slots.get_mut(index)?.as_mut().map(|(_, value)| value)

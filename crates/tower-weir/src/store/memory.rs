@@ -60,11 +60,12 @@ impl Memory {
         {
             return decision;
         }
-        if key.is_none() {
-            let lane = self.lane.as_ref().filter(|_| ask.plan == PlanId::DEFAULT);
-            if let Some(decision) = lane.and_then(|lane| lane.book(now, ask.cost, ask.max_wait)) {
-                return decision;
-            }
+        if key.is_none()
+            && ask.plan == PlanId::DEFAULT
+            && let Some(lane) = &self.lane
+            && let Some(decision) = lane.book(now, ask.cost, ask.max_wait)
+        {
+            return decision;
         }
         let place = self.table.locate(key);
         let shard = self.table.shard_of(place);

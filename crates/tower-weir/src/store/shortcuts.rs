@@ -25,7 +25,7 @@ impl Lane {
     }
 
     /// `None` if the decision must be made under the lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn book(&self, now: Moment, cost: u64, max_wait: Nanos) -> Option<Decision> {
         let mut seen = self.full_at.load(Relaxed);
         loop {
