@@ -29,6 +29,7 @@ const LEAST_BUSY: f64 = 0.9;
 pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
     cases.case("sockets", RATE, || through(&SixLayers::usual()?))?;
     cases.case("sockets_frugal", RATE, || through(&SixLayers::frugal()?))?;
+    cases.case("sockets_off", RATE, || through(&SixLayers::usual()?.switched_off()))?;
     cases.case("sockets_empty_layer", RATE, || Ok(beside_bare(bare().layer(Identity::new()))?.per_second))?;
     cases.case("sockets_control", RATE, || Ok(beside_bare(bare())?.per_second))
 }

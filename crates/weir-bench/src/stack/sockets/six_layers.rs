@@ -8,8 +8,8 @@ use tower::ServiceBuilder;
 use tower_weir::degrade::DegradeBuilder;
 use tower_weir::rate_limit::RateLimitBuilder;
 use tower_weir::{
-    CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, LeakyQueueLayer, Priority, PriorityShedLayer, Quota,
-    RateLimitLayer, Stats, key,
+    AnyLayer, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, LeakyQueueLayer, Priority,
+    PriorityShedLayer, Quota, RateLimitLayer, Stats, key,
 };
 
 use crate::Outcome;
@@ -52,6 +52,17 @@ impl SixLayers {
         Ok(Self { degrade, per_user, shed, breaker, queue, workers })
     }
 
+    /// They decide nothing, which leaves the cost of being there.
+    pub(super) fn switched_off(self) -> Self {
+        self.all().iter().for_each(|layer| layer.set_enforcement(Enforcement::Off));
+        self
+    }
+
+    fn all(&self) -> [AnyLayer; 6] {
+        let Self { degrade, per_user, shed, breaker, queue, workers } = self;
+        [degrade.into(), per_user.into(), shed.into(), breaker.into(), queue.into(), workers.into()]
+    }
+
     pub(super) fn mount(&self, app: Router) -> Router {
         let protection = ServiceBuilder::new()
             .layer(self.degrade.clone())
@@ -65,8 +76,7 @@ impl SixLayers {
 
     /// Every request went through every layer, and none waited.
     pub(super) fn check_all_admitted(&self, requests: u64) -> Outcome {
-        let Self { degrade, per_user, shed, breaker, queue, workers } = self;
-        let all = [degrade.stats(), per_user.stats(), shed.stats(), breaker.stats(), queue.stats(), workers.stats()];
+        let all = self.all().map(|layer| layer.stats());
         let is_amiss = |stats: &&Stats| (stats.admitted, stats.waited) != (requests, 0);
         match all.iter().find(is_amiss) {
             Some(stats) => Err(format!("a layer did not admit all {requests} requests at once: {stats:?}").into()),
