@@ -45,11 +45,15 @@ async fn limit_that_is_named_to_make_room_for_another_keeps_its_own_budget() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn copy_of_a_limit_does_not_take_its_budget() {
-    let (policy, service) = serve(&per_user("buyer", &daily(2)));
-    assert_eq!(passes(&service, ADA).await, 2);
-    policy.reload(&api(&(per_user("trial", &daily(9)) + &per_user("buyer", &daily(3))))).unwrap();
-    assert_eq!((passes(&service, ADA).await, layer(&policy, "trial").stats().admitted), (1, 9));
+async fn copy_of_a_limit_neither_takes_its_budget_nor_leaves_its_own_behind() {
+    for name in ["buyer", ""] {
+        let (policy, service) = serve(&per_user(name, &daily(2)));
+        assert_eq!(passes(&service, ADA).await, 2);
+        policy.reload(&api(&(per_user("trial", &daily(9)) + &per_user(name, &daily(3))))).unwrap();
+        assert_eq!((passes(&service, ADA).await, layer(&policy, "trial").stats().admitted), (1, 9), "{name:?}");
+        policy.reload(&api(&per_user(name, &daily(5)))).unwrap();
+        assert_eq!(passes(&service, ADA).await, 2, "{name:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,8 +12,9 @@ type Placed<'a> = (&'a str, &'a Described);
 
 /// Signs that two layers of a kind are the same one, the surest first. A name can be edited like any other setting, and
 /// a default one can pass to a newcomer.
-const SIGNS: [fn(Placed<'_>, Placed<'_>) -> bool; 4] = [
+const SIGNS: [fn(Placed<'_>, Placed<'_>) -> bool; 5] = [
     |(_, old), (_, new)| new.is_named && old.layer.name() == new.layer.name(),
+    |(_, old), (_, new)| old.layer.name() == new.layer.name() && share_a_period(&old.layer, &new.layer),
     |old, new| has_same_place(old, new) && share_a_period(&old.1.layer, &new.1.layer),
     |(_, old), (_, new)| old.layer.name() == new.layer.name(),
     has_same_place,
