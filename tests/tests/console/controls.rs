@@ -126,7 +126,10 @@ async fn bad_request_is_explained_and_changes_nothing() {
     let daily = Quota::calendar_window(9, CalendarUnit::Day);
     let operator = Operator::of(
         console()
-            .layer("s", RateLimitLayer::builder().quota(hourly(1)).quota(daily).build().unwrap())
+            .layer(
+                "s",
+                RateLimitLayer::builder().key(tower_weir::key::host()).quota(hourly(1)).quota(daily).build().unwrap(),
+            )
             .layer("s", LeakyQueueLayer::builder().rate(5, SECOND).build().unwrap())
             .layer("s", ConcurrencyLimitLayer::builder().limit(4).build().unwrap())
             .layer("s", CircuitBreakerLayer::builder().build().unwrap())

@@ -117,3 +117,15 @@ async fn reset_that_the_store_does_not_confirm_is_not_called_done() {
     operator.try_change(&id, "reset_key", json!({ "text": "ada" })).await.assert_problem(503, "store_down", "again");
     assert_eq!(operator.status().await["changes"], json!([]));
 }
+
+#[tokio::test]
+async fn limit_without_keys_offers_no_reset_that_would_change_nothing() {
+    let layer = RateLimitLayer::builder().quota(hourly(1)).build().unwrap();
+    let (operator, id) = Operator::of_layer(layer).await;
+    assert_eq!(operator.first_layer().await["controls"], json!(["enforcement", "quotas"]));
+    operator.try_change(&id, "reset_key", json!({ "text": "ada" })).await.assert_problem(
+        404,
+        "not_found",
+        "no control",
+    );
+}

@@ -22,7 +22,8 @@ type Difference = (String, String);
 pub(crate) fn offered_by(layer: &AnyLayer) -> &'static [&'static str] {
     match layer {
         AnyLayer::Degrade(_) => &["enforcement", "switch"],
-        AnyLayer::RateLimit(_) => &["enforcement", "quotas", "reset_key"],
+        AnyLayer::RateLimit(layer) if layer.is_keyed() => &["enforcement", "quotas", "reset_key"],
+        AnyLayer::RateLimit(_) => &["enforcement", "quotas"],
         AnyLayer::CircuitBreaker(_) => &["enforcement", "circuit"],
         AnyLayer::LeakyQueue(_) => &["enforcement", "rate"],
         AnyLayer::ConcurrencyLimit(_) => &["enforcement", "limit"],

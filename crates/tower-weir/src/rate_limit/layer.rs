@@ -206,6 +206,11 @@ impl<P: Protocol> RateLimitLayer<P> {
         self.state.pressure.clone()
     }
 
+    /// Whether each key has a budget of its own, rather than all requests sharing one.
+    pub fn is_keyed(&self) -> bool {
+        self.state.keying.is_keyed()
+    }
+
     /// The limiter behind the layer, to look at a key, reset it, or change plans and overrides.
     pub fn limiter(&self) -> &RateLimiter {
         &self.state.limiter
