@@ -28,7 +28,8 @@ impl std::io::Write for Log {
 pub fn start() {
     static SUBSCRIBED: Once = Once::new();
     SUBSCRIBED.call_once(|| {
-        tracing_subscriber::fmt().with_max_level(Level::INFO).with_writer(|| Log).init();
+        // Colours are on if any crate in the build asks for them, as loom does.
+        tracing_subscriber::fmt().with_ansi(false).with_max_level(Level::INFO).with_writer(|| Log).init();
         tracing::callsite::rebuild_interest_cache();
     });
 }
