@@ -109,6 +109,16 @@ impl Clock {
         Self::starting_at(SystemTime::UNIX_EPOCH)
     }
 
+    /// Unix time, as the machines of a fleet share it. In paused time it includes what tokio has skipped, so that
+    /// clocks which are made at different moments agree there too.
+    pub(crate) fn wall() -> Self {
+        let mut clock = Self::starting_at(SystemTime::now());
+        let (origin, real) = (clock.origin.into_std(), std::time::Instant::now());
+        clock.start = clock.start + origin.saturating_duration_since(real).into()
+            - Nanos::from(real.saturating_duration_since(origin));
+        clock
+    }
+
     /// A clock that reads as Unix time, and does not follow later steps of the system's clock.
     pub(crate) fn starting_at(time: SystemTime) -> Self {
         Self {

@@ -60,7 +60,12 @@ enum Suite {
     OverloadSockets,
     /// The part of `overload-sockets` that needs a process of its own
     #[command(hide = true)]
-    SendLoad { port: u16, pattern: String },
+    SendLoad { load: String },
+    /// Overload of one slow server behind four processes, over loopback sockets, for 2 minutes
+    FleetSockets,
+    /// One process of `fleet-sockets`
+    #[command(hide = true)]
+    ServeInstance { backend: u16, stack: String },
     /// The flash sale's memory and descriptors over minutes of clients who hang up
     Soak(soak::Options),
 }
@@ -82,7 +87,9 @@ fn main() -> ExitCode {
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
         Suite::OverloadSockets => overload_sockets::run(report),
-        Suite::SendLoad { port, pattern } => overload_sockets::load::send(port, &pattern),
+        Suite::SendLoad { load } => overload_sockets::load::send(&load),
+        Suite::FleetSockets => overload_sockets::fleet::run(report),
+        Suite::ServeInstance { backend, stack } => overload_sockets::fleet::serve_instance(backend, &stack),
         Suite::Soak(options) => soak::run(report, &options),
     };
     match outcome {

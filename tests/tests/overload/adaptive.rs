@@ -1,18 +1,24 @@
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::Request;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tower::{Layer, Service};
-use tower_weir::{Adaptive, ConcurrencyLimitLayer, Quota, RateLimitLayer};
+use tower_weir::{Adaptive, ConcurrencyLimitLayer, Priority, Quota, RateLimitLayer};
 use weir_tests::{Backend, MILLISECOND, SECOND, get};
 
-use crate::crowd::{Served, share_served, taking, traffic, workers};
+use crate::crowd::{Served, ranked, served, share_served, taking, traffic, workers};
 
 fn adaptive(adaptive: Adaptive) -> ConcurrencyLimitLayer {
-    ConcurrencyLimitLayer::builder().adaptive(adaptive).queue(1000, 60 * SECOND).build().unwrap()
+    queueing_for(60 * SECOND, adaptive)
+}
+
+fn queueing_for(max_wait: Duration, adaptive: Adaptive) -> ConcurrencyLimitLayer {
+    let builder = ConcurrencyLimitLayer::builder().adaptive(adaptive).queue(1000, max_wait);
+    builder.starting_at(SystemTime::UNIX_EPOCH).build().unwrap()
 }
 
 fn limit(layer: &ConcurrencyLimitLayer) -> usize {
@@ -46,6 +52,11 @@ fn median(mut limits: Vec<usize>) -> usize {
     limits[limits.len() / 2]
 }
 
+#[track_caller]
+fn assert_within(range: RangeInclusive<usize>, limit: usize) {
+    assert!(range.contains(&limit), "{limit} is not in {range:?}");
+}
+
 fn timing_out() -> Request<()> {
     get(&[("x-takes-ms", "5000"), ("x-status", "504")])
 }
@@ -58,17 +69,16 @@ async fn it_finds_the_capacity_from_below_and_from_above_and_follows_it() {
         press(&layer, &service, 20 * SECOND, || taking(300)).await;
         median(press(&layer, &service, 20 * SECOND, || taking(300)).await)
     };
-    assert!((5..=6).contains(&settled().await));
+    assert_within(5..=6, settled().await);
     pool.add_permits(36);
-    assert!((45..=55).contains(&settled().await));
+    assert_within(45..=55, settled().await);
     pool.forget_permits(20);
-    assert!((22..=28).contains(&settled().await));
+    assert_within(22..=28, settled().await);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_first_limit_so_high_that_callers_give_up_comes_down() {
-    let layer =
-        ConcurrencyLimitLayer::builder().adaptive(Adaptive::default()).queue(1000, 40 * MILLISECOND).build().unwrap();
+    let layer = queueing_for(40 * MILLISECOND, Adaptive::default());
     let service = layer.layer(workers(&Arc::new(Semaphore::new(2))));
     // Sixteen calls on two workers take 80 ms each, and any more take longer than the callers wait.
     let impatient = tower::timeout::Timeout::new(service, 90 * MILLISECOND);
@@ -143,8 +153,8 @@ async fn quick_failures_and_inner_refusals_say_nothing_of_the_capacity() {
 
 #[tokio::test(start_paused = true)]
 async fn noisy_latency_under_light_load_refuses_almost_nothing() {
-    let layer = ConcurrencyLimitLayer::builder().adaptive(Adaptive::default()).queue(1000, 200 * MILLISECOND).build();
-    let service = layer.unwrap().layer(workers(&Arc::new(Semaphore::new(20))));
+    let layer = queueing_for(200 * MILLISECOND, Adaptive::default());
+    let service = layer.layer(workers(&Arc::new(Semaphore::new(20))));
     let exponential = |random: &mut fastrand::Rng| (-50.0 * (1.0 - random.f64()).ln()) as u32;
     let fates = traffic(&service, 280.0, 30 * SECOND, |_, random| ((), taking(exponential(random)))).await;
     assert!(share_served(fates.iter().map(|(_, fate)| fate)) > 0.99);
@@ -189,4 +199,48 @@ async fn a_backend_that_is_not_up_yet_does_not_lower_the_limit() {
     let failing = || get(&[("x-takes-ms", "1"), ("x-status", "500")]);
     traffic(&layer.layer(Backend::default()), 50.0, 2 * SECOND, |_, _| ((), failing())).await;
     assert_eq!(limit(&layer), 16);
+}
+
+#[tokio::test(start_paused = true)]
+async fn instances_that_start_at_different_times_probe_at_the_same_moments() {
+    // Each has a backend of its own, so only the clock can bring them into step.
+    let probes_of = async |delay: Duration| {
+        let start = Instant::now();
+        tokio::time::sleep(delay).await;
+        let builder = ConcurrencyLimitLayer::builder().adaptive(Adaptive::default());
+        let layer = builder.queue(1000, 60 * SECOND).build().unwrap();
+        let service = layer.layer(workers(&Arc::new(Semaphore::new(20))));
+        let watch = async {
+            tokio::time::sleep_until(start + 100 * SECOND).await;
+            let mut probes = Vec::new();
+            while start.elapsed() < 200 * SECOND {
+                let was_low = limit(&layer) < 20;
+                tokio::time::sleep(100 * MILLISECOND).await;
+                probes.extend((!was_low && limit(&layer) < 20).then(|| start.elapsed()));
+            }
+            probes
+        };
+        tokio::join!(watch, press(&layer, &service, 200 * SECOND - delay, || taking(150))).0
+    };
+    let (early, late) = tokio::join!(probes_of(Duration::ZERO), probes_of(13_700 * MILLISECOND));
+    let has_partner = |probe: &Duration| late.iter().any(|other| other.abs_diff(*probe) <= 300 * MILLISECOND);
+    assert!(early.iter().filter(|probe| has_partner(probe)).count() >= 2, "{early:?} and {late:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_never_end_do_not_hold_the_limit_down_after_a_probe() {
+    let layer = adaptive(Adaptive::default());
+    let service = layer.layer(workers(&Arc::new(Semaphore::new(20))));
+    press(&layer, &service, 20 * SECOND, || taking(100)).await;
+    let hanging = layer.layer(Backend::default());
+    // The callers wait in the queue meanwhile, so these take their slots in turn, from the moment of a probe.
+    let hang = async {
+        while limit(&layer) >= 20 {
+            tokio::time::sleep(10 * MILLISECOND).await;
+        }
+        (0..limit(&layer)).map(|_| hanging.fate(ranked(Priority::HIGH, u32::MAX))).collect::<Vec<_>>()
+    };
+    let (hung, _) = tokio::join!(hang, press(&layer, &service, 120 * SECOND, || taking(100)));
+    assert_eq!(layer.stats().in_flight, hung.len());
+    assert_eq!(service.fate(taking(100)).await.unwrap(), served(100));
 }

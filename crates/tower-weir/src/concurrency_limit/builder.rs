@@ -1,13 +1,13 @@
 //! The concurrency limit's settings.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::layer::State;
 use super::pool::{Limit, Pool, Settings};
 use super::{Adaptive, ConcurrencyLimitLayer};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
-use crate::clock::Nanos;
+use crate::clock::{Clock, Nanos};
 use crate::config::{ConfigError, Subject};
 use crate::key::Keying;
 use crate::pressure::Pressure;
@@ -28,6 +28,7 @@ pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
     max_keys: usize,
     bounds: Bounds,
     hold_for: Option<Duration>,
+    wall_clock: Option<SystemTime>,
 }
 
 common_settings!(ConcurrencyLimitBuilder);
@@ -51,6 +52,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
             max_keys: DEFAULT_MAX_KEYS,
             bounds: Bounds { capacity: 0, max_wait: Nanos::ZERO, order: QueueOrder::Adaptive },
             hold_for: None,
+            wall_clock: None,
         }
     }
 
@@ -89,6 +91,15 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     /// Who goes first within a priority. The default is [`QueueOrder::Adaptive`].
     pub fn order(mut self, order: QueueOrder) -> Self {
         self.bounds.order = order;
+        self
+    }
+
+    /// Says what the date and time are at `build`, so that a test of an [`adaptive`](Self::adaptive) limit repeats
+    /// exactly. That limit times its probes by the wall clock.
+    ///
+    /// Either way the layer reads the date once, and follows a monotonic clock from there, also through a `rebuild`.
+    pub fn starting_at(mut self, time: SystemTime) -> Self {
+        self.wall_clock = Some(time);
         self
     }
 
@@ -143,7 +154,8 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
                 (pool.clone(), pressure.clone())
             }
             None => {
-                let pool = Arc::new(Pool::new(settings, common.gauges().clone()));
+                let clock = self.wall_clock.map_or_else(Clock::wall, Clock::starting_at);
+                let pool = Arc::new(Pool::new(settings, clock, common.gauges().clone()));
                 (pool.clone(), Pressure::new(move || pool.reading()))
             }
         };

@@ -51,6 +51,9 @@ impl<P: Protocol> State<P> {
             None => Moment::NEVER,
         };
         let key = self.enter_key(head)?;
+        if pool.is_adaptive() {
+            pool.note_arrival();
+        }
         if pool.try_take() || (mode == Mode::Shadow && pool.try_take_in_shadow()) {
             return Ok(Verdict::Go(Some(Slot::running(pool.clone(), key, path))));
         }
@@ -86,12 +89,12 @@ impl<P: Protocol> State<P> {
     #[inline(never)]
     fn join(&self, slot: Slot, arrival: Arrival, path: Option<PathId>) -> Result<Verdict<Slot>, Reason> {
         let Some(ticket) = self.pool.join(arrival, self.pool.clock.now())? else {
-            return Ok(Verdict::Go(Some(slot.start(path))));
+            return Ok(Verdict::Go(Some(slot.start(path, arrival.priority))));
         };
         let granted = wait(self.pool.clone(), ticket, self.common.gauges().queued());
         Ok(Verdict::Wait(Box::pin(async move {
             granted.await?;
-            Ok(Some(slot.start(path)))
+            Ok(Some(slot.start(path, arrival.priority)))
         })))
     }
 }

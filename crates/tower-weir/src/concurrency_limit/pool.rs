@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::Waker;
 
-use super::adaptive::{Controller, Sample};
+use super::adaptive::{Controller, is_crowded};
 use super::holds::{HoldId, Holds};
 use super::per_key::PerKey;
 use super::timing::Timing;
@@ -69,10 +69,10 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(settings: Settings, gauges: Gauges) -> Self {
+    pub(super) fn new(settings: Settings, clock: Clock, gauges: Gauges) -> Self {
         let bounds = settings.bounds;
         let pool = Self {
-            clock: Clock::new(),
+            clock,
             per_key: PerKey::new(settings.max_keys),
             hold_for: Shared::new(None),
             timing: Timing::default(),
@@ -259,10 +259,20 @@ impl Pool {
         self.is_adaptive.get()
     }
 
-    pub(super) fn adapt(&self, sample: Sample, now: Moment) {
+    /// Tells an adaptive limit of a request that finds it nearly reached.
+    #[inline]
+    pub(super) fn note_arrival(&self) {
+        let in_flight = self.in_flight();
+        if is_crowded(in_flight, self.limit()) {
+            let now = self.clock.now();
+            self.adapt(now, |controller| controller.crowded(in_flight, now));
+        }
+    }
+
+    pub(super) fn adapt(&self, now: Moment, tell: impl FnOnce(&mut Controller)) {
         let has_grown = self.controller.lock().as_mut().is_some_and(|controller| {
             let before = controller.limit();
-            controller.observe(sample);
+            tell(controller);
             if controller.limit() != before {
                 self.write_limit(controller.limit());
             }

@@ -8,6 +8,7 @@ use super::pool::Pool;
 use super::timing::PathId;
 use crate::admission::{Permit, Stay};
 use crate::clock::Moment;
+use crate::priority::Priority;
 use crate::protocol::{Ending, Protocol, Report};
 use crate::store::Place;
 
@@ -22,15 +23,16 @@ struct Stopwatch {
     started: Moment,
     path: PathId,
     in_flight: u32,
-    has_answer: Answered,
+    call: Call,
 }
 
 /// As wide as the field beside it. A `bool` leaves padding, which is then moved in pieces that stall the CPU.
 #[derive(PartialEq)]
 #[repr(u32)]
-enum Answered {
-    No,
-    Yes,
+enum Call {
+    Ordinary,
+    Important,
+    Answered,
 }
 
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
@@ -54,8 +56,12 @@ impl Slot {
     }
 
     /// Called once the pool has given a waiting request its slot.
-    pub(super) fn start(mut self, path: Option<PathId>) -> Self {
-        Self::running(self.pool.clone(), self.key.take(), path)
+    pub(super) fn start(mut self, path: Option<PathId>, priority: Priority) -> Self {
+        let mut slot = Self::running(self.pool.clone(), self.key.take(), path);
+        if let Some(stopwatch) = slot.stopwatch.as_mut().filter(|_| priority > Priority::NORMAL) {
+            stopwatch.call = Call::Important;
+        }
+        slot
     }
 
     fn record_head(&mut self, ending: Ending) {
@@ -73,12 +79,13 @@ impl Slot {
 
 impl Stopwatch {
     fn start(pool: &Pool, path: PathId) -> Self {
-        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, has_answer: Answered::No }
+        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, call: Call::Ordinary }
     }
 
     /// Only the first fate counts.
     fn record_fate(&mut self, pool: &Pool, fate: Fate, now: Moment) {
-        if std::mem::replace(&mut self.has_answer, Answered::Yes) == Answered::Yes {
+        let call = std::mem::replace(&mut self.call, Call::Answered);
+        if call == Call::Answered {
             return;
         }
         let latency = now - self.started;
@@ -86,7 +93,15 @@ impl Stopwatch {
             pool.timing.record_success(self.path, latency, now);
         }
         if pool.is_adaptive() {
-            pool.adapt(Sample { fate, latency, in_flight: self.in_flight as usize }, now);
+            let sample = Sample {
+                fate,
+                latency,
+                in_flight: self.in_flight as usize,
+                still_in_flight: pool.in_flight().saturating_sub(1),
+                is_important: call == Call::Important,
+                ended: now,
+            };
+            pool.adapt(now, |controller| controller.observe(sample));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Who is shed first within a priority: a standing from 0 to 1, of which the lowest go first.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
 
 use crate::clock::{Clock, Nanos};
 use crate::key::Key;
@@ -19,7 +18,7 @@ pub(super) struct Cohorts {
 
 impl Cohorts {
     pub(super) fn new(rotation: Nanos, previous: Option<&Self>) -> Self {
-        let clock = previous.map_or_else(|| Clock::starting_at(SystemTime::now()), |previous| previous.clock.clone());
+        let clock = previous.map_or_else(Clock::wall, |previous| previous.clock.clone());
         Self { clock, rotation, anonymous: previous.map_or(0, |previous| previous.anonymous.load(Relaxed)).into() }
     }
 

@@ -1,4 +1,4 @@
-//! What stands in front of the backend. Every fixed limit is the backend's true number of workers.
+//! What stands in front of the backend.
 
 use std::io;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use tower_resilience::bulkhead::BulkheadLayer;
 use tower_weir::concurrency_limit::ConcurrencyLimitBuilder;
 use tower_weir::{Adaptive, ConcurrencyLimitLayer, Priority, PriorityShedLayer, key};
 
-use super::simulation::{Figures, Scenario, Tenant, VIP_PATH, simulate};
+use super::scenario::{QUEUE_WAIT, Scenario};
+use super::simulation::{Tenant, VIP_PATH, simulate};
+use super::tally::Figures;
 use crate::Outcome;
 use crate::report::{Report, Unit};
 
-/// In service times.
-const QUEUE_WAIT: u32 = 4;
 /// The same for every backend, as a user who tunes nothing would set it.
 const QUEUE_CAPACITY: usize = 1000;
 
@@ -31,7 +31,7 @@ pub(crate) fn shed_for(limit: &ConcurrencyLimitLayer) -> Outcome<PriorityShedLay
     Ok(shed.build()?)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Stack {
     Fixed,
     Adaptive,
@@ -69,34 +69,45 @@ impl Stack {
             .try_for_each(|(stack, figure)| report.row(&format!("{case}/{}", stack.name()), unit, figure, best_peer))
     }
 
-    /// One set of figures for each of the scenario's measured spans.
+    /// One set of figures for each of the scenario's measured spans. A fixed limit is an even share of the workers.
     pub(super) fn run(self, scenario: &Scenario) -> Outcome<Vec<Figures>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
-        // The simulation polls every call itself, and must not be cut short by tokio's fairness budget.
-        runtime.block_on(unconstrained(self.simulate(scenario)))
+        self.run_with_limit(scenario, scenario.start.workers.div_ceil(scenario.instances.len()))
     }
 
-    async fn simulate(self, scenario: &Scenario) -> Outcome<Vec<Figures>> {
-        let (workers, service_time) = (scenario.capacity.workers, scenario.capacity.service_time);
-        let (limit, max_wait) = (queued_limit(service_time), service_time * QUEUE_WAIT);
-        let limit = match self {
-            Self::Fixed => limit.limit(workers),
-            Self::Adaptive => limit.adaptive(Adaptive::default()),
-            Self::Aimd => limit.adaptive(Adaptive::aimd(service_time * 3)),
-            Self::Unprotected => return Ok(simulate(scenario, |backend| backend).await),
+    pub(super) fn run_with_limit(self, scenario: &Scenario, fixed_limit: usize) -> Outcome<Vec<Figures>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        // The simulation polls every call itself, and must not be cut short by tokio's fairness budget.
+        runtime.block_on(unconstrained(self.simulate(scenario, fixed_limit)))
+    }
+
+    async fn simulate(self, scenario: &Scenario, fixed_limit: usize) -> Outcome<Vec<Figures>> {
+        let queued = || ConcurrencyLimitLayer::builder().queue(QUEUE_CAPACITY, scenario.max_wait());
+        let ours = |limit: ConcurrencyLimitBuilder, backend| {
+            let by_tenant = key::extension(|tenant: &Tenant| tenant.0);
+            let limit = if scenario.has_tenants { limit.key(by_tenant) } else { limit }.build()?;
+            Ok(shed_for(&limit)?.layer(limit.layer(backend)))
+        };
+        match self {
+            Self::Fixed => simulate(scenario, |backend, _| ours(queued().limit(fixed_limit), backend)).await,
+            Self::Adaptive => {
+                let adaptive = |date| queued().adaptive(Adaptive::default()).starting_at(date);
+                simulate(scenario, |backend, date| ours(adaptive(date), backend)).await
+            }
+            Self::Aimd => {
+                let aimd = Adaptive::aimd(scenario.start.service_time * 3);
+                simulate(scenario, |backend, _| ours(queued().adaptive(aimd), backend)).await
+            }
+            Self::Unprotected => simulate(scenario, |backend, _| Ok(backend)).await,
             Self::TowerShed => {
-                let stack = ServiceBuilder::new().load_shed().concurrency_limit(workers);
-                return Ok(simulate(scenario, |backend| stack.service(backend)).await);
+                let stack = ServiceBuilder::new().load_shed().concurrency_limit(fixed_limit);
+                simulate(scenario, |backend, _| Ok(stack.service(backend))).await
             }
             Self::Bulkhead => {
-                let bulkhead =
-                    BulkheadLayer::builder().max_concurrent_calls(workers).max_wait_duration(max_wait).build()?;
-                return Ok(simulate(scenario, |backend| bulkhead.layer(backend)).await);
+                let bulkhead = || {
+                    BulkheadLayer::builder().max_concurrent_calls(fixed_limit).max_wait_duration(scenario.max_wait())
+                };
+                simulate(scenario, |backend, _| Ok(bulkhead().build()?.layer(backend))).await
             }
-        };
-        let limit =
-            if scenario.has_tenants { limit.key(key::extension(|tenant: &Tenant| tenant.0)) } else { limit }.build()?;
-        let shed = shed_for(&limit)?;
-        Ok(simulate(scenario, |backend| shed.layer(limit.layer(backend))).await)
+        }
     }
 }

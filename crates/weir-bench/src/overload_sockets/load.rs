@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -14,14 +15,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::SERVICE_TIME;
 use crate::Outcome;
 use crate::child::answer_of_child;
 use crate::overload::{CLIENT_DEADLINE, Spread, VIP_PATH, VIP_SHARE};
 
-/// The calls that count, by when they are due. Those before are a warm-up.
-const OPEN_SPAN: Range<Duration> = Duration::from_secs(2)..Duration::from_millis(6500);
-const CLOSED_SPAN: Range<Duration> = Duration::from_millis(500)..Duration::from_millis(3500);
 const MAX_CALLS: usize = 100_000;
 const MAX_CALLERS: usize = 64;
 
@@ -31,6 +28,17 @@ pub(super) enum Pattern {
     Closed { callers: usize },
     /// Poisson arrivals, whatever the replies.
     Open { per_second: f64 },
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(super) struct Load {
+    pub(super) pattern: Pattern,
+    /// Each call goes to one of them at random.
+    pub(super) ports: Vec<u16>,
+    /// The callers' patience counts from it.
+    pub(super) service_time: Duration,
+    /// The calls that count, by when they are due. Those before are a warm-up.
+    pub(super) span: Range<Duration>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -76,7 +84,7 @@ impl Tally {
 #[derive(Clone)]
 struct Caller {
     client: Client<HttpConnector, Body>,
-    port: u16,
+    load: Arc<Load>,
     start: Instant,
 }
 
@@ -84,13 +92,14 @@ impl Caller {
     /// Latency and the deadline run from when the call was due, so that a late sender hides no delay.
     async fn call(self, due: Duration, is_vip: bool) -> Outcome<Call> {
         let path = if is_vip { VIP_PATH } else { "/" };
-        let uri: Uri = format!("http://{}:{}{path}", Ipv4Addr::LOCALHOST, self.port).parse()?;
+        let port = fastrand::choice(&self.load.ports).ok_or("there is no port to call")?;
+        let uri: Uri = format!("http://{}:{port}{path}", Ipv4Addr::LOCALHOST).parse()?;
         let exchange = async {
             let (head, body) = self.client.get(uri).await?.into_parts();
             body.collect().await?;
             Outcome::Ok(head.status)
         };
-        let (sent, patience) = (self.start + due, SERVICE_TIME * CLIENT_DEADLINE);
+        let (sent, patience) = (self.start + due, self.load.service_time * CLIENT_DEADLINE);
         let status = timeout_at(sent + patience, exchange).await.ok().transpose()?;
         let latency = sent.elapsed();
         let fate = match status.filter(|_| latency <= patience) {
@@ -105,18 +114,18 @@ impl Caller {
     async fn closed_loop(self, callers: usize) -> Outcome<Tally> {
         let in_turn = async || {
             let mut calls = Vec::new();
-            while self.start.elapsed() < CLOSED_SPAN.end && calls.len() < MAX_CALLS / MAX_CALLERS {
+            while self.start.elapsed() < self.load.span.end && calls.len() < MAX_CALLS / MAX_CALLERS {
                 calls.push(self.clone().call(self.start.elapsed(), false).await?);
             }
             Outcome::Ok(calls)
         };
         let calls = futures_util::future::try_join_all((0..callers.min(MAX_CALLERS)).map(|_| in_turn())).await?;
-        Ok(Tally::of(calls.into_iter().flatten().collect(), CLOSED_SPAN))
+        Ok(Tally::of(calls.into_iter().flatten().collect(), self.load.span.clone()))
     }
 
     async fn open_loop(self, per_second: f64) -> Outcome<Tally> {
         let (mut random, mut calls, mut due) = (fastrand::Rng::with_seed(1), JoinSet::new(), Duration::ZERO);
-        while due < OPEN_SPAN.end {
+        while due < self.load.span.end {
             if calls.len() == MAX_CALLS {
                 return Err(format!("{per_second} calls a second come to more than {MAX_CALLS} calls").into());
             }
@@ -124,19 +133,20 @@ impl Caller {
             calls.spawn(self.clone().call(due, random.f64() < VIP_SHARE));
             due = due.saturating_add(Duration::try_from_secs_f64(Spread::Exponential.draw(&mut random) / per_second)?);
         }
-        Ok(Tally::of(calls.join_all().await.into_iter().collect::<Outcome<_>>()?, OPEN_SPAN))
+        Ok(Tally::of(calls.join_all().await.into_iter().collect::<Outcome<_>>()?, self.load.span.clone()))
     }
 }
 
-pub(super) fn from_another_process(port: u16, pattern: Pattern) -> Outcome<Tally> {
-    answer_of_child(&["send-load", &port.to_string(), &serde_json::to_string(&pattern)?])
+pub(super) fn from_another_process(load: &Load) -> Outcome<Tally> {
+    answer_of_child(&["send-load", &serde_json::to_string(load)?])
 }
 
 /// Sends the load, and prints its tally.
-pub(crate) fn send(port: u16, pattern: &str) -> Outcome {
-    let pattern = serde_json::from_str(pattern)?;
+pub(crate) fn send(load: &str) -> Outcome {
+    let load: Arc<Load> = Arc::new(serde_json::from_str(load)?);
+    let pattern = load.pattern;
     let tally = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let caller = Caller { client: Client::builder(TokioExecutor::new()).build_http(), port, start: Instant::now() };
+        let caller = Caller { client: Client::builder(TokioExecutor::new()).build_http(), load, start: Instant::now() };
         match pattern {
             Pattern::Closed { callers } => caller.closed_loop(callers).await,
             Pattern::Open { per_second } => caller.open_loop(per_second).await,

@@ -1,4 +1,4 @@
-//! An axum server whose handler only computes.
+//! An axum server on loopback, the stacks that protect it, and a handler that only computes.
 
 use std::future::IntoFuture;
 use std::hint::black_box;
@@ -14,7 +14,6 @@ use tokio::sync::oneshot;
 use tower::{BoxError, ServiceBuilder};
 use tower_weir::Adaptive;
 
-use super::SERVICE_TIME;
 use crate::Outcome;
 use crate::overload::{Stack, queued_limit, shed_for};
 use crate::rounds::interleave;
@@ -38,6 +37,10 @@ impl Work {
         };
         let [seconds] = interleave(15, [&mut timed]);
         Self { steps: (sample.steps as f64 * time.as_secs_f64() / seconds) as u64 }
+    }
+
+    pub(super) fn app(self) -> Router {
+        Router::new().fallback(move || self.handle())
     }
 
     fn run(self) {
@@ -65,10 +68,10 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn start(stack: Stack, workers: usize, work: Work) -> Outcome<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(workers).enable_all().build()?;
+    pub(super) fn start(blocking_threads: usize, app: Router) -> Outcome<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().max_blocking_threads(blocking_threads).enable_all().build()?;
         let _context = runtime.enter();
-        let app = protect(Router::new().fallback(move || work.handle()), stack, workers)?;
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let listener = socket.listen(BACKLOG)?;
@@ -82,10 +85,10 @@ impl Server {
     }
 }
 
-fn protect(app: Router, stack: Stack, workers: usize) -> Outcome<Router> {
+pub(super) fn protect(app: Router, stack: Stack, workers: usize, service_time: Duration) -> Outcome<Router> {
     let limit = match stack {
-        Stack::Fixed => queued_limit(SERVICE_TIME).limit(workers).build()?,
-        Stack::Adaptive => queued_limit(SERVICE_TIME).adaptive(Adaptive::default()).build()?,
+        Stack::Fixed => queued_limit(service_time).limit(workers).build()?,
+        Stack::Adaptive => queued_limit(service_time).adaptive(Adaptive::default()).build()?,
         Stack::Unprotected => return Ok(app),
         Stack::TowerShed => {
             let refuse = HandleErrorLayer::new(async |_: BoxError| StatusCode::SERVICE_UNAVAILABLE);

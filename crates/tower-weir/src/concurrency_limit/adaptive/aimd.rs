@@ -22,7 +22,7 @@ impl Aimd {
         self.limit as usize
     }
 
-    pub(super) fn observe(&mut self, Sample { fate, latency, in_flight }: Sample) {
+    pub(super) fn observe(&mut self, Sample { fate, latency, in_flight, .. }: Sample) {
         if self.stale_calls > 0 {
             self.stale_calls -= 1;
         } else if fate == Fate::Failed || latency > self.too_slow {

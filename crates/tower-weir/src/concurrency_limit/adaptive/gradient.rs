@@ -1,215 +1,279 @@
 //! The default controller.
 //!
-//! Once a backend is full, more requests in flight only add latency, in proportion. So `load * baseline / latency` is
-//! its capacity, and the limit is set a little above that. All depends on the baseline, the latency without queueing.
-//! It falls whenever less is seen. It rises only when less load has failed to bring latency down.
+//! Once a backend is full, more calls in flight only add latency, in proportion. So `load * baseline / latency` is this
+//! instance's share of the capacity, and the limit is set a little above that. The baseline is the latency without
+//! queueing. An instance that takes a queue for the baseline starves the others, who then do the same. So the baseline
+//! is learned only where no queue should be: while the demand is met, and while the whole fleet holds back in a probe.
 
-use super::window::{Finding, Point, Window};
-use super::{Range, Sample};
+use super::calm::Calm;
+use super::estimate::Estimate;
+use super::probe::{Depth, Finding, Probe};
+use super::schedule::Schedule;
+use super::start::Start;
+use super::window::{Reading, Window};
+use super::{Fate, Range, Sample};
+use crate::clock::{Moment, Nanos};
 
 /// The latency to aim for, over the baseline. Noise adds to it, so that a bad reading does not idle the backend.
-const HEADROOM: f64 = 1.25;
-/// The windows between probes. The gap doubles each time that a probe confirms the baseline.
-const SHORTEST_GAP: u32 = 8;
-const LONGEST_GAP: u32 = 128;
-/// After this many windows at the lowest limit, a higher one is tried.
-const FLOOR_PATIENCE: u32 = 8;
-
-/// A probe that finds latency under this share of the baseline may not have reached the bottom yet.
-const STILL_QUEUED: f64 = 0.78;
+const HEADROOM: f64 = 1.08;
+/// Latency under this many baselines shows no queue. The capacity may then be far above, so the limit grows quickly.
+const NO_QUEUE: f64 = 1.04;
+const GROWTH: f64 = 1.5;
+/// No fleet that follows these rules keeps latency this many baselines high, so the baseline may be out of date.
+const FAR: f64 = 3.0;
+/// A limit holds calls back when this share of it is in use on average.
+const REACHED: f64 = 0.85;
+/// An overload is over after this many windows with room to spare and no queue.
+const EASY_WINDOWS: u32 = 3;
+/// The shares of wasted calls at which a backend is not healthy, and at which its latency says nothing any more.
+const FAILING: f64 = 0.33;
+const DOWN: f64 = 0.9;
 
 enum Phase {
-    Steady,
-    /// Latency is too high, and the limit is falling from `from`. `anchor` is the first window wholly in the trouble.
-    Falling {
-        from: f64,
-        anchor: Option<Point>,
-        at_floor: u32,
+    Starting(Start),
+    /// The demand is met.
+    Calm(Calm),
+    /// `next_probe` has the last window with it, to compare the probe with.
+    Overloaded {
+        next_probe: Option<(Moment, Reading)>,
+        easy_windows: u32,
     },
-    /// The limit is halved, again and again while that lowers latency. `full` is the window before.
-    Probing {
-        full: Point,
-        found_lower: bool,
-    },
+    Probing(Probe),
 }
+
+const NEWLY_OVERLOADED: Phase = Phase::Overloaded { next_probe: None, easy_windows: 0 };
 
 pub(crate) struct Gradient {
     pub(super) limit: f64,
     pub(super) range: Range,
     window: Window,
     phase: Phase,
-    baseline_nanos: Option<f64>,
-    /// The average over recent windows in which the limit was not reached, and how many there have been.
-    light_nanos: f64,
-    light_windows: u32,
-    has_probed: bool,
-    has_timed_out: bool,
-    probe_gap: u32,
-    until_probe: u32,
+    /// Means nothing while starting.
+    baseline: Estimate,
+    schedule: Schedule,
 }
 
 impl Gradient {
     pub(super) fn new(limit: f64, range: Range) -> Self {
-        Self {
-            limit,
-            range,
-            window: Window::default(),
-            phase: Phase::Steady,
-            baseline_nanos: None,
-            light_nanos: 0.0,
-            light_windows: 0,
-            has_probed: false,
-            has_timed_out: false,
-            probe_gap: SHORTEST_GAP,
-            until_probe: 0,
-        }
+        let (phase, baseline) = (Phase::Starting(Start::new(limit as usize)), Estimate::new(0.0, 0.0));
+        Self { limit, range, window: Window::default(), phase, baseline, schedule: Schedule::new() }
     }
 
     pub(super) fn limit(&self) -> usize {
-        self.limit.ceil() as usize
+        self.limit.round() as usize
     }
 
-    pub(super) fn observe(&mut self, sample: Sample) {
-        let limit = match self.window.add(sample, self.baseline_nanos) {
-            None => return,
-            // Without a baseline, quick failures look like timeouts. Calls that hang at least fill the limit.
-            Some(Finding::TimingOut { load }) if self.baseline_nanos.is_none() && load < 0.4 * self.limit => return,
-            Some(Finding::TimingOut { load }) => {
-                if !matches!(self.phase, Phase::Falling { .. }) {
-                    self.phase = Phase::Falling { from: load, anchor: None, at_floor: 0 };
-                }
-                self.has_timed_out = true;
-                self.limit.min(load) / 2.0
-            }
-            Some(Finding::Measured(point)) => {
-                let baseline_nanos = *self.baseline_nanos.get_or_insert(point.latency_nanos);
-                match self.phase {
-                    Phase::Probing { full, found_lower } => self.after_probe(point, baseline_nanos, full, found_lower),
-                    _ => self.follow(point, baseline_nanos),
-                }
-            }
-        };
+    fn set_limit(&mut self, limit: f64) {
         self.limit = self.range.hold(limit);
     }
 
-    fn follow(&mut self, point: Point, baseline_nanos: f64) -> f64 {
-        let is_saturated = point.load > 0.9 * self.limit;
-        let gradient = headroom(point) * baseline_nanos / point.latency_nanos;
-        if !is_saturated && gradient > 1.0 - 2.0 * point.error {
-            self.phase = Phase::Steady;
-            self.learn_from_light_load(point, baseline_nanos);
-            return self.limit.max(point.peak * gradient.min(2.0));
-        }
-        self.until_probe = self.until_probe.saturating_sub(1);
-        // Timeouts cut latency short, and so hide that the first baseline was measured on a full backend.
-        if !self.has_probed && (self.has_timed_out || point.unsuccessful > 0.05) && self.limit > self.range.min {
-            return self.probe(point, point, false);
-        }
-        if point.latency_nanos < baseline_nanos * (1.1 + point.error) {
-            // No sign of a queue, so the capacity may be far above.
-            self.phase = Phase::Steady;
-            self.baseline_nanos = Some(baseline_nanos.min(point.latency_nanos * (1.0 + 2.0 * point.error)));
-            return self.limit * 1.6;
-        }
-        if gradient < 0.98
-            && let Some(limit) = self.rebase_if_load_is_not_to_blame(point)
-        {
-            return limit;
-        }
-        if gradient >= 0.98 {
-            self.phase = Phase::Steady;
-        }
-        // The first baseline may have been measured on a backend that was already full, so that probe cannot wait.
-        if self.until_probe == 0 && (gradient > 0.8 || !self.has_probed) {
-            return self.probe(point, point, false) * gradient.clamp(0.5, 1.0);
-        }
-        // A deviation that noise can explain is followed only halfway.
-        let trust = if (gradient - 1.0).abs() > 2.0 * point.error { 1.0 } else { 0.5 };
-        (self.limit + trust * (point.load * gradient - self.limit)).max(point.load / 2.0)
-    }
-
-    fn learn_from_light_load(&mut self, point: Point, baseline_nanos: f64) {
-        const AVERAGED: u32 = 8;
-        self.light_windows = self.light_windows.saturating_add(1);
-        self.light_nanos += (point.latency_nanos - self.light_nanos) / f64::from(self.light_windows.min(AVERAGED));
-        // The first windows only refine the first guess. After them, slowly growing queues must not raise it.
-        let is_first_guess = self.light_windows <= AVERAGED;
-        self.baseline_nanos =
-            Some(if is_first_guess { self.light_nanos } else { baseline_nanos.min(self.light_nanos) });
-    }
-
-    /// Called while latency is too high. Gives a limit if the usual decrease is not the right one.
-    fn rebase_if_load_is_not_to_blame(&mut self, point: Point) -> Option<f64> {
-        let Phase::Falling { from, anchor, at_floor } = &mut self.phase else {
-            self.phase = Phase::Falling { from: self.limit, anchor: None, at_floor: 0 };
-            return None;
-        };
-        // Latency that is still rising makes an earlier window useless to compare with.
-        if anchor.take_if(|earlier| is_worse(point, *earlier)).is_some() {
-            return None;
-        }
-        let earlier = *anchor.get_or_insert(point);
-        let relief = point.load / earlier.load;
-        // Were it queueing, latency would have fallen as much as the load did.
-        let is_unrelieved = relief < 0.75 && point.latency_nanos > earlier.latency_nanos * relief.powf(0.4);
-        // Traffic that does not fill even the lowest limit cannot be lowered, and is no cause of a queue.
-        let is_light = self.limit <= self.range.min && point.load < 0.8 * self.limit;
-        if is_unrelieved || is_light {
-            let limit = *from;
-            (self.phase, self.baseline_nanos) = (Phase::Steady, Some(point.latency_nanos));
-            (self.light_nanos, self.probe_gap) = (point.latency_nanos, SHORTEST_GAP);
-            self.until_probe = SHORTEST_GAP;
-            return Some(limit);
-        }
-        *at_floor += u32::from(self.limit <= self.range.min);
-        if *at_floor < FLOOR_PATIENCE {
-            return None;
-        }
-        // There is no lower load to compare with, so make a higher one.
-        (*anchor, *at_floor) = (None, 0);
-        self.window.skip(2.0 * self.limit);
-        Some(2.0 * self.limit)
-    }
-
-    fn probe(&mut self, point: Point, full: Point, found_lower: bool) -> f64 {
-        (self.phase, self.has_probed) = (Phase::Probing { full, found_lower }, true);
-        self.window.skip(1.25 * point.load);
-        point.load / 2.0
-    }
-
-    fn after_probe(&mut self, point: Point, baseline_nanos: f64, full: Point, found_lower: bool) -> f64 {
-        let ratio = point.latency_nanos / baseline_nanos;
-        let is_relieved = point.latency_nanos < 0.9 * full.latency_nanos;
-        let baseline_nanos = match ratio {
-            // Half the load is no quicker, so there was no queue. A window that missed a long tail had set it too low.
-            _ if !is_relieved && point.load < 0.6 * full.load => {
-                // One stall must not count in full.
-                point.latency_nanos.min(2.0 * full.latency_nanos).midpoint(full.latency_nanos)
+    /// A request has found the limit nearly reached.
+    pub(super) fn crowded(&mut self, in_flight: usize, now: Moment) {
+        match &mut self.phase {
+            Phase::Calm(calm) => self.limit = self.range.hold(calm.room_for(in_flight as f64, self.limit, now)),
+            Phase::Probing(probe) if probe.is_stuck(now) => {
+                self.limit = self.range.hold(probe.calm_limit.unwrap_or(probe.before.load));
+                self.phase = NEWLY_OVERLOADED;
             }
-            _ if ratio < (1.0 - 1.5 * point.error).max(STILL_QUEUED) => point.latency_nanos,
-            // At the floor there may still be a queue.
-            1.0.. if self.limit <= self.range.min && point.load > 0.6 * full.load => baseline_nanos,
-            ..1.5 => baseline_nanos.midpoint(point.latency_nanos),
-            _ => baseline_nanos,
-        };
-        (self.baseline_nanos, self.light_windows) = (Some(baseline_nanos), u32::MAX);
-        self.light_nanos = baseline_nanos;
-        if is_relieved && ratio < STILL_QUEUED && self.limit > self.range.min {
-            return self.probe(point, full, true);
+            _ => {}
         }
-        let is_confirmed = !found_lower && (ratio - 1.0).abs() < 0.05 + 2.0 * point.error;
-        self.probe_gap = if is_confirmed { LONGEST_GAP.min(self.probe_gap * 2) } else { SHORTEST_GAP };
-        (self.phase, self.until_probe) = (Phase::Steady, self.probe_gap);
-        let limit = headroom(point) * full.load * baseline_nanos / full.latency_nanos;
-        self.window.skip(limit);
-        limit
     }
-}
 
-fn is_worse(point: Point, earlier: Point) -> bool {
-    point.latency_nanos > earlier.latency_nanos * (1.1 + 2.0 * point.error)
-}
+    pub(super) fn observe(&mut self, sample: Sample) {
+        let (limit, now, mut usual) = (self.limit(), sample.ended, Some(self.baseline.mean));
+        // A backend that only fails has no latency to measure.
+        let is_due = |probe: Moment| now >= probe && sample.fate == Fate::Succeeded;
+        match &mut self.phase {
+            Phase::Starting(start) => {
+                let had_succeeded = start.first_latency().is_some();
+                self.limit = self.range.hold(self.limit + start.slots_earned(sample, limit));
+                usual = start.first_latency();
+                // The failures before the first success had nothing to be judged by.
+                if usual.is_some() && !had_succeeded {
+                    self.window.clear();
+                }
+            }
+            &mut Phase::Calm(Calm { next_probe, last, .. }) if is_due(next_probe) => {
+                let mut probe = Probe::new(last, Depth::Deep, now);
+                probe.calm_limit = Some(self.limit);
+                return self.begin_step(probe, self.share(last));
+            }
+            Phase::Calm(calm) => calm.observe(sample),
+            &mut Phase::Overloaded { next_probe: Some((due, last)), .. } if is_due(due) => {
+                let depth = if self.schedule.is_in_doubt() { Depth::Deep } else { Depth::Shallow };
+                // After a surprise the share may mean nothing.
+                let load = if self.schedule.is_surprised() { last.load } else { self.share(last) };
+                return self.begin_step(Probe::new(last, depth, now), load);
+            }
+            Phase::Overloaded { .. } => {}
+            Phase::Probing(probe) => {
+                if !probe.measures(sample, limit) {
+                    return;
+                }
+            }
+        }
+        self.window.add(sample, usual);
+        let is_over = match &self.phase {
+            Phase::Probing(probe) if probe.depth != Depth::Upward => {
+                probe.is_over(now) && self.window.is_representative()
+            }
+            Phase::Starting(start) => start.has_seen_enough() && self.window.is_full(),
+            _ => self.window.is_full(),
+        };
+        if is_over {
+            let reading = self.window.close();
+            self.conclude(reading, now);
+        }
+    }
 
-fn headroom(point: Point) -> f64 {
-    HEADROOM + 2.0 * point.error.min(0.25)
+    fn conclude(&mut self, reading: Reading, now: Moment) {
+        match std::mem::replace(&mut self.phase, NEWLY_OVERLOADED) {
+            Phase::Probing(probe) if reading.wasted > DOWN => {
+                self.set_limit(probe.before.load.min(self.limit.max(2.0)))
+            }
+            Phase::Probing(probe) => self.end_step(probe, reading, now),
+            phase if reading.wasted > DOWN => self.back_off(phase, reading),
+            Phase::Starting(start) => self.end_start(&start, reading, now),
+            Phase::Calm(calm) => self.stay_calm(calm, reading, now),
+            Phase::Overloaded { easy_windows, .. } => self.follow(easy_windows, reading, now),
+        }
+    }
+
+    fn back_off(&mut self, phase: Phase, reading: Reading) {
+        if let Phase::Starting(_) = phase {
+            self.phase = phase;
+            // Before any success, quick failures look like timeouts. Calls that hang at least fill the limit.
+            if reading.load < 0.4 * self.limit {
+                return;
+            }
+        }
+        // With a single slot, one call that hangs would hide the backend's recovery.
+        self.set_limit((self.limit.min(reading.load) / 2.0).max(self.limit.min(2.0)));
+    }
+
+    fn end_start(&mut self, start: &Start, reading: Reading, now: Moment) {
+        let lower = start.lower_latency(reading);
+        self.baseline = lower.unwrap_or(reading.latency);
+        if lower.is_some() || start.has_slowed() || reading.wasted > FAILING {
+            self.begin_step(Probe::new(reading, Depth::Deep, now), self.share(reading));
+        } else {
+            self.phase = Phase::Calm(Calm::new(reading));
+        }
+    }
+
+    fn stay_calm(&mut self, mut calm: Calm, reading: Reading, now: Moment) {
+        let (ratio, margin) = (reading.latency.over(self.baseline), reading.latency.margin(self.baseline));
+        let (is_usual, is_reached) = (ratio <= 1.1 + 2.0 * margin, self.is_reached(reading));
+        if !is_usual && (is_reached || reading.wasted > FAILING) {
+            self.schedule.begin_overload();
+            self.settle(self.share(reading), reading);
+            return self.follow(0, reading, now);
+        }
+        if calm.has_dip_passed(reading.latency) {
+            calm.next_probe = calm.next_probe.min(self.schedule.next_calm(reading, now));
+        }
+        if calm.has_levelled(reading, is_usual) && !is_reached {
+            self.baseline = self.baseline.with(reading.latency);
+        }
+        if is_reached && ratio < NO_QUEUE + margin {
+            self.set_limit(self.limit * GROWTH);
+        }
+        self.phase = Phase::Calm(calm);
+    }
+
+    fn follow(&mut self, easy_windows: u32, reading: Reading, now: Moment) {
+        let (ratio, margin) = (reading.latency.over(self.baseline), reading.latency.margin(self.baseline));
+        let (share, is_reached) = (self.share(reading), self.is_reached(reading));
+        let easy_windows = if !is_reached && ratio < NO_QUEUE + margin { easy_windows + 1 } else { 0 };
+        if easy_windows >= EASY_WINDOWS {
+            return self.phase = Phase::Calm(Calm::new(reading));
+        }
+        if ratio >= NO_QUEUE {
+            // The part that rounding hides must count, or a small limit could never move.
+            let target = self.limit_for(share * self.limit / self.limit.round(), reading);
+            let target = if is_reached || target < reading.load { target } else { target.max(self.limit) };
+            // A change that noise can explain is followed only halfway.
+            let trust = if (target / reading.load).ln().abs() > 2.0 * reading.latency.error { 1.0 } else { 0.5 };
+            self.set_limit((self.limit + trust * (target - self.limit)).max(reading.load.min(self.limit) / 2.0));
+        } else if is_reached {
+            self.set_limit(self.limit * GROWTH);
+        }
+        let due = self.schedule.next_overloaded(reading, self.baseline, share, now);
+        self.phase = Phase::Overloaded { next_probe: Some((due, reading)), easy_windows };
+    }
+
+    /// Holds the limit at the probe's part of `load`.
+    fn begin_step(&mut self, probe: Probe, load: f64) {
+        self.set_limit((probe.depth.factor() * load).floor());
+        self.window.clear();
+        self.phase = Phase::Probing(probe);
+    }
+
+    fn end_step(&mut self, probe: Probe, step: Reading, now: Moment) {
+        let (old, before) = (self.baseline, probe.before);
+        if let Some(limit) = probe.calm_limit {
+            if !probe.has_relieved(step) {
+                self.schedule.end_needless_probe();
+                self.set_limit(limit);
+                return self.phase = Phase::Calm(Calm::new(before));
+            }
+            self.schedule.hurry();
+        }
+        let may_rise = (self.schedule.is_surprised() || before.latency.over(old) > FAR) && before.wasted < FAILING;
+        let mut share = self.share(before);
+        match probe.finding(step, old, self.is_reached(step), may_rise) {
+            Finding::Lower if self.limit.round() > self.range.min => {
+                let lower = if probe.depth == Depth::Deep { step.latency } else { old.with(step.latency) };
+                // There may still be a queue in it, so the next step must count for more.
+                self.baseline = if lower.mean == step.latency.mean { Estimate { error: 0.25, ..lower } } else { lower };
+                self.schedule.hurry();
+                return self.begin_step(probe.next_step(step, Depth::Deep, now), self.limit);
+            }
+            Finding::Unclear(Depth::Upward) => {
+                return self.begin_step(probe.next_step(step, Depth::Upward, now), before.load.round());
+            }
+            Finding::Unclear(depth) => return self.begin_step(Probe::new(step, depth, now), self.limit),
+            Finding::Higher(latency) => {
+                self.baseline = latency;
+                // A backend that has only become slower has room for as many calls as before.
+                share = self.share(before).max(self.schedule.settled_share);
+                self.settle(share, before);
+                self.schedule.hurry();
+            }
+            Finding::Nothing if self.schedule.has_settled() => self.schedule.end_probe(),
+            finding => {
+                // The first baseline is only a guess from a few calls.
+                if !matches!(finding, Finding::Nothing) || probe.has_relieved(step) {
+                    self.baseline = old.with(step.latency);
+                }
+                share = self.share(before);
+                self.settle(share, before);
+                self.schedule.end_probe();
+            }
+        }
+        self.set_limit(self.limit_for(share, before));
+    }
+
+    /// Notes the latency to expect from the limit that suits `share`.
+    fn settle(&mut self, share: f64, reading: Reading) {
+        let limit = self.range.hold(self.limit_for(share, reading));
+        let seen = if reading.load < 1.2 * limit { reading.latency.mean } else { Nanos::ZERO };
+        self.schedule.settle(share, self.baseline.mean.scaled(limit / share).max(seen));
+    }
+
+    fn is_reached(&self, reading: Reading) -> bool {
+        reading.load >= REACHED * self.limit.round()
+    }
+
+    /// How many of this instance's calls the backend works on at once.
+    fn share(&self, reading: Reading) -> f64 {
+        reading.load / reading.latency.over(self.baseline).max(1.0)
+    }
+
+    /// The root favours small shares, so that instances whose baselines differ a little still even out. It doubles
+    /// when all slots go to important calls, so that the instance which needs more gets more.
+    fn limit_for(&self, share: f64, reading: Reading) -> f64 {
+        let headroom = HEADROOM + reading.latency.margin(self.baseline).min(0.3);
+        share * headroom + 0.5 * (1.0 + reading.important.powi(2)) * share.sqrt()
+    }
 }

@@ -1,7 +1,12 @@
 //! A limit that finds the backend's capacity by itself. The controllers have no clock and no lock.
 
 mod aimd;
+mod calm;
+mod estimate;
 mod gradient;
+mod probe;
+mod schedule;
+mod start;
 mod window;
 
 use std::time::Duration;
@@ -9,22 +14,25 @@ use std::time::Duration;
 use aimd::Aimd;
 use gradient::Gradient;
 
-use crate::clock::Nanos;
+use crate::clock::{Moment, Nanos};
 use crate::config::{ConfigError, Subject};
 
 const DEFAULT_INITIAL: usize = 16;
-const DEFAULT_MIN: usize = 2;
+/// A fleet may have more instances than its backend has workers.
+const DEFAULT_MIN: usize = 1;
+const DEFAULT_AIMD_MIN: usize = 2;
 const DEFAULT_MAX: usize = 10_000;
 
 /// A concurrency limit that finds the backend's capacity by itself, and follows it.
 ///
-/// The default needs no tuning. It learns the backend's latency when nothing queues there, and keeps the limit where
-/// latency is a quarter above that, or somewhat more if latency is noisy. So the backend is always busy, and the real
-/// queue forms here, where priorities count.
+/// The default needs no tuning, also when several instances share one backend. It learns the backend's latency when
+/// nothing queues there, and under overload keeps the limit where latency is a little above that. So the backend is
+/// always busy, and the real queue forms here, where priorities count.
 ///
 /// - It judges by averages, so one very quick or very slow reply does not move it.
-/// - It accepts a higher latency as normal only after seeing that fewer requests do not lower it.
-/// - Under overload it now and then halves the limit for a few round trips, to measure that latency afresh.
+/// - While the demand is met, it accepts a latency that has risen and levelled off, and makes room for it.
+/// - Under overload it now and then lowers the limit for a few round trips, to measure the latency afresh. Instances
+///   do that at the same moments of the wall clock, so keep their clocks in step.
 /// - Calls that fail or are cancelled late lower the limit. Refusals further in are ignored, and so are quick
 ///   failures, unless they fill the limit before any call has succeeded.
 ///
@@ -60,7 +68,7 @@ impl Adaptive {
         Self { initial: Some(limit), ..self }
     }
 
-    /// The lowest limit. The default is 2.
+    /// The lowest limit. The default is 1, or 2 for [`aimd`](Self::aimd).
     pub fn min(self, limit: usize) -> Self {
         Self { min: Some(limit), ..self }
     }
@@ -72,7 +80,8 @@ impl Adaptive {
 
     pub(super) fn controller(self, subject: Subject<'_>) -> Result<Controller, ConfigError> {
         let max = self.max.unwrap_or(DEFAULT_MAX.max(self.min.max(self.initial).unwrap_or(0)));
-        let min = self.min.unwrap_or(DEFAULT_MIN.min(max).min(self.initial.unwrap_or(max)));
+        let default_min = if self.too_slow.is_some() { DEFAULT_AIMD_MIN } else { DEFAULT_MIN };
+        let min = self.min.unwrap_or(default_min.min(max).min(self.initial.unwrap_or(max)));
         let initial = self.initial.unwrap_or(DEFAULT_INITIAL.max(min).min(max));
         if min == 0 || min > initial || initial > max {
             let problem =
@@ -116,6 +125,17 @@ pub(super) struct Sample {
     pub(super) latency: Nanos,
     /// How many were in flight when it started, itself included.
     pub(super) in_flight: usize,
+    /// How many others were in flight when it ended.
+    pub(super) still_in_flight: usize,
+    /// Whether it waited for its slot, with a priority above `NORMAL`.
+    pub(super) is_important: bool,
+    pub(super) ended: Moment,
+}
+
+/// Whether one more call beside `in_flight` nearly reaches `limit`.
+#[inline]
+pub(super) fn is_crowded(in_flight: usize, limit: usize) -> bool {
+    in_flight.saturating_add(1) >= limit - limit / 5
 }
 
 pub(super) enum Controller {
@@ -140,8 +160,12 @@ impl Controller {
         match (self, previous) {
             (Self::Gradient(new), previous) => {
                 let range = new.range;
-                let mut gradient = if let Self::Gradient(old) = previous { old } else { new };
-                (gradient.limit, gradient.range) = (range.hold(learned), range);
+                let limit = range.hold(learned);
+                let mut gradient = match previous {
+                    Self::Gradient(old) => old,
+                    Self::Aimd(_) => Box::new(Gradient::new(limit, range)),
+                };
+                (gradient.limit, gradient.range) = (limit, range);
                 Self::Gradient(gradient)
             }
             (Self::Aimd(mut aimd), previous) => {
@@ -149,6 +173,13 @@ impl Controller {
                 aimd.stale_calls = if let Self::Aimd(old) = previous { old.stale_calls } else { 0 };
                 Self::Aimd(aimd)
             }
+        }
+    }
+
+    /// A request has found the limit [nearly reached](is_crowded).
+    pub(super) fn crowded(&mut self, in_flight: usize, now: Moment) {
+        if let Self::Gradient(gradient) = self {
+            gradient.crowded(in_flight, now);
         }
     }
 

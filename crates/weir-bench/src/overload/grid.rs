@@ -1,11 +1,11 @@
-//! The scenarios, and the target that each figure is held to.
+//! The grid of scenarios for one instance, and the target that each figure is held to.
 
 use std::ops::Range;
 use std::time::Duration;
 
-use super::backend::{Capacity, Spread};
-use super::simulation::{Figures, Scenario};
+use super::scenario::{Conditions, Scenario, Spread};
 use super::stacks::Stack;
+use super::tally::Figures;
 
 /// In service times. An adaptive limit starts from its default, and finds the capacity in this time.
 const WARM_UP: u32 = 100;
@@ -69,28 +69,29 @@ pub(super) struct Cell {
 }
 
 /// Long enough for about 20,000 jobs, so that chance moves a goodput by under 1%.
-fn span_from(start: Duration, capacity: Capacity) -> Range<Duration> {
+fn span_from(start: Duration, capacity: Conditions) -> Range<Duration> {
     start..start + capacity.service_time * (20_000 / capacity.workers as u32).max(150)
 }
 
-pub(super) fn steady(capacity: Capacity, spread: Spread, load: f64, seed: u64) -> Scenario {
-    let measured = vec![span_from(capacity.service_time * WARM_UP, capacity)];
-    Scenario { capacity, spread, load, has_tenants: false, changes: Vec::new(), measured, seed }
+pub(super) fn steady(capacity: Conditions, spread: Spread, load: f64, seed: u64) -> Scenario {
+    let measured = span_from(capacity.service_time * WARM_UP, capacity);
+    Scenario { spread, seed, ..Scenario::new(capacity.at_load(load), measured) }
 }
 
 /// Each change is given 100 service times or 10 s, whichever is longer. The next 1,000 jobs, or 100 service times,
 /// are then measured.
-fn changing(base: Scenario, reduced: Capacity) -> Cell {
-    let allowance = (base.capacity.service_time * 100).max(Duration::from_secs(10));
-    let span_after = |change: Duration, capacity: Capacity| {
+fn changing(base: Scenario, reduce: fn(&mut Conditions)) -> Cell {
+    let reduced = base.start.changed(reduce);
+    let allowance = (base.start.service_time * 100).max(Duration::from_secs(10));
+    let span_after = |change: Duration, capacity: Conditions| {
         change + allowance..change + allowance + capacity.service_time * (1000 / capacity.workers as u32).max(100)
     };
-    let falls = base.capacity.service_time * 3 * WARM_UP;
+    let falls = base.start.service_time * 3 * WARM_UP;
     let low = span_after(falls, reduced);
-    let (returns, high) = (low.end, span_after(low.end, base.capacity));
+    let (returns, high) = (low.end, span_after(low.end, base.start));
     Cell {
         scenario: Scenario {
-            changes: vec![(falls, reduced), (returns, base.capacity)],
+            changes: vec![(falls, reduced), (returns, base.start)],
             measured: vec![low, high],
             ..base
         },
@@ -102,7 +103,7 @@ fn changing(base: Scenario, reduced: Capacity) -> Cell {
 }
 
 fn steady_cell(scenario: Scenario) -> Cell {
-    let (load, is_large) = (scenario.load, scenario.capacity.workers >= 20);
+    let (load, is_large) = (scenario.start.load, scenario.start.workers >= 20);
     let measures = if load < 1.0 {
         let refused = Measure::share("refused", |figures| figures.unserved, [is_large.then_some(0.01); 2]);
         vec![Measure { higher_is_better: false, ..refused }]
@@ -122,12 +123,12 @@ fn steady_cell(scenario: Scenario) -> Cell {
     Cell { scenario, measures }
 }
 
-pub(super) fn cells(kind: Kind, capacity: Capacity, spread: Spread, seed: u64) -> Vec<Cell> {
+pub(super) fn cells(kind: Kind, capacity: Conditions, spread: Spread, seed: u64) -> Vec<Cell> {
     let at = |load| steady(capacity, spread, load, seed);
     let mut cells = match kind {
         Kind::Steady => [0.7, 2.0, 5.0, 10.0].map(at).map(steady_cell).into(),
-        Kind::Halved => vec![changing(at(2.0), Capacity { workers: capacity.workers.div_ceil(2), ..capacity })],
-        Kind::Slowed => vec![changing(at(2.0), Capacity { service_time: capacity.service_time * 2, ..capacity })],
+        Kind::Halved => vec![changing(at(2.0), |it| it.workers = it.workers.div_ceil(2))],
+        Kind::Slowed => vec![changing(at(2.0), |it| it.service_time *= 2)],
         Kind::Tenants => vec![Cell {
             scenario: Scenario { has_tenants: true, ..at(5.0) },
             measures: vec![Measure::share(
