@@ -101,8 +101,8 @@ impl Calm {
             self.between_replies = self.between_replies.scaled(0.75 + 0.25 * spacing);
             self.steady_limit = None;
         }
-        // A rise in latency gets one whole grace period, unless more replies than usual show a surge behind it.
-        if is_steady || (self.was_steady && spacing > 0.8) {
+        // A latency that keeps rising gets one grace period, and none if more replies than usual show a surge.
+        if is_steady || ((self.was_steady || !has_risen) && spacing > 0.8) {
             self.grace = None;
         }
         (self.last, self.was_steady) = (reading, is_steady);

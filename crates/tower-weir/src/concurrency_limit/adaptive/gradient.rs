@@ -220,36 +220,37 @@ impl Gradient {
             self.schedule.hurry();
         }
         let may_rise = (self.schedule.is_surprised() || before.latency.over(old) > FAR) && before.wasted < FAILING;
-        let mut share = self.share(before);
-        match probe.finding(step, old, self.is_reached(step), may_rise) {
-            Finding::Lower if self.limit.round() > self.range.min => {
+        let can_go_lower = self.limit.round() > self.range.min;
+        let finding = match self.schedule.has_settled() || probe.calm_limit.is_some() {
+            true => probe.finding(step, old, self.is_reached(step), may_rise),
+            false => probe.first_finding(step, can_go_lower),
+        };
+        self.baseline = match finding {
+            Finding::Unclear(depth) => {
+                let load = if depth == Depth::Upward { before.load.round() } else { self.limit };
+                return self.begin_step(probe.next_step(step, depth, now), load);
+            }
+            Finding::Lower if can_go_lower => {
                 let lower = if probe.depth == Depth::Deep { step.latency } else { old.with(step.latency) };
                 // There may still be a queue in it, so the next step must count for more.
                 self.baseline = if lower.mean == step.latency.mean { Estimate { error: 0.25, ..lower } } else { lower };
                 self.schedule.hurry();
                 return self.begin_step(probe.next_step(step, Depth::Deep, now), self.limit);
             }
-            Finding::Unclear(Depth::Upward) => {
-                return self.begin_step(probe.next_step(step, Depth::Upward, now), before.load.round());
-            }
-            Finding::Unclear(depth) => return self.begin_step(Probe::new(step, depth, now), self.limit),
-            Finding::Higher(latency) => {
-                self.baseline = latency;
-                // A backend that has only become slower has room for as many calls as before.
-                share = self.share(before).max(self.schedule.settled_share);
-                self.settle(share, before);
-                self.schedule.hurry();
-            }
-            Finding::Nothing if self.schedule.has_settled() => self.schedule.end_probe(),
-            finding => {
-                // The first baseline is only a guess from a few calls.
-                if !matches!(finding, Finding::Nothing) || probe.has_relieved(step) {
-                    self.baseline = old.with(step.latency);
-                }
-                share = self.share(before);
-                self.settle(share, before);
-                self.schedule.end_probe();
-            }
+            Finding::Lower | Finding::Agrees => old.with(step.latency),
+            Finding::First(latency) | Finding::Higher(latency) => latency,
+            Finding::Nothing => old,
+        };
+        self.schedule.end_probe();
+        let mut share = self.share(before);
+        if let Finding::Higher(_) = finding {
+            // A backend that has only become slower has room for as many calls as before.
+            share = share.max(self.schedule.settled_share);
+            self.schedule.hurry();
+        }
+        // An expectation that is not met must go on to cause doubt.
+        if !matches!(finding, Finding::Nothing) {
+            self.settle(share, before);
         }
         self.set_limit(self.limit_for(share, before));
     }

@@ -27,7 +27,9 @@ impl Depth {
 }
 
 /// What a step says about the baseline.
+#[derive(Clone, Copy)]
 pub(super) enum Finding {
+    First(Estimate),
     Agrees,
     /// The baseline included a queue, and so may this step.
     Lower,
@@ -43,6 +45,8 @@ pub(super) enum Finding {
 pub(super) struct Probe {
     /// The last window before the probe.
     pub(super) before: Reading,
+    /// The last window or step before this step.
+    previous: Reading,
     pub(super) depth: Depth,
     /// The limit to go back to if there proves to be no overload.
     pub(super) calm_limit: Option<f64>,
@@ -57,7 +61,16 @@ impl Probe {
         let round_trip = before.round_trip;
         // The time depends on nothing that differs among instances, so that they also end together.
         let measures_for = round_trip.scaled(2.0 + (4.0 * before.spread).min(2.0));
-        Self { before, depth, calm_limit: None, began: now, round_trip, measures_from: now + round_trip, measures_for }
+        Self {
+            before,
+            previous: before,
+            depth,
+            calm_limit: None,
+            began: now,
+            round_trip,
+            measures_from: now + round_trip,
+            measures_for,
+        }
     }
 
     pub(super) fn next_step(self, last: Reading, depth: Depth, now: Moment) -> Self {
@@ -83,15 +96,28 @@ impl Probe {
     }
 
     pub(super) fn has_relieved(&self, step: Reading) -> bool {
-        step.latency.over(self.before.latency) < 0.85 && step.latency.errors_above(self.before.latency) < -1.5
+        step.latency.over(self.previous.latency) < 0.85 && step.latency.errors_above(self.previous.latency) < -1.5
+    }
+
+    /// For the first probe, which has no baseline to go by: it goes on for as long as latency falls.
+    pub(super) fn first_finding(&self, step: Reading, can_go_lower: bool) -> Finding {
+        match self.has_relieved(step) {
+            true if can_go_lower => Finding::Unclear(Depth::Deep),
+            true => Finding::First(step.latency),
+            false => Finding::First(step.latency.with(self.previous.latency)),
+        }
     }
 
     /// A step that reads high may only show that the rest of the fleet did not join in. So it counts only if the
     /// baseline `may_rise`, and if the latency did not depend on the load.
     pub(super) fn finding(&self, step: Reading, baseline: Estimate, is_reached: bool, may_rise: bool) -> Finding {
-        let (before, ratio) = (self.before, step.latency.over(baseline));
+        let (before, ratio) = (self.previous, step.latency.over(baseline));
         if self.depth == Depth::Upward {
-            return if had_no_queue(before, step) { Finding::Higher(before.latency) } else { Finding::Nothing };
+            return if had_no_queue(self.before, step) {
+                Finding::Higher(self.before.latency)
+            } else {
+                Finding::Nothing
+            };
         }
         if ratio < self.depth.factor().sqrt() && ratio.ln() < -2.0 * step.latency.error {
             return Finding::Lower;
