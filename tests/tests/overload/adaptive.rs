@@ -244,3 +244,34 @@ async fn calls_that_never_end_do_not_hold_the_limit_down_after_a_probe() {
     assert_eq!(layer.stats().in_flight, hung.len());
     assert_eq!(service.fate(taking(100)).await.unwrap(), served(100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn sparse_traffic_after_an_outage_is_not_held_to_one_call() {
+    let layer = adaptive(Adaptive::default());
+    let service = layer.layer(Backend::default());
+    traffic(&service, 100.0, 10 * SECOND, |_, _| ((), taking(5))).await;
+    press(&layer, &service, 60 * SECOND, timing_out).await;
+    traffic(&service, 1.0, 100 * SECOND, |_, _| ((), taking(5))).await;
+    let later = traffic(&service, 1.0, 300 * SECOND, |_, _| (limit(&layer), taking(5))).await;
+    assert!(later.iter().all(|(limit, _)| *limit >= 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_holds_through_long_bodies_learns_that_heads_have_become_slower() {
+    let builder = ConcurrencyLimitLayer::builder().adaptive(Adaptive::default().max(20)).queue(1000, 600 * SECOND);
+    let layer = builder.hold_through_body(60 * SECOND).starting_at(SystemTime::UNIX_EPOCH).build().unwrap();
+    let service = layer.layer(Backend::default());
+    let stream_for = async |length: Duration, head_millis: u32| {
+        let (end, service) = (Instant::now() + length, &service);
+        let caller = |number: u32| async move {
+            while Instant::now() < end {
+                let _response = service.clone().call(taking(head_millis)).await.unwrap();
+                tokio::time::sleep(2 * SECOND + number * 10 * MILLISECOND).await;
+            }
+        };
+        (0..30).map(caller).collect::<FuturesUnordered<_>>().count().await;
+    };
+    stream_for(60 * SECOND, 20).await;
+    stream_for(600 * SECOND, 50).await;
+    assert!(limit(&layer) >= 10, "{}", limit(&layer));
+}

@@ -30,6 +30,10 @@ impl Holds {
         Self { holds: Slab::new(), serial: 0, next_end: Moment::NEVER }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.holds.len()
+    }
+
     pub(super) fn add(&mut self, ends: Moment, key: Option<Place>) -> HoldId {
         self.serial = self.serial.wrapping_add(1);
         self.next_end = self.next_end.min(ends);

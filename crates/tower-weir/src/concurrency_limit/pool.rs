@@ -64,6 +64,7 @@ pub(super) struct Pool {
     is_adaptive: Shared<bool>,
     capacity: Shared<usize>,
     waiting: Shared<usize>,
+    streaming: Shared<usize>,
     fill: Shared<f64>,
     next_hold_end: Shared<Moment>,
 }
@@ -84,6 +85,7 @@ impl Pool {
             is_adaptive: Shared::default(),
             capacity: Shared::new(bounds.capacity),
             waiting: Shared::default(),
+            streaming: Shared::default(),
             fill: Shared::default(),
             next_hold_end: Shared::new(Moment::NEVER),
         };
@@ -158,7 +160,10 @@ impl Pool {
 
     /// Whether the slot is still the caller's to give back.
     pub(super) fn end_hold(&self, hold: HoldId) -> bool {
-        self.locked.lock().holds.remove(hold)
+        let holds = &mut self.locked.lock().holds;
+        let was_held = holds.remove(hold);
+        self.streaming.set(holds.len());
+        was_held
     }
 
     #[inline]
@@ -225,6 +230,7 @@ impl Pool {
             ahead * queue.grants_per_place() / self.limit().max(1) as f64 * self.timing.mean().over(bounds.max_wait);
         self.fill.set(if queue.is_standing() && !is_keyed { 1.0 } else { by_length.max(by_wait).min(1.0) });
         self.waiting.set(queue.waiting());
+        self.streaming.set(holds.len());
         self.capacity.set(bounds.capacity);
         self.next_hold_end.set(holds.next_end);
     }
@@ -265,7 +271,7 @@ impl Pool {
         let in_flight = self.in_flight();
         if is_crowded(in_flight, self.limit()) {
             let now = self.clock.now();
-            self.adapt(now, |controller| controller.crowded(in_flight, now));
+            self.adapt(now, |controller| controller.crowded(in_flight, self.unanswered(), now));
         }
     }
 
@@ -304,6 +310,11 @@ impl Pool {
     #[inline]
     pub(super) fn in_flight(&self) -> usize {
         self.busy.state.load(Acquire) & !QUEUED
+    }
+
+    /// The requests in flight whose response has not begun.
+    pub(super) fn unanswered(&self) -> usize {
+        self.in_flight().saturating_sub(self.streaming.get())
     }
 
     pub(super) fn waiting(&self) -> usize {

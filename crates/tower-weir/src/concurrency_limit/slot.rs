@@ -98,6 +98,7 @@ impl Stopwatch {
                 latency,
                 in_flight: self.in_flight as usize,
                 still_in_flight: pool.in_flight().saturating_sub(1),
+                still_unanswered: pool.unanswered().saturating_sub(1),
                 is_important: call == Call::Important,
                 ended: now,
             };

@@ -98,7 +98,7 @@ impl Calm {
         }
         let (is_steady, spacing) = (has_levelled || is_usual, reading.between_replies.over(self.between_replies));
         if is_steady {
-            self.between_replies = self.between_replies.scaled(0.75 + 0.25 * spacing);
+            self.between_replies = self.between_replies.scaled(0.75 + 0.25 * spacing.min(2.0));
             self.steady_limit = None;
         }
         // A latency that keeps rising gets one grace period, and none if more replies than usual show a surge.

@@ -68,9 +68,11 @@ impl Gradient {
     }
 
     /// A request has found the limit nearly reached.
-    pub(super) fn crowded(&mut self, in_flight: usize, now: Moment) {
+    pub(super) fn crowded(&mut self, in_flight: usize, unanswered: usize, now: Moment) {
         match &mut self.phase {
             Phase::Calm(calm) => self.limit = self.range.hold(calm.room_for(in_flight as f64, self.limit, now)),
+            // Bodies that are still streaming will end by themselves.
+            Phase::Probing(probe) if unanswered == 0 => probe.last_progress = now,
             Phase::Probing(probe) if probe.is_stuck(now) => {
                 self.limit = self.range.hold(probe.calm_limit.unwrap_or(probe.before.load));
                 self.phase = NEWLY_OVERLOADED;
@@ -199,7 +201,9 @@ impl Gradient {
             self.set_limit(self.limit * GROWTH);
         }
         let due = self.schedule.next_overloaded(reading, self.baseline, share, now);
-        self.phase = Phase::Overloaded { next_probe: Some((due, reading)), easy_windows };
+        // A probe would only hold up the return to calm, and under light traffic do so for ever.
+        let next_probe = (easy_windows == 0).then_some((due, reading));
+        self.phase = Phase::Overloaded { next_probe, easy_windows };
     }
 
     /// Holds the limit at the probe's part of `load`.

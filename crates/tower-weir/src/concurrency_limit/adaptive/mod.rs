@@ -127,6 +127,8 @@ pub(super) struct Sample {
     pub(super) in_flight: usize,
     /// How many others were in flight when it ended.
     pub(super) still_in_flight: usize,
+    /// Those of them that were waiting for a reply, and not only holding a slot for its body.
+    pub(super) still_unanswered: usize,
     /// Whether it waited for its slot, with a priority above `NORMAL`.
     pub(super) is_important: bool,
     pub(super) ended: Moment,
@@ -177,9 +179,9 @@ impl Controller {
     }
 
     /// A request has found the limit [nearly reached](is_crowded).
-    pub(super) fn crowded(&mut self, in_flight: usize, now: Moment) {
+    pub(super) fn crowded(&mut self, in_flight: usize, unanswered: usize, now: Moment) {
         if let Self::Gradient(gradient) = self {
-            gradient.crowded(in_flight, now);
+            gradient.crowded(in_flight, unanswered, now);
         }
     }
 

@@ -50,6 +50,8 @@ pub(super) struct Probe {
     pub(super) depth: Depth,
     /// The limit to go back to if there proves to be no overload.
     pub(super) calm_limit: Option<f64>,
+    /// When last no call was waiting for its reply.
+    pub(super) last_progress: Moment,
     began: Moment,
     round_trip: Nanos,
     measures_from: Moment,
@@ -66,6 +68,7 @@ impl Probe {
             previous: before,
             depth,
             calm_limit: None,
+            last_progress: now,
             began: now,
             round_trip,
             measures_from: now + round_trip,
@@ -92,7 +95,7 @@ impl Probe {
 
     /// Calls that hang can fill the few slots of a probe, and then no reply would end it.
     pub(super) fn is_stuck(&self, now: Moment) -> bool {
-        self.depth != Depth::Upward && now >= self.measures_from + self.measures_for.times(8)
+        self.depth != Depth::Upward && now >= self.measures_from.max(self.last_progress) + self.measures_for.times(8)
     }
 
     pub(super) fn has_relieved(&self, step: Reading) -> bool {

@@ -71,7 +71,9 @@ impl Window {
         sums.replies += 1.0;
         sums.length_nanos += since;
         sums.ended_nanos += sample.latency.0 as f64;
-        sums.slot_nanos += since * sample.still_in_flight as f64;
+        // The others cannot have been in flight through a whole idle spell.
+        sums.slot_nanos +=
+            since.min(self.usual_trip_nanos.max(sample.latency.0 as f64)) * sample.still_unanswered as f64;
         // An error that comes in the usual time, or a caller who leaves early, says nothing about the load.
         let telling_from = match sample.fate {
             Fate::Succeeded => 0.0,
