@@ -3,8 +3,10 @@
 use std::net::IpAddr;
 
 use serde_json::json;
+use tower::Layer;
 use tower_weir::store::{Call, Store, StoreFuture};
 use tower_weir::{Key, Quota, RateLimitLayer, key};
+use weir_tests::{Backend, get, send};
 
 use crate::rig::{Operator, console, hourly, per_user, visit};
 
@@ -128,4 +130,34 @@ async fn limit_without_keys_offers_no_reset_that_would_change_nothing() {
         "not_found",
         "no control",
     );
+}
+
+#[tokio::test]
+async fn address_is_reset_under_the_layers_own_prefix() {
+    let client = address("2001:db8:0:1::7");
+    for prefix in [56, 128] {
+        let layer = RateLimitLayer::builder().key(key::address().ipv6_prefix(prefix)).quota(hourly(1)).build().unwrap();
+        let (operator, id) = Operator::of_layer(&layer).await;
+        let listed = layer.limiter().key(client).to_string();
+        layer.limiter().try_acquire(client, 1).unwrap();
+        for request in [json!({ "address": client }), json!({ "address": listed }), json!({ "text": client })] {
+            assert_eq!(operator.change(&id, "reset_key", request).await, [&listed, "reset"]);
+            layer.limiter().try_acquire(client, 1).unwrap();
+        }
+        let many = operator.try_change(&id, "reset_key", json!({ "address": "2001:db8::/32" })).await;
+        many.assert_problem(400, "invalid", "one client");
+    }
+}
+
+#[tokio::test]
+async fn bearer_is_reset_by_a_token_that_the_console_never_shows() {
+    let layer = RateLimitLayer::builder().key(key::bearer()).quota(hourly(1)).build().unwrap();
+    let (operator, id) = Operator::of_layer(&layer).await;
+    let service = layer.layer(Backend::default());
+    let status = async || send(&service, get(&[("authorization", "Bearer s3cret")])).await.unwrap().status().as_u16();
+    assert_eq!([status().await, status().await], [200, 429]);
+    operator.change(&id, "reset_key", json!({ "text": "s3cret" })).await;
+    assert_eq!(status().await, 200);
+    let shown = operator.status().await.to_string();
+    assert!(shown.contains(&layer.limiter().key("s3cret").to_string()) && !shown.contains("s3cret"), "{shown}");
 }

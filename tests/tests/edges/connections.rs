@@ -172,3 +172,12 @@ fn wrong_settings_are_named() {
     assert_eq!(ConnectionLimit::builder().build().unwrap_err().setting(), "limit");
     assert_eq!(ConnectionLimit::builder().limit(1).ipv6_prefix(129).build().unwrap_err().setting(), "ipv6_prefix");
 }
+
+#[test]
+fn ipv4_clients_behind_a_translator_or_tunnel_have_one_cap_each() {
+    let limit = limit(10, 1);
+    let _held = ["64:ff9b::192.0.2.7", "64:ff9b::192.0.2.8"].map(|peer| admit(&limit, peer).unwrap());
+    for peer in ["192.0.2.7", "2002:c000:207:1::1", "2002:c000:208:2::1", "2001:0:c633:6401:8000:63bf:3fff:fdf8"] {
+        assert_eq!(admit(&limit, peer).unwrap_err(), Reason::KeyConcurrencyExceeded, "{peer}");
+    }
+}

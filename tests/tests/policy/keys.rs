@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 
 use tower::Layer;
+use tower_weir::key;
 use weir_tests::{Backend, get, send};
 
-use crate::rig::{Api, api, daily, describe, names, passes, serve, status};
+use crate::rig::{Api, api, daily, describe, names, passes, serve, serve_with, status};
 
 fn limit(settings: &str) -> String {
     format!("[[stacks.api.rate_limit]]\n{}\n{settings}", daily(1))
@@ -75,12 +76,67 @@ async fn alternatives_cannot_pose_as_each_other() {
 fn override_that_could_never_match_is_refused() {
     for (settings, cause) in [
         ("deny = 'ada'", "no key to match"),
-        ("key = 'ip'\ndeny = '10.0.0.0/8'", "not a range"),
-        ("key.or = ['user', 'ip']\ndeny = '10.0.0.0/8'", "not a range"),
+        ("key = 'ip'\ndeny = '10.0.0.0/88'", "a range like"),
+        ("key.or = ['user', 'ip']\ndeny = '10.0.0.0/88'", "a range like"),
+        ("key = 'user'\ndeny = { ip = '10.0.0.0/8' }", "holds no address"),
+        ("key = 'ip'\nallow = '10.0.0.0/8'\ndeny = '10.1.2.3/8'", "more than once"),
         ("key = ['user', 'ip']\ndeny = ['ada', '192.0.2.7']", "a list of 2 values"),
         ("key = 'user'\nallow = 'ada'\ndeny = 'ada'", "more than once"),
     ] {
         let message = describe(api(&limit(settings))).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn overrides_name_ranges() {
+    let overrides = format!(
+        "allow = ['10.0.0.0/8']\ndeny = ['10.1.0.0/16', '2001:db8::/32']\nquotas_for = {{ key = '192.0.2.0/24', {} }}",
+        daily(2)
+    );
+    for key in ["key = 'ip'", "key.or = ['user', 'ip']", "key = 'client'"] {
+        let names = names().key("client", key::address().ipv6_prefix(56));
+        let (_, service) = serve_with(names, &limit(&format!("{key}\n{overrides}")));
+        for (peer, expected) in [
+            ("10.0.0.1", [200, 200, 200]),
+            ("10.1.0.1", [403, 403, 403]),
+            ("2001:db8:1::1", [403, 403, 403]),
+            ("192.0.2.7", [200, 200, 429]),
+            ("192.0.2.8", [200, 200, 429]),
+            ("198.51.100.1", [200, 429, 429]),
+        ] {
+            for status in expected {
+                assert_eq!(status_from(&service, peer, &[]).await, status, "{key} {peer}");
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn bearer_is_named_by_a_token_that_the_description_hides() {
+    let long = "s3cret".repeat(40);
+    for (key, allowed) in [
+        ("key = 'bearer'", format!("'{long}'")),
+        ("key.or = ['header:x-user', 'bearer']", format!("{{ bearer = '{long}' }}")),
+        ("key = ['bearer', 'route']", format!("['{long}', 'unmatched']")),
+    ] {
+        let lines = limit(&format!("{key}\nallow = [{allowed}]"));
+        let (_, service) = serve(&lines);
+        for (credentials, expected) in [(&*format!("bearer {long}"), 10), ("Bearer abc", 1), ("bearer  abc", 0)] {
+            assert_eq!(passes(&service, &[("authorization", credentials)]).await, expected, "{key} {credentials}");
+        }
+        assert!(!describe(api(&lines)).unwrap().contains("s3cret"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn host_is_named_in_any_spelling() {
+    let (_, service) = serve(&limit("key = 'host'\ndeny = 'Shop.Example.:443'"));
+    assert_eq!(status(&service, &[("host", "shop.example")]).await, 403);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_alternatives_cannot_pose_as_each_other() {
+    let (_, service) = serve(&limit("key.or = [{ or = ['header:a', 'header:b'] }, 'header:c']\ndeny = { c = 'x' }"));
+    assert_eq!([status(&service, &[("b", "x")]).await, status(&service, &[("c", "x")]).await], [200, 403]);
 }

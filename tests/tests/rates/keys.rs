@@ -87,6 +87,87 @@ fn a_host_has_one_spelling() {
     }
 }
 
+#[test]
+fn hosts_that_rfc_3986_calls_equal_are_one_key() {
+    for (written, plain) in [
+        ("shop.example.", "shop.example"),
+        ("Shop.Example.:8443", "shop.example:8443"),
+        ("shop.example:", "shop.example"),
+        ("shop.example:80", "shop.example"),
+        ("shop.example:443", "shop.example"),
+        ("shop.example:0080", "shop.example"),
+        ("shop.example:08443", "shop.example:8443"),
+        ("shop.example:00", "shop.example:0"),
+        ("%53hop%2eexample%2E", "shop.example"),
+        ("caf%C3%A9.example%3A80%", "caf%c3%a9.example%3a80%"),
+        ("[2001:DB8:0:0:0:0:0:01]:80", "[2001:db8::1]"),
+        ("[2001:db8::1]:8443", "[2001:db8::1]:8443"),
+        ("[::ffff:c000:207]", "[::ffff:192.0.2.7]"),
+        ("[FE80:0::1%25eth0]", "[fe80::1%25eth0]"),
+        ("192.0.2.7:80", "192.0.2.7"),
+    ] {
+        assert_eq!(key::host().key_of(&get(&[("host", written)])), Some(plain.into()), "{written}");
+        assert_eq!(key::host().key(written), plain.into(), "{written}");
+    }
+}
+
+#[test]
+fn only_the_default_port_of_the_scheme_is_dropped() {
+    for (uri, plain) in [
+        ("http://a.example:80/", "a.example"),
+        ("https://a.example.:443/", "a.example"),
+        ("http://a.example:443/", "a.example:443"),
+        ("https://a.example:80/", "a.example:80"),
+    ] {
+        assert_eq!(key::host().key_of(&Request::get(uri).body(()).unwrap()), Some(plain.into()), "{uri}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_of_three_alternatives_has_its_own_keys() {
+    let [a, b, c] = ["a", "b", "c"].map(key::header);
+    for source in [a.clone().or(b.clone()).or(c.clone()), a.or(b.or(c))] {
+        let layer = once_for(source);
+        assert_eq!(layer.statuses(["a", "b", "c", "c"].map(|name| get(&[(name, "x")]))).await, [200, 200, 200, 429]);
+        layer.limiter().reset(((), ((), "x")));
+        assert_eq!(layer.statuses(["b", "c"].map(|name| get(&[(name, "x")]))).await, [429, 200]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bearer_token_is_one_key_however_its_scheme_is_spelt() {
+    let sent = ["Bearer abc", "bearer  abc", "BEARER\tabc ", "Bearer ABC", "Bearer abc x", "Basic abc", "Bearer "];
+    let statuses = once_for(key::bearer()).statuses(sent.map(|value| get(&[("authorization", value)]))).await;
+    assert_eq!(statuses, [200, 429, 429, 200, 400, 400, 400]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_mounted_service_has_a_budget_apart_from_unmatched_paths() {
+    let (layer, service) = (once_for(key::route()), || Router::new().fallback("ok"));
+    let app = Router::new()
+        .nest_service("/v1", service())
+        .nest_service("/v2", service())
+        .nest("/shops/{shop}", Router::new().nest_service("/files", service()))
+        .layer(layer.clone());
+    let status = async |path: &str| {
+        app.clone().oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap().status().as_u16()
+    };
+    for (path, expected) in [
+        ("/x/a", 404),
+        ("/y/a", 429),
+        ("/v1/a", 200),
+        ("/v1/b/c", 429),
+        ("/v1", 429),
+        ("/v2/a", 200),
+        ("/shops/1/files/a", 200),
+        ("/shops/2/files/b", 429),
+    ] {
+        assert_eq!(status(path).await, expected, "{path}");
+    }
+    layer.limiter().reset("/v1");
+    assert_eq!([status("/v1/a").await, status("/v2/a").await], [200, 429]);
+}
+
 async fn route_statuses(source: KeySource, calls: &[(&str, &str)]) -> Vec<u16> {
     let ok = || axum::routing::get("ok");
     let app = Router::new().route("/users/{id}", ok()).route("/orders", ok()).layer(once_for(source));

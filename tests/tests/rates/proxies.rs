@@ -11,7 +11,7 @@ use crate::support::{Front, HOUR};
 
 const PROXY: &str = "10.0.0.1";
 
-fn via(peer: &str, headers: &[(&str, &str)]) -> Request<()> {
+pub(crate) fn via(peer: &str, headers: &[(&str, &str)]) -> Request<()> {
     let mut request = get(headers);
     request.extensions_mut().insert(SocketAddr::new(peer.parse().unwrap(), 40_000));
     request
@@ -60,6 +60,8 @@ fn x_forwarded_for_is_read_in_every_spelling() {
         ("[2001:db8::7]", "2001:db8::7"),
         ("[2001:DB8::7]:5000", "2001:db8::7"),
         ("::ffff:192.0.2.7", "192.0.2.7"),
+        ("::ffff:192.0.2.7:5000", "192.0.2.7"),
+        ("2001:db8:1:2:3:4:5:6:5000", "2001:db8:1:2:3:4:5:6"),
         ("fe80::7%eth0", "fe80::7"),
         ("192.0.2.7,\t10.0.0.2:80,,", "192.0.2.7"),
         ("10.0.0.3, 10.0.0.2", "10.0.0.3"),
@@ -81,6 +83,8 @@ fn forwarded_is_read_in_every_spelling() {
         ("for=198.51.100.1, for=192.0.2.7, for=10.0.0.2", "192.0.2.7"),
         (r#"for=192.0.2.7;host="a,for=198.51.100.1;\";for=198.51.100.2""#, "192.0.2.7"),
         (r#"for="198.51.100.1, for=192.0.2.7"#, "192.0.2.7"),
+        (r#"for="\[2001:db8::7\]""#, "2001:db8::7"),
+        (r#"for="[fe80::7%25eth0]:80""#, "fe80::7"),
         ("for=192.0.2.7, for=_hidden", PROXY),
         ("for=192.0.2.7, proto=https", PROXY),
     ] {
@@ -118,4 +122,58 @@ async fn on_a_dual_stack_listener_ipv4_clients_stay_apart_and_a_64_is_one_key() 
     assert_eq!(statuses(key::address(), requests()).await, [200, 200, 429, 200, 429, 200]);
     assert_eq!(statuses(key::address().ipv6_prefix(60), requests()).await, [200, 200, 429, 200, 429, 429]);
     assert_eq!(statuses(key::address().ipv6_prefix(128), requests()).await, [200, 200, 429, 200, 200, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ipv4_client_is_one_key_through_any_translator_or_tunnel() {
+    for spellings in [
+        ["64:ff9b::192.0.2.7", "64:ff9b::192.0.2.8"],
+        ["::192.0.2.7", "::192.0.2.8"],
+        ["::ffff:0:192.0.2.7", "::ffff:0:192.0.2.8"],
+        ["2002:c000:207:1::1", "2002:c000:208:1::1"],
+        ["2001:0:c633:6401:8000:63bf:3fff:fdf8", "2001:0:c633:6401:8000:63bf:3fff:fdf7"],
+    ] {
+        let requests = [spellings[0], spellings[1], "192.0.2.7", "192.0.2.8"].map(|peer| via(peer, &[]));
+        assert_eq!(statuses(key::address(), requests).await, [200, 200, 429, 429], "{spellings:?}");
+    }
+    let local_nat64 = ["64:ff9b:1::192.0.2.7", "64:ff9b:1::192.0.2.8", "64:ff9b:1::192.0.2.7"];
+    assert_eq!(statuses(key::address(), local_nat64.map(|peer| via(peer, &[]))).await, [200, 200, 429]);
+}
+
+#[test]
+fn a_tunnel_does_not_make_an_outsider_local_or_trusted() {
+    for peer in ["2002:a00:1::1", "64:ff9b::10.0.0.1", "2001:0:c633:6401:0:0:f5ff:fffe"] {
+        assert_client(&behind_proxies(), peer, &[("x-forwarded-for", "192.0.2.7")], peer);
+        assert_ne!(key::address().key(peer.parse().unwrap()), key::address().key(PROXY.parse().unwrap()));
+    }
+    assert_eq!(key::address().key("::1".parse().unwrap()).to_string(), "::/64");
+}
+
+#[test]
+fn a_counted_hop_needs_no_address() {
+    let two = key::address().trusted_hops(2);
+    assert_client(&two, PROXY, &[("x-forwarded-for", "198.51.100.1, 192.0.2.7, unix:")], "192.0.2.7");
+    assert_client(&two, PROXY, &[("x-forwarded-for", "198.51.100.1, unknown, 10.0.0.2")], "10.0.0.2");
+    assert_client(&two.proxy_header("forwarded"), PROXY, &[("forwarded", "for=192.0.2.7, for=_edge")], "192.0.2.7");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_proxy_on_a_unix_socket_is_trusted_by_count() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{UnixListener, UnixStream};
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("app.sock");
+    let layer = RateLimitLayer::builder().key(key::address().trusted_hops(1)).quota(Quota::exact(1, HOUR));
+    let app = axum::Router::new().fallback("ok").layer(layer.build().unwrap());
+    tokio::spawn(axum::serve(UnixListener::bind(&path).unwrap(), app).into_future());
+    for (line, status) in [("192.0.2.7", 200), ("198.51.100.1, 192.0.2.7", 429), ("192.0.2.8", 200), ("", 500)] {
+        let (mut stream, mut reply) = (UnixStream::connect(&path).await.unwrap(), String::new());
+        let request = format!("GET / HTTP/1.1\r\nhost: a\r\nx-forwarded-for: {line}\r\nconnection: close\r\n\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{line}: {reply}");
+    }
+    assert_eq!(behind_proxies().of(&get(&[("x-forwarded-for", "192.0.2.7")])), None);
 }

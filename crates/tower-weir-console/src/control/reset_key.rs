@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use serde::Deserialize;
-use tower_weir::{Key, RateLimitLayer, key};
+use tower_weir::{Key, RateLimitLayer, RateLimiter, key};
 
 use super::Difference;
 use crate::layers::Layers;
@@ -20,11 +20,12 @@ pub(super) struct Which {
 pub(super) async fn reset(layer: &RateLimitLayer, layers: &Layers, which: Which) -> Result<Difference, Problem> {
     let key = match which {
         Which { id: Some(id), text: None, address: None } => listed(layer, layers, &id)?,
-        Which { id: None, text: Some(text), address: None } => Key::from(text),
-        Which { id: None, text: None, address: Some(address) } => of_address(&address).ok_or_else(|| {
-            let mend = "write it as 203.0.113.7, 2001:db8::1 or 2001:db8::/56";
-            Problem::invalid(format_args!("address ({address:?}) is not an address; {mend}"))
-        })?,
+        Which { id: None, text: Some(text), address: None } => layer.limiter().key(text),
+        Which { id: None, text: None, address: Some(address) } => of_address(layer.limiter(), address.trim())
+            .ok_or_else(|| {
+                let mend = "write it as 203.0.113.7, 2001:db8::1 or 2001:db8::/56";
+                Problem::invalid(format_args!("address ({address:?}) is not an address of one client; {mend}"))
+            })?,
         _ => return Err(Problem::invalid("give exactly one of id, text and address")),
     };
     layer.limiter().reset_async(key).await.map_err(|_| {
@@ -43,11 +44,16 @@ fn listed(layer: &RateLimitLayer, layers: &Layers, id: &str) -> Result<Key, Prob
     })
 }
 
-/// A prefix is for a layer that groups IPv6 by another than /64.
-fn of_address(text: &str) -> Option<Key> {
-    let Some((network, bits)) = text.trim().split_once('/') else {
-        return text.trim().parse::<IpAddr>().ok().map(Key::from);
+/// A prefix is how the list shows an IPv6 client. `None` for one that covers several of the limiter's keys.
+fn of_address(limiter: &RateLimiter, text: &str) -> Option<Key> {
+    let Some((network, bits)) = text.split_once('/') else {
+        return Some(limiter.key(text.parse::<IpAddr>().ok()?));
     };
-    let bits = bits.parse().ok().filter(|bits| *bits <= 128)?;
-    Some(key::address().ipv6_prefix(bits).key(IpAddr::V6(network.parse().ok()?)))
+    let range = key::range(text).ok()?;
+    let as_listed = key::address().ipv6_prefix(bits.parse().ok()?).key(IpAddr::V6(network.parse().ok()?));
+    match limiter.key(range) {
+        client if client != range => Some(client),
+        // Where code makes the keys, the limiter cannot know their prefix.
+        _ => (limiter.key(as_listed) == as_listed).then_some(as_listed),
+    }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::HeaderName;
 use toml::de::DeValue;
 use tower_weir::Key;
-use tower_weir::key::{self, ClientAddress, KeySource};
+use tower_weir::key::{self, KeySource};
 
 use super::address::Proxies;
 use crate::error::{Problem, quoted, suggest};
@@ -13,7 +13,7 @@ use crate::registry::Registry;
 use crate::syntax::{Read, Value, whole};
 
 const MAX_PARTS: usize = 8;
-const BUILT_IN: [&str; 5] = ["ip", "route", "host", "global", "header:NAME"];
+const BUILT_IN: [&str; 6] = ["ip", "route", "host", "bearer", "global", "header:NAME"];
 
 pub(crate) struct Keying {
     pub(crate) source: KeySource,
@@ -29,7 +29,7 @@ enum Shape {
     Global,
     Text,
     Host,
-    Address(ClientAddress),
+    Address,
     /// Code chose it, so it may be of any kind.
     Unknown,
     All(Vec<Keying>),
@@ -47,7 +47,7 @@ impl Keying {
 
     fn address(proxies: &Proxies) -> Self {
         let (source, words) = proxies.source();
-        Self::new(source.clone(), Shape::Address(source), "ip", words)
+        Self::new(source, Shape::Address, "ip", words)
     }
 
     pub(super) fn is_global(&self) -> bool {
@@ -71,9 +71,7 @@ impl Keying {
             DeValue::Table(_) => match value.fields(["or", "ip"])?.map(|field| field.value) {
                 [Some(list), None] => {
                     let parts = parts(list)?;
-                    // From the right, so that no two of them can give the same key.
-                    let source =
-                        parts.iter().map(|part| part.source.clone()).rev().reduce(|rest, first| first.or(rest));
+                    let source = parts.iter().map(|part| part.source.clone()).reduce(KeySource::or);
                     Ok(Self::combine(source, parts, Shape::FirstOf, ["|", ", or else each "]))
                 }
                 [None, Some(settings)] => {
@@ -104,6 +102,7 @@ impl Keying {
             ("global", None) => Ok(Self::global()),
             ("ip", None) => Ok(Self::address(proxies)),
             ("host", None) => Ok(Self::new(key::host(), Shape::Host, "host", "host")),
+            ("bearer", None) => Ok(Self::new(key::bearer(), Shape::Text, "bearer", "bearer token")),
             #[cfg(feature = "axum")]
             ("route", None) => Ok(Self::new(key::route(), Shape::Text, "route", "route")),
             #[cfg(not(feature = "axum"))]
@@ -124,40 +123,35 @@ impl Keying {
 
     /// The key that this source gives for the caller whom `value` names.
     pub(crate) fn value(&self, value: Value<'_>) -> Read<Key> {
-        self.find(value).map(|(key, _)| (key, quoted(&key.to_string())))
+        self.find(value).map(|key| (key, quoted(&key.to_string())))
     }
 
-    /// The key, and whether it is an address.
-    fn find(&self, value: Value<'_>) -> Result<(Key, bool), Problem> {
-        let pair = |keys: Vec<Result<(Key, bool), Problem>>| {
-            let joined = keys.into_iter().reduce(|left, right| Ok(((left?.0, right?.0).into(), false)));
-            joined.unwrap_or_else(|| Err(value.expected("a value for each part of the key")))
-        };
-        match (&self.shape, value.toml) {
-            (Shape::Global, _) => Ok((().into(), false)),
-            (Shape::Address(source), _) => Ok((source.key(address(value)?), true)),
-            (Shape::Host, _) => Ok((value.text("a host")?.to_ascii_lowercase().into(), false)),
+    fn find(&self, value: Value<'_>) -> Result<Key, Problem> {
+        let name = match (&self.shape, value.toml) {
+            (Shape::Global, _) => ().into(),
+            (Shape::Address, _) => address(value)?,
+            (Shape::Host, _) => value.text("a host")?.to_ascii_lowercase().into(),
             (Shape::All(parts), DeValue::Array(items)) if items.len() == parts.len() => {
-                pair(parts.iter().zip(value.items()).map(|(part, item)| part.find(item)).collect())
+                pair(value, parts.iter().zip(value.items()).map(|(part, item)| part.find(item)))?
             }
             (Shape::All(parts), _) => {
-                Err(value.expected(format_args!("each caller as a list of {} values, for {}", parts.len(), self.label)))
+                let (count, label) = (parts.len(), &self.label);
+                return Err(value.expected(format_args!("each caller as a list of {count} values, for {label}")));
             }
-            (Shape::FirstOf(parts), _) => Self::find_among(parts, value),
-            (Shape::Unknown, DeValue::Array(_)) => {
-                pair(value.items().into_iter().map(|item| self.find(item)).collect())
-            }
-            (Shape::Unknown, DeValue::Table(_)) => {
-                let [ip] = value.fields(["ip"])?;
-                Ok((address(ip.needed("\"192.0.2.7\"")?)?.into(), true))
-            }
-            (_, DeValue::Integer(_)) => Ok((whole::<i128>(value)?.1.into(), false)),
-            _ => Ok((value.text("a value of the key")?.into(), false)),
-        }
+            (Shape::FirstOf(parts), _) => Self::find_among(parts, value)?,
+            (Shape::Unknown, _) => literal(value)?,
+            _ => text_or_number(value)?,
+        };
+        Ok(self.source.key(name))
+    }
+
+    /// How many sources it tries in turn.
+    fn alternatives(&self) -> usize {
+        if let Shape::FirstOf(parts) = &self.shape { parts.iter().map(Self::alternatives).sum() } else { 1 }
     }
 
     /// A table names its source. Otherwise an address is the client's, and other text is from the first that has text.
-    fn find_among(parts: &[Self], value: Value<'_>) -> Result<(Key, bool), Problem> {
+    fn find_among(parts: &[Self], value: Value<'_>) -> Result<Key, Problem> {
         let (position, value) = if value.toml.is_table() {
             let labels = || parts.iter().map(|part| part.label.as_str());
             let [named] = value.entries()?[..] else { return Err(value.expected("it one key, which names a source")) };
@@ -171,13 +165,35 @@ impl Keying {
             (position, named)
         } else {
             let is_address = address(value).is_ok() || value.toml.as_str().is_some_and(is_range);
-            let fits = |part: &Self| matches!(part.shape, Shape::Address(_)) == is_address;
+            let fits = |part: &Self| matches!(part.shape, Shape::Address) == is_address;
             (parts.iter().position(fits).unwrap_or(0), value)
         };
-        Ok(match parts[position].find(value)? {
-            (key, true) => (key, true),
-            (key, false) => ((0..position).fold(key, |key, _| ((), key).into()), false),
-        })
+        let before = parts[..position].iter().map(Self::alternatives).sum::<usize>();
+        Ok((0..before).fold(parts[position].find(value)?, |key, _| ((), key).into()))
+    }
+}
+
+fn pair(list: Value<'_>, keys: impl Iterator<Item = Result<Key, Problem>>) -> Result<Key, Problem> {
+    let joined = keys.reduce(|left, right| Ok((left?, right?).into()));
+    joined.unwrap_or_else(|| Err(list.expected("a value for each part of the key")))
+}
+
+/// A name whose form says what kind of key it is.
+fn literal(value: Value<'_>) -> Result<Key, Problem> {
+    match value.toml {
+        DeValue::Array(_) => pair(value, value.items().into_iter().map(literal)),
+        DeValue::Table(_) => {
+            let [ip] = value.fields(["ip"])?;
+            address(ip.needed("\"192.0.2.7\"")?)
+        }
+        _ => text_or_number(value),
+    }
+}
+
+fn text_or_number(value: Value<'_>) -> Result<Key, Problem> {
+    match value.toml {
+        DeValue::Integer(_) => Ok(whole::<i128>(value)?.1.into()),
+        _ => Ok(value.text("a value of the key")?.into()),
     }
 }
 
@@ -185,7 +201,8 @@ fn is_range(text: &str) -> bool {
     text.split_once('/').is_some_and(|(network, _)| network.parse::<IpAddr>().is_ok())
 }
 
-fn address(value: Value<'_>) -> Result<IpAddr, Problem> {
-    const WANTED: &str = "one address such as \"192.0.2.7\", not a range";
-    value.text(WANTED)?.parse().map_err(|_| value.expected(WANTED))
+fn address(value: Value<'_>) -> Result<Key, Problem> {
+    const WANTED: &str = "an address such as \"192.0.2.7\", or a range like \"10.0.0.0/8\"";
+    let text = value.text(WANTED)?;
+    text.parse::<IpAddr>().map(Key::from).or_else(|_| key::range(text)).map_err(|_| value.expected(WANTED))
 }

@@ -7,7 +7,7 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::source::{KeyError, header_name};
 use super::value::DEFAULT_IPV6_PREFIX;
-use super::{Key, KeySource, forwarded};
+use super::{Key, KeySource, Shape, forwarded, range};
 use crate::protocol::Head;
 
 /// No real chain of proxies is longer.
@@ -21,7 +21,8 @@ const MAX_HOPS: usize = 32;
 /// | tonic | the `tonic` feature |
 /// | hyper | the peer's [`SocketAddr`] in each request's extensions |
 ///
-/// Without a peer address every request gets a 500, and one error is logged.
+/// Without a peer address every request gets a 500, and one error is logged. A proxy on a Unix socket has none, so
+/// trust it with [`trusted_hops`](ClientAddress::trusted_hops).
 pub fn address() -> ClientAddress {
     ClientAddress {
         trusted: Vec::new(),
@@ -51,17 +52,16 @@ impl ClientAddress {
     pub fn trusted_proxies(mut self, proxies: impl IntoIterator<Item: AsRef<str>>) -> Self {
         for proxy in proxies {
             let proxy = proxy.as_ref().trim();
-            match proxy.parse().or_else(|_| proxy.parse::<IpAddr>().map(IpNet::from)) {
-                Ok(range) => self.trusted.push(canonical(range)),
-                Err(_) => {
-                    self.problem = Some(format!("trusts {proxy:?}; write an address, or a range like 10.0.0.0/8"))
-                }
+            match range::parse(proxy) {
+                Some(range) => self.trusted.push(canonical(range)),
+                None => self.problem = Some(format!("trusts {proxy:?}; write an address, or a range like 10.0.0.0/8")),
             }
         }
         self
     }
 
-    /// Believes the nearest `hops` proxies whatever their addresses, the socket's peer first. At most 32.
+    /// Believes the nearest `hops` proxies whatever their addresses, the socket's peer first. At most 32. They
+    /// need not have an address, so this also serves a proxy on a Unix socket.
     ///
     /// Use this only where nobody can reach the server except through them.
     pub fn trusted_hops(mut self, hops: usize) -> Self {
@@ -96,23 +96,24 @@ impl ClientAddress {
         KeySource::from(self).and(other)
     }
 
-    /// The address of a request's client, for rules of your own. `None` if the server gives no peer address.
+    /// The address of a request's client, for rules of your own. `None` if neither the server nor a trusted
+    /// proxy gives one.
     pub fn of<'a>(&self, head: impl Into<Head<'a>>) -> Option<IpAddr> {
         let head = head.into();
-        let mut client = peer(head.extensions())?.to_canonical();
-        let trusts =
-            |hop: usize, address: IpAddr| hop < self.hops || self.trusted.iter().any(|net| net.contains(&address));
+        let is_proxy = |address: IpAddr| self.trusted.iter().any(|net| net.contains(&address));
+        let trusts = |hop: usize, address: Option<IpAddr>| hop < self.hops || address.is_some_and(is_proxy);
+        let mut client = peer(head.extensions()).map(|peer| peer.to_canonical());
         if !trusts(0, client) {
-            return Some(client);
+            return client;
         }
         for (hop, address) in (1..=MAX_HOPS).zip(forwarded::nearest_first(head.headers(), &self.header)) {
-            let Some(address) = address else { break };
-            client = address.to_canonical();
-            if !trusts(hop, client) {
+            let address = address.map(|address| address.to_canonical());
+            client = address.or(client);
+            if !trusts(hop, address) {
                 break;
             }
         }
-        Some(client)
+        client
     }
 
     /// The key of the client at `address`, grouped by this source's IPv6 prefix.
@@ -123,12 +124,13 @@ impl ClientAddress {
 
 impl From<ClientAddress> for KeySource {
     fn from(mut source: ClientAddress) -> Self {
+        let shape = Shape::Address { ipv6_prefix: source.ipv6_prefix };
         match source.problem.take() {
-            Some(problem) => Self(Err(problem)),
+            Some(problem) => Self::mistaken(problem),
             None if source.hops == 0 && source.trusted.is_empty() => {
-                Self::new(move |head| Ok(source.key(peer(head.extensions()).ok_or(KeyError::NoPeerAddress)?)))
+                Self::new(shape, move |head| Ok(source.key(peer(head.extensions()).ok_or(KeyError::NoPeerAddress)?)))
             }
-            None => Self::new(move |head| Ok(source.key(source.of(*head).ok_or(KeyError::NoPeerAddress)?))),
+            None => Self::new(shape, move |head| Ok(source.key(source.of(*head).ok_or(KeyError::NoPeerAddress)?))),
         }
     }
 }

@@ -42,8 +42,11 @@ fn for_parameter(hop: &[u8]) -> Option<&[u8]> {
 }
 
 /// `v4`, `v4:port`, `v6`, `[v6]` or `[v6]:port`, perhaps quoted, perhaps with a zone.
-fn node(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?.trim_matches('"');
+pub(super) fn node(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?;
+    // In a quoted string, any character may follow a backslash (RFC 9110, 5.6.4).
+    let unescaped = (text.starts_with('"') && text.contains('\\')).then(|| text.replace('\\', ""));
+    let text = unescaped.as_deref().unwrap_or(text).trim_matches('"');
     let parse = |address: &str| address.split('%').next()?.parse().ok();
     match text.strip_prefix('[') {
         Some(bracketed) => parse(bracketed.split_once(']')?.0),

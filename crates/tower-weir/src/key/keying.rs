@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::source::{Extract, KeyError, Origin};
-use super::{Key, KeySource};
+use super::{Key, KeySource, Shape};
 use crate::atomic::Shared;
 use crate::config::{ConfigError, Subject};
 use crate::name::Name;
@@ -26,6 +26,7 @@ pub enum WhenMissing {
 pub(crate) struct Keying<P: Protocol> {
     extract: Option<Extract<P>>,
     pub(crate) origin: Origin,
+    pub(crate) shape: Shape,
     problem: Option<String>,
     pub(crate) when_missing: WhenMissing,
     logged: Shared<bool>,
@@ -33,6 +34,7 @@ pub(crate) struct Keying<P: Protocol> {
 
 impl Keying<HttpServer> {
     pub(crate) fn read_from(&mut self, source: KeySource) {
+        self.shape = source.1;
         self.problem = source.0.as_ref().err().cloned();
         (self.extract, self.origin) = source.0.map(|(extract, origin)| (Some(extract), origin)).unwrap_or_default();
     }
@@ -43,6 +45,7 @@ impl<P: Protocol> Keying<P> {
         Self {
             extract: None,
             origin: Origin::default(),
+            shape: Shape::Any,
             problem: None,
             when_missing: WhenMissing::Refuse,
             logged: Shared::default(),
@@ -50,7 +53,7 @@ impl<P: Protocol> Keying<P> {
     }
 
     pub(crate) fn read_with<K: Into<Key>>(&mut self, key: impl Fn(&P::Head<'_>) -> Option<K> + Send + Sync + 'static) {
-        (self.problem, self.origin) = (None, Origin::of_closure(&key));
+        (self.problem, self.origin, self.shape) = (None, Origin::of_closure(&key), Shape::Any);
         self.extract = Some(Arc::new(move |head| key(head).map(Into::into).ok_or(KeyError::Missing)));
     }
 
@@ -99,7 +102,9 @@ impl<P: Protocol> Keying<P> {
                         layer = layer.as_str(),
                         "the key is the client's address, but the server gives none. With axum, turn on tower-weir's \
                          `axum` feature and serve `into_make_service_with_connect_info::<SocketAddr>()`. With tonic, \
-                         turn on the `tonic` feature. With hyper, put the peer's `SocketAddr` in each request's extensions"
+                         turn on the `tonic` feature. With hyper, put the peer's `SocketAddr` in each request's \
+                         extensions. Behind a proxy on a Unix socket, set `trusted_hops`, and have the proxy forward the \
+                         address"
                     );
                 }
                 Err(Reason::Misconfigured)

@@ -16,16 +16,27 @@
 //! ```
 
 mod address;
+mod bearer;
 mod forwarded;
+mod host;
 mod keying;
+mod range;
+#[cfg(feature = "axum")]
+mod route;
+mod shape;
 mod source;
+mod transition;
 mod value;
 
 pub use address::{ClientAddress, address};
+pub use bearer::bearer;
+pub use host::host;
 pub(crate) use keying::Keying;
 pub use keying::WhenMissing;
-pub(crate) use source::Origin;
+pub use range::range;
 #[cfg(feature = "axum")]
-pub use source::route;
-pub use source::{KeySource, extension, from_fn, header, host};
+pub use route::route;
+pub(crate) use shape::Shape;
+pub(crate) use source::Origin;
+pub use source::{KeySource, extension, from_fn, header};
 pub use value::Key;

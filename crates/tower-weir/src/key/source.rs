@@ -5,10 +5,9 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use http::header::HOST;
 use http::{HeaderMap, HeaderName};
 
-use super::Key;
+use super::{Key, Shape};
 use crate::protocol::{Head, HttpServer, Protocol};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,46 +36,59 @@ impl Origin {
 
 /// Where in a request its key is found. A mistake in making one is reported by the layer's `build`.
 #[derive(Clone)]
-pub struct KeySource(pub(super) Result<(Extract, Origin), String>);
+pub struct KeySource(pub(super) Result<(Extract, Origin), String>, pub(super) Shape);
 
 impl KeySource {
-    pub(super) fn new(extract: impl Fn(&Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static) -> Self {
+    pub(super) fn new(
+        shape: Shape,
+        extract: impl Fn(&Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static,
+    ) -> Self {
         let origin = Origin::of_closure(&extract);
-        Self(Ok((Arc::new(extract), origin)))
+        Self(Ok((Arc::new(extract), origin)), shape)
+    }
+
+    pub(super) fn mistaken(problem: String) -> Self {
+        Self(Err(problem), Shape::Any)
     }
 
     /// Adds what the closure has captured to its origin.
     fn reading(self, what: impl Hash) -> Self {
-        Self(self.0.map(|(extract, origin)| (extract, Origin::of((origin, what)))))
+        Self(self.0.map(|(extract, origin)| (extract, Origin::of((origin, what)))), self.1)
     }
 
     fn combine(
         self,
         other: Self,
+        shape: Shape,
         extract: impl Fn(&Extract, &Extract, &Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static,
     ) -> Self {
         match (self.0, other.0) {
             (Ok((first, one)), Ok((second, other))) => {
-                Self::new(move |head| extract(&first, &second, head)).reading((one, other))
+                Self::new(shape, move |head| extract(&first, &second, head)).reading((one, other))
             }
-            (Err(problem), _) | (_, Err(problem)) => Self(Err(problem)),
+            (Err(problem), _) | (_, Err(problem)) => Self::mistaken(problem),
         }
     }
 
     /// One key for each pair of values, such as user and route. It equals `Key::from((first, second))`.
     #[must_use]
     pub fn and(self, other: impl Into<Self>) -> Self {
-        self.combine(other.into(), |first, second, head| Ok(first(head)?.join(&second(head)?)))
+        let other: Self = other.into();
+        let shape = Shape::Pair(Box::new([self.1.clone(), other.1.clone()]));
+        self.combine(other, shape, |first, second, head| Ok(first(head)?.join(&second(head)?)))
     }
 
     /// This key, or `other` for a request without it.
     ///
     /// So that neither can pose as the other, a key from `other` equals `Key::from(((), value))`, unless it is an
-    /// address.
+    /// address or a bearer token. Each further alternative has one more `()` before its value.
     #[must_use]
     pub fn or(self, other: impl Into<Self>) -> Self {
-        self.combine(other.into(), |first, second, head| match first(head) {
-            Err(KeyError::Missing) => second(head).map(|key| if key.is_address() { key } else { Key::NONE.join(&key) }),
+        let other: Self = other.into();
+        let position = self.1.alternatives().len();
+        let shape = Shape::FirstOf([self.1.alternatives(), other.1.alternatives()].concat());
+        self.combine(other, shape, move |first, second, head| match first(head) {
+            Err(KeyError::Missing) => second(head).map(|key| key.in_position(position)),
             found => found,
         })
     }
@@ -84,6 +96,14 @@ impl KeySource {
     /// The key of a request, as a layer would read it. A handler can look up what its caller has left with this.
     pub fn key_of<'a>(&self, head: impl Into<Head<'a>>) -> Option<Key> {
         self.0.as_ref().ok()?.0(&head.into()).ok()
+    }
+
+    /// The key that this source gives to the caller with this name, such as an address, a host or a bearer token.
+    ///
+    /// A layer does this with every name that it is given. Call it yourself for the parts of a pair with more than
+    /// 40 bytes of text, since a long pair is hashed as soon as it is made.
+    pub fn key(&self, name: impl Into<Key>) -> Key {
+        self.1.key(name.into())
     }
 }
 
@@ -97,7 +117,7 @@ pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
     name.parse().map_err(|_| format!("names the header {name:?}, which HTTP does not allow; use a name like x-user-id"))
 }
 
-fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, KeyError> {
+pub(super) fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, KeyError> {
     let mut values = headers.get_all(name).iter();
     let value = values.next().ok_or(KeyError::Missing)?.as_bytes().trim_ascii();
     // With two values, the limit and the handler might each believe another.
@@ -112,9 +132,9 @@ pub fn header(name: impl AsRef<str>) -> KeySource {
     match header_name(name.as_ref()) {
         Ok(name) => {
             let origin = Origin::of(name.as_str());
-            KeySource::new(move |head| only_value(head.headers(), &name).map(Key::from)).reading(origin)
+            KeySource::new(Shape::Text, move |head| only_value(head.headers(), &name).map(Key::from)).reading(origin)
         }
-        Err(problem) => KeySource(Err(problem)),
+        Err(problem) => KeySource::mistaken(problem),
     }
 }
 
@@ -136,28 +156,5 @@ where
 
 /// A key from a closure. To key by borrowed text without copying it, return `Key::from(text)`.
 pub fn from_fn<K: Into<Key>>(key: impl Fn(&Head<'_>) -> Option<K> + Send + Sync + 'static) -> KeySource {
-    KeySource::new(move |head| key(head).map(Into::into).ok_or(KeyError::Missing))
-}
-
-/// The host that the request is for, in lower case and with any port, as in `payments.example:8443`.
-pub fn host() -> KeySource {
-    KeySource::new(|head| {
-        let host = match head.uri().authority() {
-            Some(authority) => authority.as_str().rsplit('@').next().unwrap_or_default(),
-            None => only_value(head.headers(), &HOST)?,
-        };
-        let has_capitals = host.bytes().any(|byte| byte.is_ascii_uppercase());
-        Ok(if has_capitals { host.to_ascii_lowercase().into() } else { host.into() })
-    })
-}
-
-/// The route template that axum matched, such as `/users/{id}`. Unmatched paths share one key.
-///
-/// Mount the layer inside the router, with `layer` or `route_layer`. Around the router, nothing has matched yet.
-#[cfg(feature = "axum")]
-pub fn route() -> KeySource {
-    from_fn(|head| {
-        let matched = head.extensions().get::<axum::extract::MatchedPath>();
-        Some(Key::from(matched.map_or("unmatched", |route| route.as_str())))
-    })
+    KeySource::new(Shape::Any, move |head| key(head).map(Into::into).ok_or(KeyError::Missing))
 }

@@ -1,16 +1,29 @@
 //! A key's value.
 
+mod inspect;
+
 use std::fmt::{self, Write};
+use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::HeaderValue;
+use ipnet::IpNet;
 use sha2::{Digest, Sha256};
+
+use super::transition::{self, Client};
 
 const SIZE: usize = 64;
 /// The kind and the length.
 const HEADER: usize = 2;
 const CAPACITY: usize = SIZE - HEADER;
 const DIGEST: usize = 32;
+/// How much of a token's SHA-256 is kept.
+const TOKEN_DIGEST: usize = 16;
+/// Where a key that is short enough has a note, which is no part of its value. A /64 notes the rest of the address that
+/// it was made from, so that a layer with a longer prefix can tell which client is meant.
+const NOTE: usize = SIZE - 8;
+/// The note of a long pair whose first part was long text.
+const FROM_LONG_TEXT: u64 = 1;
 
 const NONE: u8 = 0;
 const TEXT: u8 = 1;
@@ -19,6 +32,10 @@ const IPV6: u8 = 3;
 const JOINED: u8 = 4;
 const LONG_TEXT: u8 = 5;
 const LONG_JOINED: u8 = 6;
+const TOKEN: u8 = 7;
+// No request has a key of these kinds. They only name callers in overrides.
+const RANGE: u8 = 8;
+const UNMATCHABLE: u8 = 9;
 
 pub(super) const DEFAULT_IPV6_PREFIX: u8 = 64;
 
@@ -26,10 +43,11 @@ pub(super) const DEFAULT_IPV6_PREFIX: u8 = 64;
 ///
 /// - A key has a fixed size and never allocates. Text over 62 bytes is kept as its start and its SHA-256.
 /// - A number is the same key as its decimal text.
-/// - An IPv6 address stands for its /64, and an IPv4-mapped one for the IPv4 address.
+/// - An IPv6 address stands for its /64, or for the prefix that the layer groups by. One that carries a client's IPv4
+///   address (mapped, NAT64, 6to4 or Teredo) stands for that address.
 /// - The pair `("ab", "c")` differs from `("a", "bc")`.
 /// - `()` is the one key of a limit that has no keys.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 // Aligned, so that it keeps its place in words when it is moved out of an `Option` or a `Result`.
 #[repr(align(8))]
 pub struct Key([u8; SIZE]);
@@ -59,35 +77,80 @@ impl Key {
 
     #[inline]
     pub(super) fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
-        // Masking a mapped address would put every IPv4 client in ::/64.
-        match address.to_canonical() {
-            IpAddr::V4(address) => {
-                // One store of the whole word, which the table's read of it need not wait for.
-                let word = u64::from(IPV4) | 4 << 8 | u64::from(u32::from_le_bytes(address.octets())) << 16;
-                let mut bytes = [0; SIZE];
-                bytes[..8].copy_from_slice(&word.to_le_bytes());
-                Self(bytes)
-            }
-            IpAddr::V6(address) => {
-                let prefix = ipv6_prefix.min(128);
-                let network = address.to_bits() & !u128::MAX.checked_shr(prefix.into()).unwrap_or(0);
-                Self::new(IPV6, &[prefix], &network.to_be_bytes()[..usize::from(prefix.div_ceil(8))])
-            }
+        match address {
+            IpAddr::V4(address) => Self::ipv4(address),
+            IpAddr::V6(address) => match transition::client(address) {
+                Client::Ipv4(inner) => Self::ipv4(inner),
+                Client::Translated => Self::ipv6(address, 128),
+                Client::Native => Self::ipv6(address, ipv6_prefix.min(128)),
+            },
         }
+    }
+
+    #[inline]
+    fn ipv4(address: Ipv4Addr) -> Self {
+        // One store of the whole word, which the table's read of it need not wait for.
+        let word = u64::from(IPV4) | 4 << 8 | u64::from(u32::from_le_bytes(address.octets())) << 16;
+        let mut bytes = [0; SIZE];
+        bytes[..8].copy_from_slice(&word.to_le_bytes());
+        Self(bytes)
+    }
+
+    fn ipv6(address: Ipv6Addr, prefix: u8) -> Self {
+        let network = address.to_bits() & !u128::MAX.checked_shr(prefix.into()).unwrap_or(0);
+        let key = Self::new(IPV6, &[prefix], &network.to_be_bytes()[..usize::from(prefix.div_ceil(8))]);
+        key.noting(address.to_bits() as u64)
+    }
+
+    /// It is never shorter than the key of an address in it, so where a pair has room for it, it has for those.
+    pub(super) fn range(range: IpNet) -> Self {
+        match transition::range(range) {
+            IpNet::V4(range) => Self::new(RANGE, &[range.prefix_len()], &range.addr().octets()),
+            IpNet::V6(range) => Self::new(RANGE, &[range.prefix_len()], &range.addr().octets()),
+        }
+    }
+
+    pub(super) fn token(token: &str) -> Self {
+        Self::new(TOKEN, &Sha256::digest(token)[..TOKEN_DIGEST], &[])
+    }
+
+    /// Stands for a name that can mean no caller, so that an override can refuse it.
+    pub(super) fn unmatchable(what: &str) -> Self {
+        Self::new(UNMATCHABLE, &what.as_bytes()[..what.len().min(CAPACITY)], &[])
     }
 
     pub(super) fn join(&self, other: &Self) -> Self {
         let (first, second) = (self.encoded(), other.encoded());
         if first.len() + second.len() <= CAPACITY {
-            return Self::new(JOINED, first, second);
+            let note = if self.note() == 0 { other.note() } else { self.note() };
+            return Self::new(JOINED, first, second).noting(note);
+        }
+        if let Some(lost) = [self, other].into_iter().find_map(|part| part.find(&[RANGE, UNMATCHABLE])) {
+            return Self::unmatchable(&lost.to_string());
         }
         let digest = Sha256::new().chain_update(first).chain_update(second).finalize();
         let start = if self.0[0] == TEXT { self.content() } else { &[] };
-        Self::new(LONG_JOINED, &start[..start.len().min(CAPACITY - DIGEST)], &digest)
+        let note = if self.0[0] == LONG_TEXT { FROM_LONG_TEXT } else { 0 };
+        Self::new(LONG_JOINED, &start[..start.len().min(CAPACITY - DIGEST)], &digest).noting(note)
     }
 
-    pub(super) fn is_address(&self) -> bool {
-        matches!(self.0[0], IPV4 | IPV6)
+    /// This key, from an alternative that has `position` others before it. No text can pose as an address or a token.
+    pub(super) fn in_position(self, position: usize) -> Self {
+        match self.0[0] {
+            IPV4 | IPV6 | TOKEN | RANGE | UNMATCHABLE => self,
+            _ => (0..position).fold(self, |key, _| Self::NONE.join(&key)),
+        }
+    }
+
+    fn noting(mut self, note: u64) -> Self {
+        if self.encoded().len() <= NOTE {
+            self.0[NOTE..].copy_from_slice(&note.to_le_bytes());
+        }
+        self
+    }
+
+    fn note(&self) -> u64 {
+        self.0.last_chunk().filter(|_| self.encoded().len() <= NOTE).map_or(0, |note| u64::from_le_bytes(*note))
     }
 
     #[inline]
@@ -113,6 +176,21 @@ impl Key {
     }
 }
 
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.encoded() == other.encoded()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.encoded().hash(state);
+    }
+}
+
 fn write_text(f: &mut fmt::Formatter<'_>, text: &[u8]) -> fmt::Result {
     String::from_utf8_lossy(text).chars().try_for_each(|character| match character.is_control() {
         true => write!(f, "{}", character.escape_default()),
@@ -120,14 +198,17 @@ fn write_text(f: &mut fmt::Formatter<'_>, text: &[u8]) -> fmt::Result {
     })
 }
 
+fn padded(network: &[u8]) -> Ipv6Addr {
+    std::array::from_fn::<u8, 16, _>(|index| network.get(index).copied().unwrap_or(0)).into()
+}
+
 fn write_key(f: &mut fmt::Formatter<'_>, encoded: &[u8]) -> fmt::Result {
     match encoded {
-        [TEXT, _, text @ ..] => write_text(f, text),
+        [TEXT | UNMATCHABLE, _, text @ ..] => write_text(f, text),
+        &[TOKEN, _, a, b, c, d, ..] => write!(f, "token {:08x}", u32::from_be_bytes([a, b, c, d])),
+        &[RANGE, _, prefix, a, b, c, d] => write!(f, "{}/{prefix}", Ipv4Addr::new(a, b, c, d)),
         &[IPV4, _, a, b, c, d] => write!(f, "{}", Ipv4Addr::new(a, b, c, d)),
-        [IPV6, _, prefix, network @ ..] => {
-            let octets: [u8; 16] = std::array::from_fn(|index| network.get(index).copied().unwrap_or(0));
-            write!(f, "{}/{prefix}", Ipv6Addr::from(octets))
-        }
+        [IPV6 | RANGE, _, prefix, network @ ..] => write!(f, "{}/{prefix}", padded(network)),
         [JOINED, _, parts @ ..] => {
             let (first, second) = parts.split_at(HEADER + usize::from(parts[1]));
             write_key(f, first)?;

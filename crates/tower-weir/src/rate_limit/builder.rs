@@ -151,7 +151,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         if self.rules.plan.is_none() && !self.limiter.plans.is_empty() {
             return Err(subject.error("plan_fn", "is missing, so no request reaches a plan; give one"));
         }
-        let layout = self.limiter.layout(subject, is_keyed)?;
+        let layout = self.limiter.layout(subject, is_keyed.then_some(&self.keying.shape))?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
         let engine = previous.map(|previous| &*previous.limiter.engine);
         let limiter = self.limiter.start(common.name, &common.counters.meter, layout, engine);

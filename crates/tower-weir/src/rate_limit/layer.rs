@@ -93,6 +93,7 @@ impl<P: Protocol> State<P> {
             Err(reason) => return Verdict::no(reason),
         };
         let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
+        let plan = self.limiter.engine.callers.ranges.plan_of(key).unwrap_or(plan);
         let cost = self.rules.cost.as_ref().map_or(1, |cost| cost(head));
         let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
         let engine = &*self.limiter.engine;

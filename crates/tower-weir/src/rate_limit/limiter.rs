@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::callers::{Callers, matchable};
 use super::fleet::Remote;
 use super::reservation::Booking;
 use super::settings::{KIND, limited};
@@ -24,6 +25,7 @@ pub(super) struct Engine {
     pub(super) remote: Option<Arc<Remote>>,
     pub(super) name: Name,
     pub(super) plans: Vec<NamedPlan>,
+    pub(super) callers: Callers,
     pub(super) when_full: WhenFull,
 }
 
@@ -125,8 +127,23 @@ impl RateLimiter {
         if let Some(remote) = &self.engine.remote {
             return Err(self.cannot_wait(remote, "try_acquire"));
         }
+        let key = key.into();
+        if !self.engine.callers.is_literal() {
+            return self.book_named(key, cost);
+        }
+        self.book_now(&key, cost)
+    }
+
+    #[inline(never)]
+    fn book_named(&self, name: Key, cost: u64) -> Result<(), Rejection> {
+        let (limiter, key) = self.caller(name);
+        limiter.book_now(&key, cost)
+    }
+
+    #[inline(always)]
+    fn book_now(&self, key: &Key, cost: u64) -> Result<(), Rejection> {
         let (ask, now) = (Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false }, self.engine.clock.now());
-        self.verdict(self.engine.memory.book(&key.into(), ask, now), now).map(drop)
+        self.verdict(self.engine.memory.book(key, ask, now), now).map(drop)
     }
 
     /// Waits until `cost` fits, and spends it. It fails at once if the cost can never fit, a count is 0, or the key is
@@ -148,7 +165,8 @@ impl RateLimiter {
         cost: u64,
         timeout: Duration,
     ) -> impl Future<Output = Result<(), Rejection>> + use<K> {
-        self.turn(key.into(), cost, timeout)
+        let (limiter, key) = self.caller(key);
+        limiter.turn(key, cost, timeout)
     }
 
     /// Books `cost` for the first time at which it fits, and leaves the waiting to the caller.
@@ -161,20 +179,21 @@ impl RateLimiter {
         if let Some(remote) = &self.engine.remote {
             return Err(self.cannot_wait(remote, if timeout == Duration::MAX { "reserve" } else { "reserve_within" }));
         }
-        let (key, now) = (key.into(), self.engine.clock.now());
-        let ask = Ask { plan: self.plan, cost, max_wait: timeout.into(), waits: true };
+        let ((limiter, key), now) = (self.caller(key), self.engine.clock.now());
+        let ask = Ask { plan: limiter.plan, cost, max_wait: timeout.into(), waits: true };
         let decision = self.engine.memory.book(&key, ask, now);
         let at = self.verdict(decision, now)?;
         // A key that passed unrecorded has nothing to get back.
         let cost = if decision == Decision::TableFull { 0 } else { cost };
-        Ok(Reservation::new(Booking::new(self.clone(), &key, cost, at), at - now))
+        Ok(Reservation::new(Booking::new(limiter.into_owned(), &key, cost, at), at - now))
     }
 
     /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
     pub fn charge(&self, key: impl Into<Key>, amount: u64) {
+        let (limiter, key) = self.caller(key);
         match self.engine.remote {
-            Some(_) => self.change_soon(&key.into(), Operation::Charge { amount }),
-            None => self.charge_here(&key.into(), amount),
+            Some(_) => limiter.change_soon(&key, Operation::Charge { amount }),
+            None => limiter.charge_here(&key, amount),
         }
     }
 
@@ -189,12 +208,13 @@ impl RateLimiter {
             remote.misused("status");
             return Vec::new();
         }
-        self.engine.memory.status(&key.into(), self.plan, self.engine.clock.now())
+        let (limiter, key) = self.caller(key);
+        self.engine.memory.status(&key, limiter.plan, self.engine.clock.now())
     }
 
     /// Forgets what a key has spent, on every plan.
     pub fn reset(&self, key: impl Into<Key>) {
-        let key = key.into();
+        let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());
         if self.engine.remote.is_some() {
             self.reset_soon(key);
@@ -224,23 +244,28 @@ impl RateLimiter {
 
     /// Gives one key quotas of its own, whatever its plan, and keeps what it has spent. With none it is unlimited.
     ///
-    /// This and [`deny`](Self::deny) take at most 100,000 keys, beside those of the builder.
+    /// This and [`deny`](Self::deny) take at most 100,000 keys, beside those of the builder, and as many
+    /// [ranges](crate::key::range). A range can be made unlimited here, but gets quotas only from a builder.
     pub fn set_quotas_for(
         &self,
         key: impl Into<Key>,
         quotas: impl IntoIterator<Item = Quota>,
     ) -> Result<(), ConfigError> {
-        self.set_override("quotas_for", &key.into(), Plan::new(quotas))
+        self.set_override("quotas_for", &self.key(key), Plan::new(quotas))
     }
 
     /// Refuses one key from now on, as [`Reason::Denied`].
     pub fn deny(&self, key: impl Into<Key>) -> Result<(), ConfigError> {
-        self.set_override("deny", &key.into(), Ok(Plan::denying()))
+        self.set_override("deny", &self.key(key), Ok(Plan::denying()))
     }
 
     /// Returns a key that was denied, allowed or given its own quotas to its plan.
     pub fn clear_override(&self, key: impl Into<Key>) {
-        self.engine.memory.clear_override(&key.into(), self.engine.clock.now());
+        let key = self.key(key);
+        match key.range_prefix() {
+            Some(_) => self.engine.callers.ranges.clear(&key),
+            None => self.engine.memory.clear_override(&key, self.engine.clock.now()),
+        }
     }
 
     /// The counts of the key table and the store. Only a layer counts requests.
@@ -250,7 +275,10 @@ impl RateLimiter {
 
     fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
         plan.and_then(|plan| self.engine.storable(plan))
-            .and_then(|plan| self.engine.memory.set_override(key, plan, self.engine.clock.now()))
+            .and_then(|plan| match matchable(*key)?.range_prefix() {
+                Some(_) => self.engine.callers.ranges.set(*key, &plan),
+                None => self.engine.memory.set_override(key, plan, self.engine.clock.now()),
+            })
             .map_err(|problem| self.subject().error(setting, problem))
     }
 

@@ -6,6 +6,7 @@ use super::RateLimiter;
 use super::settings::{KIND, LimiterSettings};
 use crate::admission::CommonSettings;
 use crate::config::ConfigError;
+use crate::key::Shape;
 use crate::stats::Meter;
 
 /// The methods of a builder with a field `limiter`.
@@ -26,6 +27,9 @@ macro_rules! limiter_settings {
         }
 
         /// Gives one key quotas of its own, whatever its plan. At most 100,000 keys, with those allowed and denied.
+        ///
+        /// Here and in `allow` and `deny`, the key may be a [range](crate::key::range) such as `"10.0.0.0/8"`. Each
+        /// client in it has these quotas to itself.
         pub fn quotas_for(
             mut self,
             key: impl Into<$crate::Key>,
@@ -128,7 +132,8 @@ impl RateLimiterBuilder {
 
     /// Checks the settings and makes the limiter.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
-        let (name, layout) = (self.common.checked_name()?, self.limiter.layout(self.common.subject(), true)?);
+        let name = self.common.checked_name()?;
+        let layout = self.limiter.layout(self.common.subject(), Some(&Shape::Any))?;
         Ok(self.limiter.start(name, &Meter::new(KIND, name, None), layout, None))
     }
 }

@@ -22,6 +22,7 @@
 //! ```
 
 mod builder;
+mod callers;
 mod fleet;
 mod headers;
 mod layer;
@@ -32,6 +33,7 @@ mod models;
 mod paced_body;
 mod paced_stream;
 mod permit;
+mod ranges;
 mod reservation;
 mod settings;
 mod waiting;

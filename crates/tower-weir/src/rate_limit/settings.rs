@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::RateLimiter;
+use super::callers::{Callers, matchable};
 use super::fleet::{Remote, StoreSettings};
 use super::limiter::Engine;
+use super::ranges::{RangeLayout, Ranges};
 use crate::clock::{Clock, Moment};
 use crate::config::{ConfigError, Subject};
-use crate::key::Key;
+use crate::key::{Key, Shape};
 use crate::name::Name;
 use crate::quota::Quota;
 use crate::stats::Meter;
@@ -44,6 +46,14 @@ pub(super) struct LimiterSettings {
     pub(super) cpu_clock: bool,
 }
 
+/// Settings that have been checked.
+pub(super) struct Checked {
+    /// Its plans are the user's, and then those of `ranges`.
+    layout: Layout,
+    ranges: RangeLayout,
+    shape: Shape,
+}
+
 /// A plan that limits. An empty list is more likely a mistake than a wish for no limit.
 pub(super) fn limited(
     subject: Subject<'_>,
@@ -58,11 +68,14 @@ pub(super) fn limited(
 }
 
 impl LimiterSettings {
-    /// Checks every setting, so that `start` cannot fail halfway.
-    pub(super) fn layout(&self, subject: Subject<'_>, is_keyed: bool) -> Result<Layout, ConfigError> {
+    /// Checks every setting, so that `start` cannot fail halfway. A limit without keys has no `shape`.
+    pub(super) fn layout(&self, subject: Subject<'_>, shape: Option<&Shape>) -> Result<Checked, ConfigError> {
         subject.not_zero("store_timeout", self.store.timeout)?;
-        let max_keys = is_keyed.then_some(self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
-        Ok(Layout { plans: self.checked_plans(subject)?, overrides: self.checked_overrides(subject)?, max_keys })
+        let max_keys = shape.map(|_| self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
+        let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));
+        let (overrides, ranges) = self.checked_overrides(subject, &shape)?;
+        plans.extend(ranges.plans().map_err(|problem| subject.error("quotas_for", problem))?);
+        Ok(Checked { layout: Layout { plans, overrides, max_keys }, ranges, shape })
     }
 
     fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {
@@ -83,20 +96,30 @@ impl LimiterSettings {
         Ok(plans)
     }
 
-    fn checked_overrides(&self, subject: Subject<'_>) -> Result<Overrides, ConfigError> {
-        let mut overrides = Overrides::default();
-        for (key, quotas) in &self.overrides {
-            let (setting, plan) = match quotas {
-                Some(quotas) => ("quotas_for", Plan::new(quotas.iter().copied())),
-                None => ("deny", Ok(Plan::denying())),
-            };
-            plan.and_then(|plan| overrides.insert(*key, Arc::new(self.store.storable(plan)?)))
-                .map_err(|problem| subject.error(setting, problem))?;
+    fn checked_overrides(&self, subject: Subject<'_>, shape: &Shape) -> Result<(Overrides, RangeLayout), ConfigError> {
+        let ranges = if shape.may_hold_address() { RangeLayout::for_addresses() } else { Ok(RangeLayout::default()) };
+        let (mut overrides, mut ranges) =
+            (Overrides::default(), ranges.map_err(|problem| subject.error("key", problem))?);
+        for (name, quotas) in &self.overrides {
+            for key in shape.keys_in_setting(*name) {
+                let (setting, plan) = match quotas {
+                    Some(quotas) => ("quotas_for", Plan::new(quotas.iter().copied())),
+                    None => ("deny", Ok(Plan::denying())),
+                };
+                let insert = |plan| match matchable(key)?.range_prefix() {
+                    Some(_) => ranges.insert(key, quotas),
+                    None => overrides.insert(key, Arc::new(plan)),
+                };
+                plan.and_then(|plan| self.store.storable(plan))
+                    .and_then(insert)
+                    .map_err(|problem| subject.error(setting, problem))?;
+            }
         }
-        Ok(overrides)
+        Ok((overrides, ranges))
     }
 
-    pub(super) fn start(self, name: Name, meter: &Meter, layout: Layout, previous: Option<&Engine>) -> RateLimiter {
+    pub(super) fn start(self, name: Name, meter: &Meter, checked: Checked, previous: Option<&Engine>) -> RateLimiter {
+        let Checked { layout, ranges, shape } = checked;
         let clock = match previous {
             // What has been spent is dated by this clock.
             Some(previous) => previous.clock.clone(),
@@ -110,8 +133,11 @@ impl LimiterSettings {
             Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
             None => memory.spent_in_store.note(0.0, Moment::ZERO),
         }
-        let plans = memory.configure(layout, clock.now());
-        RateLimiter::new(Engine { clock, memory, remote: remote.map(Arc::new), name, plans, when_full: self.when_full })
+        let mut plans = memory.configure(layout, clock.now());
+        let ranges =
+            Ranges::new(ranges, plans.split_off(1 + self.plans.len()), previous.map(|its| &its.callers.ranges));
+        let (remote, callers) = (remote.map(Arc::new), Callers { shape, ranges });
+        RateLimiter::new(Engine { clock, memory, remote, name, plans, callers, when_full: self.when_full })
     }
 }
 

@@ -1,0 +1,42 @@
+//! The route that axum matched, as a key.
+
+use std::pin::pin;
+use std::sync::LazyLock;
+use std::task::{Context, Poll, Waker};
+
+use axum::body::Body;
+use axum::extract::MatchedPath;
+use axum::routing::any;
+use axum::{Extension, Router};
+use http::{Extensions, Request};
+use tower_service::Service;
+
+use super::{Key, KeySource, Shape};
+
+/// The route template that axum matched, such as `/users/{id}`. Unmatched paths share the key `unmatched`.
+///
+/// Mount the layer inside the router, with `layer` or `route_layer`. Around the router, nothing has matched yet. The
+/// paths below a `nest_service` have its prefix as their key, such as `/v1`.
+pub fn route() -> KeySource {
+    KeySource::new(Shape::Text, |head| {
+        Ok(match head.extensions().get::<MatchedPath>() {
+            Some(route) => route.as_str().into(),
+            None => mounted_prefix(head.extensions()).unwrap_or_else(|| "unmatched".into()),
+        })
+    })
+}
+
+/// axum tells the prefix of a `nest_service` only to a router below it, as the start of that router's matched path. So
+/// this asks a router whose only route is `/`.
+#[cold]
+fn mounted_prefix(extensions: &Extensions) -> Option<Key> {
+    static BELOW: LazyLock<Router> =
+        LazyLock::new(|| Router::new().route("/", any(async |path: MatchedPath| Extension(path))).with_state(()));
+
+    let mut request = Request::new(Body::empty());
+    *request.extensions_mut() = extensions.clone();
+    let reply = pin!(BELOW.clone().call(request));
+    let Poll::Ready(Ok(reply)) = reply.poll(&mut Context::from_waker(Waker::noop())) else { return None };
+    let prefix = reply.extensions().get::<MatchedPath>()?.as_str().strip_suffix('/')?;
+    (!prefix.is_empty()).then(|| prefix.into())
+}
