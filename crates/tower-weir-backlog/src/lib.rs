@@ -35,6 +35,7 @@
 pub mod store;
 
 mod backlog;
+mod backoff;
 mod builder;
 mod config;
 mod dead_letter;

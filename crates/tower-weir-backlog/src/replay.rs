@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use crate::BacklogError;
+use crate::backoff::Backoff;
 use crate::failure::{Failure, Fault};
 use crate::shared::Shared;
 use crate::store::{Position, Waiting};
@@ -33,7 +34,7 @@ pub(crate) struct Replay<'a> {
     trial: Trial,
     /// When the pace allows the next attempt.
     due: Instant,
-    backoff: Duration,
+    backoff: Backoff,
     /// A job that succeeded and that the store has yet to remove. It must not run again meanwhile.
     applied: Option<Position>,
     /// Whether trouble has been logged, and its end has not.
@@ -42,7 +43,7 @@ pub(crate) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub(crate) fn new(shared: &'a Shared) -> Self {
-        let backoff = shared.settings.first_backoff;
+        let backoff = Backoff::new(shared.settings.first_backoff, shared.settings.max_backoff);
         Self { shared, trial: Trial::default(), due: Instant::now(), backoff, applied: None, is_stalled: false }
     }
 
@@ -72,10 +73,7 @@ impl<'a> Replay<'a> {
                 Duration::ZERO
             }
             Wait::Poll => POLL,
-            Wait::Backoff => {
-                let doubled = (self.backoff * 2).min(self.shared.settings.max_backoff);
-                std::mem::replace(&mut self.backoff, doubled)
-            }
+            Wait::Backoff => self.backoff.pause(),
         };
         match self.due.max(now + pause) {
             until if until > now => tokio::time::sleep_until(until).await,
@@ -91,7 +89,7 @@ impl<'a> Replay<'a> {
         }
         if self.shared.is_degraded() || !store.lead(settings.timeout + LEAD_MARGIN).await? {
             self.trial.dismiss();
-            self.backoff = settings.first_backoff;
+            self.backoff.reset();
             return Ok(Wait::Poll);
         }
         let Some(head) = store.next(None).await? else { return Ok(Wait::Arrival) };
@@ -132,14 +130,19 @@ impl<'a> Replay<'a> {
             self.remove_applied().await?;
             return Ok(Wait::Nothing);
         };
-        if self.is_to_blame(job.position, is_head, fault) {
+        let is_to_blame = self.is_to_blame(job.position, is_head, fault);
+        if fault == Fault::Unknown && (is_to_blame || self.trial.shows_poison()) {
+            self.backoff.saw_poison();
+        }
+        if is_to_blame {
             self.shared.store.bury(job.position, reason.clone()).await?;
             tracing::warn!(backlog = self.shared.settings.name, id = %job.id, reason, "job became a dead letter");
             return Ok(Wait::Nothing);
         }
         self.note_stall(&reason);
         // The pause comes before the head's turn, so that the end of an outage nearly always falls to the head.
-        Ok(if self.trial.witness_is_next() { Wait::Nothing } else { Wait::Backoff })
+        let goes_on = self.trial.witness_is_next() || (fault == Fault::Unknown && self.backoff.spend_credit());
+        Ok(if goes_on { Wait::Nothing } else { Wait::Backoff })
     }
 
     fn is_to_blame(&mut self, position: Position, is_head: bool, fault: Fault) -> bool {
@@ -165,7 +168,8 @@ impl<'a> Replay<'a> {
     async fn remove_applied(&mut self) -> Result<(), BacklogError> {
         let Some(position) = self.applied else { return Ok(()) };
         self.shared.store.complete(position).await?;
-        (self.applied, self.backoff) = (None, self.shared.settings.first_backoff);
+        self.applied = None;
+        self.backoff.saw_success();
         if !self.trial.is_open() && std::mem::take(&mut self.is_stalled) {
             tracing::info!(backlog = self.shared.settings.name, "replay goes on");
         }

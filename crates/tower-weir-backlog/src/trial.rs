@@ -45,6 +45,11 @@ impl Trial {
         self.suspect.is_some()
     }
 
+    /// Whether the suspect has just failed again between jobs that succeeded.
+    pub(crate) fn shows_poison(&self) -> bool {
+        self.suspect.as_ref().is_some_and(|suspect| suspect.strikes > 0 && suspect.witness_is_next)
+    }
+
     pub(crate) fn witness_is_next(&self) -> bool {
         self.suspect.as_ref().is_some_and(|suspect| suspect.witness_is_next)
     }

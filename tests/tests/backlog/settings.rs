@@ -102,3 +102,39 @@ fn id_survives_as_text() {
     assert_eq!(id.to_string().parse(), Ok(id));
     assert!("abc".parse::<JobId>().is_err());
 }
+
+/// The pace and the backoff that a user gets.
+fn with_defaults(builder: BacklogBuilder<Job>) -> BacklogBuilder<Job> {
+    builder.pace(200, SECOND).backoff(100 * MILLISECOND, 5 * SECOND)
+}
+
+#[tokio::test(start_paused = true)]
+async fn good_jobs_keep_up_beside_a_steady_share_of_poisoned_ones() {
+    for (seed, poisoned_share) in [(1, 0.05), (2, 0.15), (3, 0.35)] {
+        let (disk, mut random) = (Disk::new(), fastrand::Rng::with_seed(seed));
+        let is_poisoned: Vec<bool> = (0..400).map(|_| random.f64() < poisoned_share).collect();
+        let (rig, judge) = (Rig::with(&disk, with_defaults).await, is_poisoned.clone());
+        rig.run(move |job| if judge[job as usize] { Verdict::Fail } else { Verdict::Apply });
+        for job in 0..400 {
+            rig.backlog.submit(&job).await.unwrap();
+            sleep(20 * MILLISECOND).await;
+        }
+        sleep(250 * MILLISECOND).await;
+        let tried = rig.attempts();
+        let mut good = (0..400).filter(|job| !is_poisoned[*job as usize]);
+        assert_eq!(good.find(|job| tried.iter().all(|(_, tried)| tried != job)), None, "at {poisoned_share}");
+        assert!(rig.dead().await.iter().all(|job| is_poisoned[*job as usize]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_after_poisoned_jobs_still_gets_its_pauses() {
+    let disk = Disk::new();
+    let rig = Rig::with(&disk, with_defaults).await;
+    rig.store(0..40).await;
+    rig.run(|job| if job == 0 || job >= 20 { Verdict::Fail } else { Verdict::Apply });
+    sleep(30 * SECOND).await;
+    let before = rig.attempts().len();
+    sleep(50 * SECOND).await;
+    assert_eq!((rig.attempts().len() - before, rig.dead().await), (20, vec![0]));
+}
