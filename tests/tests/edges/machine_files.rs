@@ -131,17 +131,27 @@ async fn saturated_cpu_reads_one_and_falls_gently_through_the_shedding_bands() {
 }
 
 #[test]
-fn memory_is_the_fullest_v2_group_without_its_idle_cache() {
+fn memory_is_the_fullest_v2_group_without_what_the_kernel_can_take_back() {
     let host = Host::new("0::/pod/app\n", V2_MOUNT);
     host.group("pod/app", &[("memory.max", "max\n"), ("memory.high", "max\n"), ("memory.current", "400\n")]);
     assert_eq!(host.memory(), 0.1);
-    let stat = ("memory.stat", "active_file 7\ninactive_file 200\n");
+    let stat = ("memory.stat", "file 350\nshmem 200\nactive_file 110\ninactive_file 40\nslab_reclaimable 50\n");
     host.group("pod", &[("memory.max", "1000\n"), ("memory.current", "700\n"), stat]);
     assert_eq!(host.memory(), 0.5);
     host.group("pod/app", &[("memory.high", "500\n")]);
     assert_eq!(host.memory(), 0.8);
     host.write("proc/meminfo", "MemTotal: 1000 kB\nMemAvailable: 100 kB\n");
     assert_eq!(host.memory(), 0.9);
+}
+
+#[test]
+fn files_that_are_read_again_and_again_are_no_pressure() {
+    let v2 = Host::new("0::/\n", V2_MOUNT);
+    v2.group("", &[("memory.max", "1000"), ("memory.current", "1000"), ("memory.stat", "active_file 850\n")]);
+    let v1 = Host::new("4:memory:/\n", "1 0 0:1 / /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n");
+    let stat = ("memory.stat", "active_file 1\ntotal_active_file 850\n");
+    v1.group("memory", &[("memory.limit_in_bytes", "1000"), ("memory.usage_in_bytes", "1000"), stat]);
+    assert_eq!([v2.memory(), v1.memory()], [0.15; 2]);
 }
 
 #[test]

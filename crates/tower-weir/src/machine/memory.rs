@@ -41,24 +41,25 @@ impl Gauge for Memory {
 
 fn group_fill(group: &Group) -> Option<f64> {
     let number = |name| files::number(&group.directory.join(name));
-    let stat = || files::text(&group.directory.join("memory.stat")).unwrap_or_default();
+    let stat = files::text(&group.directory.join("memory.stat")).unwrap_or_default();
     let lower = |limits: [Option<u64>; 2]| limits.into_iter().flatten().min();
-    let (limit, used, idle_cache) = match group.version {
+    let (limit, used, reclaimable): (_, _, &[&str]) = match group.version {
         // Past `memory.high` the kernel throttles the group, so that is already full.
         Version::V2 => (
             lower([number("memory.max"), number("memory.high")])?,
             number("memory.current")?,
-            files::number_after(&stat(), "inactive_file"),
+            &["active_file", "inactive_file", "slab_reclaimable"],
         ),
         Version::V1 => {
-            let stat = stat();
             // This tells of a limit on an ancestor that a container cannot see.
             let inherited = files::number_after(&stat, "hierarchical_memory_limit");
             let limit = lower([number("memory.limit_in_bytes"), inherited])?;
-            (limit, number("memory.usage_in_bytes")?, files::number_after(&stat, "total_inactive_file"))
+            (limit, number("memory.usage_in_bytes")?, &["total_active_file", "total_inactive_file"])
         }
     };
-    Some(fill(used.saturating_sub(idle_cache.unwrap_or(0)), limit))
+    // The kernel takes these back when it needs to. `file` and `cache` also count tmpfs, which it cannot.
+    let reclaimable = reclaimable.iter().filter_map(|key| files::number_after(&stat, key));
+    Some(fill(reclaimable.fold(used, u64::saturating_sub), limit))
 }
 
 fn fill(used: u64, limit: u64) -> f64 {
