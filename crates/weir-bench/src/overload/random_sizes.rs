@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::scenario::Scenario;
+use super::scenario::{Scenario, VIP_SHARE};
 use super::shapes::{self, CHANGE, COLD_START, FLEET, Goal, ROUTES, Size, THRASHING};
 use super::stacks::Stack;
 
@@ -27,9 +27,7 @@ impl Draw {
     }
 }
 
-/// From a fifth too much to twenty times that excess. Beyond it the VIPs alone need over half of the backend, and an
-/// instance with less than its share loses some.
-const OVERLOAD: Range<f64> = 1.2..5.0;
+const OVERLOAD: Range<f64> = 1.2..12.0;
 const HEALTHY: Range<f64> = 0.07..0.7;
 
 fn seeds() -> Range<u64> {
@@ -40,12 +38,24 @@ fn seeds() -> Range<u64> {
     })
 }
 
+/// Beyond five times capacity the VIPs alone need over half of the backend, and at ten times all of it. They must then
+/// get most of what there is for them.
+fn at_load(goal: Goal, load: f64) -> Goal {
+    match goal {
+        Goal::Serve(goodput, vips) if load > 5.0 => {
+            Goal::Serve(goodput, vips * 0.85 * (goodput / VIP_SHARE / load).min(1.0))
+        }
+        _ => goal,
+    }
+}
+
 fn holds(goal: Goal, make: impl Fn(&mut Draw) -> Scenario) {
     let missed = |seed| {
         let scenario = Scenario { seed, ..make(&mut Draw(fastrand::Rng::with_seed(seed))) };
         let figures = Stack::Adaptive.run(&scenario).unwrap()[0];
         let (instances, last) = (scenario.instances.len(), scenario.conditions_at(std::time::Duration::MAX));
-        (!goal.is_met_by(figures)).then(|| format!("seed {seed}: {instances} of {last:?} gave {figures:?}"))
+        (!at_load(goal, last.load).is_met_by(figures))
+            .then(|| format!("seed {seed}: {instances} of {last:?} gave {figures:?}"))
     };
     let misses: Vec<String> = seeds().filter_map(missed).collect();
     assert!(misses.is_empty(), "{goal:?} was missed:\n{}", misses.join("\n"));
@@ -53,7 +63,7 @@ fn holds(goal: Goal, make: impl Fn(&mut Draw) -> Scenario) {
 
 #[test]
 fn one_instance_keeps_its_backend_busy_and_serves_its_vips() {
-    holds(Goal::Serve(0.98, 0.99), |draw| draw.size(1, 4.0..100.0, 2.0..7.0).cold(300..700));
+    holds(Goal::Serve(0.98, 0.99), |draw| draw.size(1, 4.0..100.0, OVERLOAD).cold(300..700));
 }
 
 #[test]

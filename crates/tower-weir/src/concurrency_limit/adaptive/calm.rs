@@ -31,7 +31,9 @@ pub(super) struct Calm {
     pub(super) next_probe: Moment,
     between_replies: Nanos,
     level: Estimate,
+    /// The windows since latency was at `level`, and the sum of their latencies.
     level_windows: u32,
+    level_total_nanos: f64,
     was_steady: bool,
     steady_limit: Option<f64>,
     grace: Option<Grace>,
@@ -47,6 +49,7 @@ impl Calm {
             between_replies: reading.between_replies,
             level: reading.latency,
             level_windows: 0,
+            level_total_nanos: 0.0,
             was_steady: true,
             steady_limit: None,
             grace: None,
@@ -88,13 +91,16 @@ impl Calm {
         !is_low && windows > 0
     }
 
-    /// Takes in a window, and tells whether latency has just levelled off. `is_usual` is for one near the baseline.
-    pub(super) fn has_levelled(&mut self, reading: Reading, is_usual: bool) -> bool {
+    /// Takes in a window, and gives the latency if it has just levelled off. `is_usual` is for one near the baseline.
+    pub(super) fn levelled_at(&mut self, reading: Reading, is_usual: bool) -> Option<Estimate> {
         let has_risen = reading.latency.over(self.level) > 1.02 + 2.0 * reading.latency.error;
         self.level_windows += 1;
+        self.level_total_nanos += reading.latency.mean.0 as f64;
+        let windows = f64::from(self.level_windows);
+        let mean = Estimate::new(self.level_total_nanos / windows, reading.latency.error / windows.sqrt());
         let has_levelled = !has_risen && self.level_windows >= LEVEL_WINDOWS;
         if has_risen || has_levelled {
-            (self.level, self.level_windows) = (reading.latency, 0);
+            (self.level, self.level_windows, self.level_total_nanos) = (reading.latency, 0, 0.0);
         }
         let (is_steady, spacing) = (has_levelled || is_usual, reading.between_replies.over(self.between_replies));
         if is_steady {
@@ -106,6 +112,6 @@ impl Calm {
             self.grace = None;
         }
         (self.last, self.was_steady) = (reading, is_steady);
-        has_levelled
+        has_levelled.then_some(mean)
     }
 }

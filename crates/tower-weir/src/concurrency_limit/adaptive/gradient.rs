@@ -156,7 +156,7 @@ impl Gradient {
     fn end_start(&mut self, start: &Start, reading: Reading, now: Moment) {
         let lower = start.lower_latency(reading);
         self.baseline = lower.unwrap_or(reading.latency);
-        if lower.is_some() || start.has_slowed() || reading.wasted > FAILING {
+        if (!start.was_light(reading) && (lower.is_some() || start.has_slowed())) || reading.wasted > FAILING {
             self.begin_step(Probe::new(reading, Depth::Deep, now), self.share(reading));
         } else {
             self.phase = Phase::Calm(Calm::new(reading));
@@ -174,8 +174,8 @@ impl Gradient {
         if calm.has_dip_passed(reading.latency) {
             calm.next_probe = calm.next_probe.min(self.schedule.next_calm(reading, now));
         }
-        if calm.has_levelled(reading, is_usual) && !is_reached {
-            self.baseline = self.baseline.with(reading.latency);
+        if let Some(level) = calm.levelled_at(reading, is_usual).filter(|_| !is_reached) {
+            self.baseline = self.baseline.with(level);
         }
         if is_reached && ratio < NO_QUEUE + margin {
             self.set_limit(self.limit * GROWTH);

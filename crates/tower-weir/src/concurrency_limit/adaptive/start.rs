@@ -57,6 +57,11 @@ impl Start {
         self.recently_slow >= 0.5
     }
 
+    /// Traffic that uses so little of the initial limit is not what made the backend slow.
+    pub(super) fn was_light(&self, window: Reading) -> bool {
+        window.load < self.initial_limit as f64 / 5.0
+    }
+
     /// The latency of the first calls, if the whole window was clearly slower.
     pub(super) fn lower_latency(&self, window: Reading) -> Option<Estimate> {
         let error = (window.spread / self.first_calls as f64).sqrt();
