@@ -3,6 +3,7 @@
 mod adaptive;
 mod crowd;
 mod deadlines;
+mod hang_ups;
 mod keys;
 mod limit;
 mod queue;
