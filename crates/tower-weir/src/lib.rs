@@ -137,7 +137,7 @@ pub use leaky_queue::{LeakyQueue, LeakyQueueLayer};
 pub use pressure::Pressure;
 pub use priority::Priority;
 pub use priority_shed::{PriorityShed, PriorityShedLayer};
-pub use protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply};
+pub use protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply, Upload, watch_upload};
 pub use quota::Quota;
 pub use rate_limit::{RateLimit, RateLimitLayer, RateLimiter};
 pub use rejection::{Reason, Rejection};

@@ -22,10 +22,18 @@ use weir_tests::{SECOND, get};
 use crate::rig::{Rig, builder};
 
 #[tokio::test(start_paused = true)]
-async fn only_a_5xx_is_an_http_failure() {
-    for (status, state) in
-        [("304", Closed), ("400", Closed), ("404", Closed), ("429", Closed), ("500", Open), ("503", Open)]
-    {
+async fn only_a_5xx_that_no_caller_can_ask_for_is_an_http_failure() {
+    for (status, state) in [
+        ("304", Closed),
+        ("400", Closed),
+        ("404", Closed),
+        ("429", Closed),
+        ("500", Open),
+        ("501", Closed),
+        ("505", Closed),
+        ("504", Open),
+        ("503", Open),
+    ] {
         let rig = Rig::new(builder().consecutive_failures(1));
         rig.calls(1, status).await;
         assert_eq!(rig.state(), state, "{status}");

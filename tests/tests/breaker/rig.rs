@@ -1,16 +1,61 @@
 //! A breaker over a backend that does as each request says.
 
+use bytes::Bytes;
 use http::Response;
 use tokio::task::JoinHandle;
 use tower::{Layer, Service};
 use tower_weir::circuit_breaker::{CircuitBreakerBuilder, CircuitState};
-use tower_weir::{CircuitBreaker, CircuitBreakerLayer, ResponseBody};
-use weir_tests::{Backend, get, send};
+use tower_weir::{
+    Adaptive, CircuitBreaker, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, HttpClient, ResponseBody,
+};
+use weir_tests::{Backend, SECOND, get, send};
 
 pub(crate) type Answer = Response<ResponseBody<CircuitBreakerLayer, String>>;
 
 pub(crate) fn builder() -> CircuitBreakerBuilder {
     CircuitBreakerLayer::builder()
+}
+
+/// The three layers that judge a backend, each set to act on a single failure.
+pub(crate) struct Judges {
+    degrade: DegradeLayer,
+    breaker: CircuitBreakerLayer,
+    limit: ConcurrencyLimitLayer,
+}
+
+/// Whether Degrade fell back, the breaker opened, and the limit shrank.
+pub(crate) type Verdicts = [bool; 3];
+pub(crate) const BACKENDS_FAULT: Verdicts = [true; 3];
+pub(crate) const CALLERS_FAULT: Verdicts = [false; 3];
+
+impl Judges {
+    pub(crate) fn new() -> Self {
+        let degrade = DegradeLayer::builder().fallback(|_, _| Response::new("spare".into()));
+        let limit = ConcurrencyLimitLayer::builder().adaptive(Adaptive::aimd(60 * SECOND).initial(16));
+        Self {
+            degrade: degrade.grpc_fallback(|_, _| Bytes::new()).build().unwrap(),
+            breaker: builder().consecutive_failures(1).build().unwrap(),
+            limit: limit.build().unwrap(),
+        }
+    }
+
+    pub(crate) fn server(&self) -> (DegradeLayer, CircuitBreakerLayer, ConcurrencyLimitLayer) {
+        (self.degrade.clone(), self.breaker.clone(), self.limit.clone())
+    }
+
+    pub(crate) fn client(
+        &self,
+    ) -> (DegradeLayer<HttpClient>, CircuitBreakerLayer<HttpClient>, ConcurrencyLimitLayer<HttpClient>) {
+        (self.degrade.for_client(), self.breaker.for_client(), self.limit.for_client())
+    }
+
+    pub(crate) fn verdicts(&self) -> Verdicts {
+        [
+            self.degrade.stats().degraded > 0,
+            self.breaker.state() == CircuitState::Open,
+            self.limit.stats().limit < Some(16),
+        ]
+    }
 }
 
 pub(crate) struct Rig {

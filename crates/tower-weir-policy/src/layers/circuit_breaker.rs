@@ -25,6 +25,8 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         .set("slow_call_rate", share, B::slow_call_rate, "opens when {} of calls are slow")
         .set("consecutive_failures", whole, B::consecutive_failures, "opens after {} failures in a row")
         .set("timeout", duration, B::timeout, "gives up on a call after {}")
+        .flag("count_pushback", B::count_pushback, "counts a refusal that says when to come back as a failure")
+        .flag("judge_body", B::judge_body, "counts a response body that breaks as a failure")
         .set("open_for", duration, B::open_for, "stays open for {}")
         .set("max_open_for", duration, B::max_open_for, "doubles the open time when probes fail, up to {}")
         .set("jitter", share, B::jitter, "lengthens the open time at random by up to {}")

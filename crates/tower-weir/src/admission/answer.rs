@@ -7,7 +7,9 @@ use http::Response;
 use http_body::Body;
 
 use super::{BodyEnd, Gate, Permit, ResponseBody, Stay, Watcher, Watches};
-use crate::protocol::{BoxError, Ending, Http, HttpClient, HttpServer, Plain, Protocol, Reply, Report};
+use crate::protocol::{
+    Blame, BoxError, Ending, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, Report,
+};
 
 /// A protocol in which the layer `L` can answer for a service that gives `Result<Res, E>`.
 pub trait Answers<L: Gate, Res, E>: Protocol {
@@ -69,8 +71,8 @@ impl<L: Gate<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answe
     fn reply(polled: Poll<Result<Res, E>>, permit: &mut Option<L::Permit>) -> Poll<Result<Res, BoxError>> {
         let result = ready!(polled).map_err(Into::into);
         if let Some(mut permit) = permit.take() {
-            let ending = result.as_ref().map_or_else(|error| Ending::of_error(error.as_ref()), |_| Ending::Success);
-            permit.hear(&Report { ending, reply: Some(result.as_ref()) });
+            let judgement = result.as_ref().err().map_or(Judgement::SUCCESS, |error| Judgement::of_error(&**error));
+            permit.hear(&Report::new(judgement, Some(result.as_ref())));
         }
         Poll::Ready(result)
     }
@@ -82,7 +84,7 @@ impl<L: Gate<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answe
 
 #[inline]
 fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
-    Report { ending: reply.ending(), reply: Some(reply) }
+    Report::new(reply.judge(), Some(reply))
 }
 
 #[inline(always)]
@@ -122,8 +124,10 @@ impl<T: Permit<HttpServer>> Watcher for Box<Rider<T>> {
         if std::mem::take(&mut self.awaits_status) {
             self.permit.hear(&match end {
                 BodyEnd::Trailers(trailers) => report(Reply::trailers(trailers)),
-                BodyEnd::Complete | BodyEnd::Broken => Report::bare(Ending::Failure),
+                BodyEnd::Complete | BodyEnd::Broken => Report::new(Judgement::failure(Blame::Backend), None),
             });
+        } else if matches!(end, BodyEnd::Broken) {
+            self.permit.hear_broken_body();
         }
     }
 }
@@ -132,8 +136,9 @@ impl<T: Permit<HttpServer>> Drop for Rider<T> {
     fn drop(&mut self) {
         // hyper and clients drop good bodies without reading them to the end.
         if self.awaits_status {
-            let ending = if std::thread::panicking() { Ending::Failure } else { Ending::Success };
-            self.permit.hear(&Report::bare(ending));
+            let panics = std::thread::panicking();
+            let judgement = if panics { Judgement::failure(Blame::Backend) } else { Judgement::SUCCESS };
+            self.permit.hear(&Report::new(judgement, None));
         }
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use tower_service::Service;
 
 use super::{Answers, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, poll_once};
-use crate::protocol::{Ending, Flavor, Protocol, Reads, Refusal, Report, Sealed};
+use crate::protocol::{Flavor, Judgement, Protocol, Reads, Refusal, Report, Sealed};
 use crate::rejection::Reason;
 
 type Refused<L> = <<L as Gate>::Protocol as Sealed>::Refused;
@@ -75,7 +75,7 @@ where
         };
         // The permit stays where it was made. Moving a value that has just been written stalls the CPU.
         let Verdict::Go(permit) = &mut verdict else { return Self::hold_back(layer, inner, request, verdict, mode) };
-        let mut time_limit = permit.as_ref().and_then(|permit| Self::prepare(layer, &mut request, permit));
+        let mut time_limit = permit.as_mut().and_then(|permit| Self::prepare(layer, &mut request, permit));
         match poll_once(inner) {
             Poll::Ready(Ok(())) => {
                 common.counters.admitted();
@@ -88,7 +88,8 @@ where
     }
 
     #[inline(always)]
-    fn prepare(layer: &L, request: &mut Req, permit: &L::Permit) -> Option<Box<TimeLimit<L>>> {
+    fn prepare(layer: &L, request: &mut Req, permit: &mut L::Permit) -> Option<Box<TimeLimit<L>>> {
+        L::Protocol::read(request, |head| permit.meet(head));
         if let Some(extensions) = L::Protocol::extensions_mut(request) {
             permit.label(extensions);
         }
@@ -178,7 +179,7 @@ impl<L: Gate, S: Service<Req>, Req> Stage<L, S, Req> {
     /// Refuses a request that the inner service kept waiting, which its permit counts against that service.
     fn abandoned(layer: &L, permit: &mut Option<L::Permit>, reason: Reason, flavor: Flavor) -> Self {
         if let Some(mut permit) = permit.take() {
-            permit.hear(&Report::bare(Ending::Failure));
+            permit.hear(&Report::new(Judgement::of_reason(reason), None));
         }
         Self::refused(layer, reason.into(), flavor)
     }
@@ -196,7 +197,12 @@ impl<L: Gate<Protocol: Reads<Req>>, S: Service<Req>, Req> Delayed<L, S, Req> {
                 note_refused_key(&self.layer, request);
             }
             match decided {
-                Ok(granted) => *permit = granted,
+                Ok(granted) => {
+                    *permit = granted;
+                    if let Some((permit, request)) = permit.as_mut().zip(self.call.request_mut()) {
+                        L::Protocol::read(request, |head| permit.meet(head));
+                    }
+                }
                 Err(_) if common.mode() != Some(Mode::Enforce) => common.counters.would_refuse(),
                 Err(refusal) => return Poll::Ready(Stage::refused(&self.layer, refusal, self.flavor)),
             }

@@ -70,6 +70,9 @@ pub trait Gate: Clone + Send + Sync + 'static {
 
 /// A request's leave to run. One that is dropped without hearing an ending was cancelled.
 pub trait Permit<P: Protocol>: Sized + Send + 'static {
+    /// Reads what it will need of the request to judge the reply.
+    fn meet(&mut self, _head: &P::Head<'_>) {}
+
     /// Writes into the request before it goes further in.
     fn label(&self, _extensions: &mut Extensions) {}
 
@@ -90,6 +93,9 @@ pub trait Permit<P: Protocol>: Sized + Send + 'static {
     fn hear(&mut self, _report: &Report<'_, P>) -> Stay {
         Stay::No
     }
+
+    /// Hears that an HTTP body that it stayed for has ended in an error.
+    fn hear_broken_body(&mut self) {}
 }
 
 /// Whether a permit lives on in the response's body.

@@ -14,7 +14,7 @@ use crate::clock::Nanos;
 use crate::config::ConfigError;
 use crate::key::{Key, Keying};
 use crate::pressure::{Pressure, Reading};
-use crate::protocol::{HttpServer, Plain, Protocol};
+use crate::protocol::{HttpServer, Judgement, Plain, Protocol};
 use crate::store::{KeyTable, Slots};
 
 const MAX_WINDOW_CALLS: usize = 1_000_000;
@@ -38,6 +38,8 @@ pub struct CircuitBreakerBuilder<P: Protocol = HttpServer> {
     jitter: f64,
     ramp_up: Duration,
     timeout: Option<Duration>,
+    counts_pushback: bool,
+    judges_body: bool,
     max_keys: usize,
 }
 
@@ -63,6 +65,8 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
             jitter: 0.0,
             ramp_up: Duration::ZERO,
             timeout: None,
+            counts_pushback: false,
+            judges_body: false,
             max_keys: 10_000,
         }
     }
@@ -111,9 +115,10 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         self
     }
 
-    /// Says what a reply means, in place of the default: an error, a 5xx or a server-side gRPC status is a failure.
+    /// Says what a reply means, in place of the default, which [`Reply::is_failure`](crate::Reply::is_failure) gives.
     ///
-    /// It is not asked about refusals from further in, nor about calls that end without a reply.
+    /// It is not asked about refusals from further in, calls that end without a reply, or calls that failed by their
+    /// caller's short deadline or [upload](crate::watch_upload).
     pub fn classify(mut self, classify: impl Fn(&P::Reply<'_>) -> Outcome + Send + Sync + 'static) -> Self {
         self.classifier = Some(Arc::new(classify));
         self
@@ -216,6 +221,8 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         };
         board.slow_call.set(self.slow_call.into());
         board.timeout.set(self.timeout.map(Nanos::from));
+        board.counts_pushback.set(self.counts_pushback);
+        board.judges_body.set(self.judges_body);
         main.set_stands_by(self.keying.is_keyed());
         let keyed = self.keying.is_keyed().then(|| {
             let (kept, max_keys) = (previous.and_then(|previous| previous.keyed.clone()), Some(self.max_keys));
@@ -289,9 +296,32 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
     }
 }
 
+impl CircuitBreakerBuilder {
+    /// Counts it as a failure when the backend refuses a call and says when to come back: a 503 with `Retry-After`, or
+    /// UNAVAILABLE with `grpc-retry-pushback-ms`. By default such a call is not counted, since a backend that sheds
+    /// load is still serving all that it can.
+    pub fn count_pushback(mut self) -> Self {
+        self.counts_pushback = true;
+        self
+    }
+
+    /// Waits for the end of an HTTP response's body, and counts a failure if it breaks. By default only the head is
+    /// judged. A body that is dropped unread is still a success.
+    ///
+    /// Each response with a body then needs an allocation, and a probe lasts until its body ends.
+    pub fn judge_body(mut self) -> Self {
+        self.judges_body = true;
+        self
+    }
+}
+
 impl<Req: 'static, Res: 'static> CircuitBreakerBuilder<Plain<Req, Res>> {
-    /// Counts these responses as failures, besides every error. It is a short form of [`classify`](Self::classify).
+    /// Counts these responses as failures, besides errors. It is a short form of [`classify`](Self::classify).
     pub fn failure_if(self, is_failure: impl Fn(&Res) -> bool + Send + Sync + 'static) -> Self {
-        self.classify(move |reply| if reply.map_or(true, &is_failure) { Outcome::Failure } else { Outcome::Success })
+        self.classify(move |reply| match reply {
+            Ok(response) if is_failure(response) => Outcome::Failure,
+            Ok(_) => Outcome::Success,
+            Err(error) => Outcome::by_default(Judgement::of_error(error.as_ref()).1),
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! Stops calling a backend that is failing or slow, and finds out by itself when it is back.
 //!
-//! Put it outside any queue, so that nobody waits in line to hear that the circuit is open. It ignores refusals from
-//! layers further in. It judges HTTP at the response's head, and gRPC at its status, in the headers or the trailers.
+//! Put it outside any queue, so that nobody waits in line to hear that the circuit is open. It judges HTTP at the
+//! response's head, and gRPC at its status, in the headers or the trailers. It counts only the backend's own faults: not
+//! a bad request, a refusal by a layer further in, or a refusal by the backend that says when to come back.
 //!
 //! A call that is cancelled counts as slow if it had run past [`slow_call`](CircuitBreakerBuilder::slow_call), and is
 //! ignored otherwise. Set it, below any timeout further out, or calls that hang will never be counted.

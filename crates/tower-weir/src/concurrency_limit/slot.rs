@@ -9,7 +9,7 @@ use super::timing::PathId;
 use crate::admission::{Permit, Stay};
 use crate::clock::Moment;
 use crate::priority::Priority;
-use crate::protocol::{Ending, Protocol, Report};
+use crate::protocol::{Blame, Caller, Ending, FAIR_TIME, Protocol, Report};
 use crate::store::Place;
 
 enum Tenure {
@@ -24,6 +24,7 @@ struct Stopwatch {
     path: PathId,
     in_flight: u32,
     call: Call,
+    caller: Caller,
 }
 
 /// As wide as the field beside it. A `bool` leaves padding, which is then moved in pieces that stall the CPU.
@@ -64,22 +65,26 @@ impl Slot {
         slot
     }
 
-    fn record_head(&mut self, ending: Ending) {
-        let fate = match ending {
-            Ending::Success | Ending::StatusToCome => Fate::Succeeded,
-            Ending::Failure => Fate::Failed,
+    fn record_head(&mut self, ending: Ending, blame: Option<Blame>) {
+        let Some(stopwatch) = &mut self.stopwatch else { return };
+        let fate = match (ending, blame.map(|blame| stopwatch.caller.review(blame))) {
             // Its time says nothing about the backend.
-            Ending::Refused(_) => return self.stopwatch = None,
+            (Ending::Refused(_), _) | (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => {
+                return self.stopwatch = None;
+            }
+            // A backend that is too busy has not failed, but a limit is there to send it less.
+            (_, Some(Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload)) => Fate::Failed,
+            (_, Some(Blame::Hurry)) => Fate::Cancelled,
+            (_, None) => Fate::Succeeded,
         };
-        if let Some(stopwatch) = &mut self.stopwatch {
-            stopwatch.record_fate(&self.pool, fate, self.pool.clock.now());
-        }
+        stopwatch.record_fate(&self.pool, fate, self.pool.clock.now());
     }
 }
 
 impl Stopwatch {
     fn start(pool: &Pool, path: PathId) -> Self {
-        Self { started: pool.clock.now(), path, in_flight: pool.in_flight() as u32, call: Call::Ordinary }
+        let (started, in_flight) = (pool.clock.now(), pool.in_flight() as u32);
+        Self { started, path, in_flight, call: Call::Ordinary, caller: Caller::default() }
     }
 
     /// Only the first fate counts.
@@ -88,7 +93,7 @@ impl Stopwatch {
         if call == Call::Answered {
             return;
         }
-        let latency = now - self.started;
+        let latency = now - (self.started + self.caller.delay());
         if fate == Fate::Succeeded {
             pool.timing.record_success(self.path, latency, now);
         }
@@ -109,6 +114,13 @@ impl Stopwatch {
 
 impl<P: Protocol> Permit<P> for Slot {
     #[inline]
+    fn meet(&mut self, head: &P::Head<'_>) {
+        if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(P::as_http(head)) {
+            stopwatch.caller = Caller::of(&head, FAIR_TIME);
+        }
+    }
+
+    #[inline]
     fn listens(&self) -> bool {
         self.stopwatch.is_some() || self.pool.hold_for.get().is_some()
     }
@@ -119,7 +131,7 @@ impl<P: Protocol> Permit<P> for Slot {
             return Stay::No;
         }
         if self.stopwatch.is_some() {
-            self.record_head(report.ending);
+            self.record_head(report.ending, report.blame);
         }
         let Some(max) = self.pool.hold_for.get() else { return Stay::No };
         self.tenure = Tenure::Streaming(self.pool.hold(max, self.key));

@@ -17,7 +17,7 @@ use super::layer::{CacheUse, State};
 use super::substitute::{Later, Substitute, within};
 use super::{Cause, DegradeLayer};
 use crate::admission::{Mode, NotCalled, ResponseBody, Unready, Watcher, poll_once};
-use crate::protocol::{Ending, Flavor, Http, HttpServer, Reply};
+use crate::protocol::{Blame, Caller, Ending, Flavor, Http, HttpServer, Judgement, Reply};
 use crate::rejection::Reason;
 
 pin_project! {
@@ -55,6 +55,7 @@ struct Rescue {
     state: Arc<State<HttpServer>>,
     mode: Option<Mode>,
     flavor: Flavor,
+    caller: Caller,
     /// `None` when there is nothing to offer and nothing to keep.
     head: Option<Box<Kept>>,
     cache_use: Option<Box<CacheUse>>,
@@ -91,10 +92,15 @@ impl Rescue {
     #[inline(always)]
     fn cause(&self, reply: Reply<'_>) -> Option<Cause> {
         self.head.as_ref()?;
-        match reply.ending() {
-            Ending::Failure => Some(Cause::Failure),
-            // A caller who is over a limit, or has sent a bad request, must hear so.
-            Ending::Refused(reason) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
+        // A caller who is over a limit, or has sent a bad request, must hear so.
+        match reply.judge() {
+            Judgement(_, Some(blame)) => match self.caller.review(blame) {
+                Blame::Quota | Blame::Request | Blame::Upload => None,
+                Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload | Blame::Hurry => {
+                    Some(Cause::Failure)
+                }
+            },
+            Judgement(Ending::Refused(reason), _) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
                 Some(Cause::Refused(reason))
             }
             _ => None,
@@ -150,6 +156,7 @@ where
             head: if may_step_in { state.keep(&request, flavor, cache_use.as_deref()) } else { None },
             mode,
             flavor,
+            caller: Caller::whatever_its_deadline(&(&request).into()),
             cache_use,
             substitute: None,
         });
@@ -181,6 +188,7 @@ where
             state: state.clone(),
             mode: Some(Mode::Enforce),
             flavor: Flavor::of(request.headers()),
+            caller: Caller::default(),
             head: None,
             cache_use,
             budget: None,

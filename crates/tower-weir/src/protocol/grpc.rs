@@ -9,14 +9,15 @@ pub(crate) static MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 pub(crate) static PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
 static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
-const UNKNOWN: u16 = 2;
+pub(super) const CANCELLED: u16 = 1;
+pub(super) const UNKNOWN: u16 = 2;
 const INVALID_ARGUMENT: u16 = 3;
-const DEADLINE_EXCEEDED: u16 = 4;
+pub(super) const DEADLINE_EXCEEDED: u16 = 4;
 const PERMISSION_DENIED: u16 = 7;
 pub(crate) const RESOURCE_EXHAUSTED: u16 = 8;
-const INTERNAL: u16 = 13;
+pub(super) const INTERNAL: u16 = 13;
 pub(crate) const UNAVAILABLE: u16 = 14;
-const DATA_LOSS: u16 = 15;
+pub(super) const DATA_LOSS: u16 = 15;
 const LAST_DEFINED: u16 = 16;
 
 /// The status in headers or trailers. One that cannot be read, or that gRPC does not define, is UNKNOWN.
@@ -25,9 +26,14 @@ pub(crate) fn status(headers: &HeaderMap) -> Option<u16> {
     Some(value.to_str().ok().and_then(|code| code.parse().ok()).filter(|&code| code <= LAST_DEFINED).unwrap_or(UNKNOWN))
 }
 
-/// Whether the server is to blame. UNIMPLEMENTED is left out: any client can cause it.
-pub(crate) fn is_failure(status: u16) -> bool {
-    matches!(status, UNKNOWN | DEADLINE_EXCEEDED | INTERNAL | UNAVAILABLE | DATA_LOSS)
+/// The status's message, with its spaces decoded. That is enough to recognise one.
+pub(super) fn message(headers: &HeaderMap) -> String {
+    headers.get(&MESSAGE).and_then(|value| value.to_str().ok()).unwrap_or_default().replace("%20", " ")
+}
+
+/// Whether the server says when to try again. A negative or unreadable pushback means never.
+pub(super) fn has_pushback(headers: &HeaderMap) -> bool {
+    headers.get(&PUSHBACK).and_then(|value| value.to_str().ok()?.parse().ok()).is_some_and(|millis: i32| millis >= 0)
 }
 
 /// The gRPC twin of a refusal's HTTP status.

@@ -2,10 +2,13 @@
 
 #![allow(missing_debug_implementations, reason = "only sealed traits can name the types that lack it")]
 
+mod blame;
+mod caller;
 pub(crate) mod grpc;
 mod head;
 mod refusal;
 mod reply;
+mod upload;
 
 use std::any::Any;
 use std::error::Error;
@@ -14,10 +17,13 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use http::{Extensions, Request, Response};
 
+pub(crate) use blame::Blame;
+pub(crate) use caller::{Caller, FAIR_TIME};
 pub use head::Head;
 pub(crate) use refusal::{Flavor, Refusal, Style};
 pub use reply::Reply;
-pub(crate) use reply::{Ending, Report};
+pub(crate) use reply::{Ending, Judgement, Report};
+pub use upload::{Upload, watch_upload};
 
 use crate::rejection::Rejection;
 

@@ -5,13 +5,14 @@ use std::error::Error;
 
 use http::{Extensions, HeaderMap, Response, StatusCode};
 
-use super::{BoxError, Flavor, Protocol, grpc};
+use super::{Blame, BoxError, Flavor, Protocol, grpc};
 use crate::rejection::{Reason, Rejection};
 
 /// How a request ended, as far as is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
     Success,
+    /// It was not served, and a [`Blame`] says why.
     Failure,
     /// A layer further in refused it, so it says nothing about the backend.
     Refused(Reason),
@@ -19,29 +20,49 @@ pub(crate) enum Ending {
     StatusToCome,
 }
 
-impl Ending {
-    fn of_rejection(rejection: &Rejection) -> Self {
-        match rejection.reason() {
+/// An ending, with its blame if it is a failure.
+#[derive(Clone, Copy)]
+pub(crate) struct Judgement(pub(crate) Ending, pub(crate) Option<Blame>);
+
+impl Judgement {
+    pub(crate) const SUCCESS: Self = Self(Ending::Success, None);
+
+    pub(crate) fn failure(blame: Blame) -> Self {
+        Self(Ending::Failure, Some(blame))
+    }
+
+    pub(crate) fn of_reason(reason: Reason) -> Self {
+        match reason {
             // These two are the backend's doing, whichever layer noticed.
-            Reason::TimedOut | Reason::NotReady => Self::Failure,
-            reason => Self::Refused(reason),
+            Reason::TimedOut => Self::failure(Blame::Timeout),
+            Reason::NotReady => Self::failure(Blame::Backend),
+            reason => Self(Ending::Refused(reason), None),
         }
     }
 
     pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Self {
-        Rejection::find(error).map_or(Self::Failure, Self::of_rejection)
+        match Rejection::find(error) {
+            Some(rejection) => Self::of_reason(rejection.reason()),
+            None => Self::failure(Blame::of_error(error)),
+        }
+    }
+
+    fn of_grpc(headers: &HeaderMap) -> Option<Self> {
+        Some(Blame::of_grpc(grpc::status(headers)?, headers).map_or(Self::SUCCESS, Self::failure))
     }
 }
 
 /// What a permit hears. There is no reply when a stream is dropped or broken, or the inner service never answers.
 pub struct Report<'a, P: Protocol> {
     pub(crate) ending: Ending,
+    pub(crate) blame: Option<Blame>,
     pub(crate) reply: Option<P::Reply<'a>>,
 }
 
-impl<P: Protocol> Report<'_, P> {
-    pub(crate) fn bare(ending: Ending) -> Self {
-        Self { ending, reply: None }
+impl<'a, P: Protocol> Report<'a, P> {
+    #[inline]
+    pub(crate) fn new(Judgement(ending, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
+        Self { ending, blame, reply }
     }
 }
 
@@ -104,35 +125,39 @@ impl<'a> Reply<'a> {
         error.downcast_ref().or_else(|| error.downcast_ref::<BoxError>()?.downcast_ref())
     }
 
-    /// Whether this is a failure by default: an error, a 5xx, or a gRPC status of UNKNOWN, DEADLINE_EXCEEDED,
-    /// INTERNAL, UNAVAILABLE or DATA_LOSS. A refusal by a layer further in is none, unless the backend timed out or
-    /// never became ready.
+    /// Whether this is a fault of the backend: an error, a 5xx, or a gRPC status of UNKNOWN, DEADLINE_EXCEEDED,
+    /// INTERNAL, UNAVAILABLE or DATA_LOSS.
+    ///
+    /// These are none: a refusal that says when to come back, a reply or error that blames the request, and a refusal
+    /// by a layer further in, unless the backend timed out or never became ready.
     pub fn is_failure(&self) -> bool {
-        self.ending() == Ending::Failure
+        self.judge().1.is_some_and(Blame::is_backends)
     }
 
     #[inline(always)]
-    pub(crate) fn ending(&self) -> Ending {
-        let by_grpc_status = |status| if grpc::is_failure(status) { Ending::Failure } else { Ending::Success };
+    pub(crate) fn judge(&self) -> Judgement {
         match self.0 {
             Kind::Head(status, headers, extensions) => {
                 if let Some(rejection) = extensions.get::<Rejection>() {
-                    return Ending::of_rejection(rejection);
+                    return Judgement::of_reason(rejection.reason());
                 }
-                if status.is_server_error() {
-                    return Ending::Failure;
+                if let Some(blame) = Blame::of_http(status, headers) {
+                    return Judgement::failure(blame);
                 }
                 match Flavor::of(headers) {
-                    Flavor::Http => Ending::Success,
-                    Flavor::Grpc => grpc::status(headers).map_or(Ending::StatusToCome, by_grpc_status),
-                    // gRPC-Web hides its trailers in the body, so the head is all that can be judged.
-                    _ => grpc::status(headers).map_or(Ending::Success, by_grpc_status),
+                    Flavor::Http => Judgement::SUCCESS,
+                    Flavor::Grpc if status == StatusCode::OK => {
+                        Judgement::of_grpc(headers).unwrap_or(Judgement(Ending::StatusToCome, None))
+                    }
+                    // gRPC-Web hides its trailers in the body, and a 4xx has none, so only the head can be judged.
+                    _ => Judgement::of_grpc(headers).unwrap_or(Judgement::SUCCESS),
                 }
             }
-            Kind::Trailers(trailers) => grpc::status(trailers).map_or(Ending::Failure, by_grpc_status),
-            Kind::Error(error) => match error.downcast_ref::<BoxError>() {
-                Some(error) => Ending::of_error(error.as_ref()),
-                None => error.downcast_ref().map_or(Ending::Failure, Ending::of_rejection),
+            Kind::Trailers(trailers) => Judgement::of_grpc(trailers).unwrap_or(Judgement::failure(Blame::Backend)),
+            Kind::Error(error) => match (error.downcast_ref::<BoxError>(), error.downcast_ref::<Rejection>()) {
+                (Some(error), _) => Judgement::of_error(error.as_ref()),
+                (_, Some(rejection)) => Judgement::of_reason(rejection.reason()),
+                _ => Judgement::failure(Blame::Backend),
             },
         }
     }
