@@ -61,6 +61,35 @@ async fn host_that_is_rarely_called_still_trips() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn same_calls_get_the_same_verdict_with_and_without_a_key_however_sparse() {
+    // The successes keep the first from opening, and bring the second to its minimum.
+    for (successes, failures, admitted) in [(100, 60, 150), (10, 20, 20), (0, 30, 20)] {
+        for pause in [SECOND / 100, 30 * SECOND, 86_400 * SECOND] {
+            for settings in [builder(), builder().key(key::header("host")).max_keys(2)] {
+                let rig = Rig::new(settings.open_for(100 * 86_400 * SECOND));
+                // Fills the table, which alone is no reason to forget.
+                drop(rig.breaker.circuit("other"));
+                for call in 0..successes + failures {
+                    advance(pause).await;
+                    refusal(&rig, "rare", if call < successes { "200" } else { "500" }).await;
+                }
+                assert_eq!(rig.backend.calls(), admitted, "{successes} successes, {pause:?} apart");
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failing_circuit_gives_its_place_to_a_new_key_after_ten_unused_minutes() {
+    let rig = by_host(1);
+    refusal(&rig, "old", "500").await;
+    advance(599 * SECOND).await;
+    assert!(rig.breaker.circuit("new").is_none());
+    advance(2 * SECOND).await;
+    assert!(rig.breaker.circuit("new").is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_circuit_or_all_can_be_forced_and_reset() {
     let rig = by_host(20);
     rig.breaker.circuit("a").unwrap().force_open();

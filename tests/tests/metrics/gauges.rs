@@ -144,10 +144,9 @@ async fn lone_circuit_is_in_one_state_at_a_time() {
 #[tokio::test(start_paused = true)]
 async fn keyed_circuits_are_counted_by_state_until_they_are_forgotten() {
     let scraper = Scraper::install();
-    let layer = CircuitBreakerLayer::builder().key(key::header("x-host")).minimum_calls(1).build().unwrap();
+    let layer = CircuitBreakerLayer::builder().key(key::header("x-host")).minimum_calls(1).max_keys(3);
+    let layer = layer.build().unwrap();
     let service = layer.layer(Backend::default());
-    // A healthy circuit from the very instant of `build` counts as long idle.
-    advance(SECOND).await;
     for (host, status) in [("a", "200"), ("b", "200"), ("c", "500")] {
         repeat(1, &service, &[("x-host", host), ("x-status", status)]).await;
     }

@@ -166,11 +166,11 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         self
     }
 
-    /// The most circuits to keep. The default is 10,000. Healthy idle ones make room for new keys. If there is none,
-    /// a new key's calls pass unguarded, and are counted in [`Stats::table_full`](crate::Stats::table_full).
+    /// The most circuits to keep. The default is 10,000. None is forgotten until a new key finds no room.
     ///
-    /// A circuit that has seen a failed or slow call is kept until it has been unused for 10 minutes, or for a longer
-    /// time window.
+    /// Then the healthy ones that have no call running go, and so do those that have seen a failed or slow call but
+    /// have been unused for 10 minutes, or for a longer time window. If there is none, the new key's calls pass
+    /// unguarded, and are counted in [`Stats::table_full`](crate::Stats::table_full).
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys;
         self

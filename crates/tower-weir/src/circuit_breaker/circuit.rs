@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 use tokio::sync::broadcast;
@@ -14,7 +15,7 @@ use crate::key::Key;
 use crate::name::Name;
 use crate::stats::{Gauges, Level};
 use crate::store::Expires;
-use crate::sync::Mutex;
+use crate::sync::{AtomicUsize, Mutex};
 
 /// The low bits of `Inner::summary`. The epoch is above them.
 const PLAINLY_CLOSED: usize = 1;
@@ -53,6 +54,8 @@ pub(super) struct Board {
     pub(super) timeout: Shared<Option<Nanos>>,
     pub(super) counts_pushback: Shared<bool>,
     pub(super) judges_body: Shared<bool>,
+    /// How many new keys are looking for room in a full table. Only then is any circuit forgotten.
+    pub(super) keys_without_room: AtomicUsize,
     pub(super) audience: ArcSwap<Audience>,
     pub(super) changes: broadcast::Sender<StateChange>,
     gauges: Gauges,
@@ -143,13 +146,6 @@ impl Circuit {
         }
     }
 
-    /// Notes a use, so that a healthy circuit is not forgotten between calls. The caller holds the table's lock.
-    pub(super) fn touch(&self, now: Moment) {
-        if self.is_plainly_closed() && self.0.idle_at.get() + Nanos::SECOND < now {
-            self.0.idle_at.set(now);
-        }
-    }
-
     /// For the main circuit, which stands by when the keys have circuits of their own.
     pub(super) fn set_stands_by(&self, stands_by: bool) {
         let machine = self.0.machine.lock();
@@ -229,6 +225,7 @@ impl Board {
             timeout: Shared::new(None),
             counts_pushback: Shared::default(),
             judges_body: Shared::default(),
+            keys_without_room: AtomicUsize::new(0),
             audience: ArcSwap::from_pointee(audience),
             changes: broadcast::Sender::new(64),
             gauges,
@@ -249,8 +246,10 @@ impl Board {
 
 impl Expires for Circuit {
     fn idle_at(&self) -> Moment {
+        // Even a healthy circuit's calls bear on its next verdict, however long ago they were.
+        let is_room_needed = self.board().keys_without_room.load(Relaxed) > 0;
         // A call in progress, or a user's handle, must not be left with a circuit that the table has dropped.
-        if Arc::strong_count(&self.0) > 1 { Moment::NEVER } else { self.0.idle_at.get() }
+        if is_room_needed && Arc::strong_count(&self.0) == 1 { self.0.idle_at.get() } else { Moment::NEVER }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The circuit breaker's decision.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::broadcast;
@@ -73,11 +74,17 @@ impl<P: Protocol> State<P> {
 
     fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
         let (place, now) = (table.locate(key), self.board.clock.now());
+        let mut asked_for_room = false;
         let found = table.update(place, now, |circuits, census| {
-            let circuit = circuits.entry(place, census, now, || Circuit::new(self.board.clone(), *key))?;
-            circuit.touch(now);
-            Ok(circuit.clone())
+            let found = circuits.entry(place, census, now, || Circuit::new(self.board.clone(), *key)).cloned();
+            if found.is_err() && !std::mem::replace(&mut asked_for_room, true) {
+                self.board.keys_without_room.fetch_add(1, Relaxed);
+            }
+            found
         });
+        if asked_for_room {
+            self.board.keys_without_room.fetch_sub(1, Relaxed);
+        }
         found.ok()
     }
 }

@@ -5,7 +5,7 @@ use crate::clock::{Moment, Nanos};
 
 /// The share of traffic that a gradual return starts with.
 const FIRST_SHARE: f64 = 0.1;
-/// How long an unused circuit that has seen trouble keeps its place in the table, at least.
+/// How long an unused circuit that has seen trouble keeps its place in a full table, at least.
 const MEMORY: Nanos = Nanos::from_secs(600);
 
 /// Whether a circuit lets calls through.
@@ -123,7 +123,7 @@ impl Machine {
         }
     }
 
-    /// From this time on the circuit may be forgotten, if it is not used again.
+    /// From this time on the circuit may give its place to a new key, if it is not used again.
     pub(super) fn idle_at(&self, settings: &Settings, now: Moment) -> Moment {
         let memory = match settings.span {
             Span::Calls(_) => MEMORY,
