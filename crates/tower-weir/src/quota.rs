@@ -104,7 +104,7 @@ impl Quota {
         Self::new(Kind::FixedWindow, count, period)
     }
 
-    /// A fixed window aligned to the calendar: `count` in each hour, day or month, in UTC or at a
+    /// A fixed window aligned to the calendar: `count` in each hour, day, week or month, in UTC or at a
     /// [`utc_offset_minutes`](Self::utc_offset_minutes).
     pub fn calendar_window(count: u64, unit: CalendarUnit) -> Self {
         Self::new(Kind::Calendar(unit), count, unit.nominal().into())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use tower_weir::rate_limit::WhenStoreDown;
+use tower_weir::rate_limit::{RateLimitBuilder, WhenStoreDown};
 use tower_weir::store::Store;
 use tower_weir::{Quota, RateLimitLayer, RateLimiter, key};
 use tower_weir_memcached::MemcachedLimits;
@@ -42,18 +42,26 @@ impl Fleet {
 
     /// Two instances of a new limit, keyed by `x-user`, whose plan `paid` has the same quotas.
     pub(crate) fn layers(&self, quotas: &[Quota]) -> [RateLimitLayer; 2] {
+        self.layers_with(quotas, |builder| builder)
+    }
+
+    pub(crate) fn layers_with(
+        &self,
+        quotas: &[Quota],
+        more: fn(RateLimitBuilder) -> RateLimitBuilder,
+    ) -> [RateLimitLayer; 2] {
         let name = format!("a {{limit}}:{}", self.limits_made.fetch_add(1, Relaxed));
         let builder = || {
             let builder = RateLimitLayer::builder().name(&name).key(key::header("x-user")).plan_fn(|_| "default");
             quotas.iter().fold(builder.plan("paid", quotas.to_vec()), |builder, &quota| builder.quota(quota))
         };
         let Some(connect) = &self.connect else {
-            let layer = builder().build().unwrap();
+            let layer = more(builder()).build().unwrap();
             return [layer.clone(), layer];
         };
         [(); 2].map(|()| {
             let stored = builder().store(connect()).store_timeout(PATIENCE).remember_refusals(Duration::ZERO);
-            stored.when_store_down(WhenStoreDown::Refuse).build().unwrap()
+            more(stored.when_store_down(WhenStoreDown::Refuse)).build().unwrap()
         })
     }
 

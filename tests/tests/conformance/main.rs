@@ -1,6 +1,8 @@
 //! The same scenarios for rate limits on every store, in real time.
 
 mod fleet;
+mod lockout;
+mod overrides;
 mod rollout;
 mod scenarios;
 mod waiting;
@@ -24,10 +26,10 @@ macro_rules! tests {
 }
 
 macro_rules! suite {
-    (every_store: [$($common:ident,)*], stores_of_every_kind: [$($ahead:ident,)*], shared_stores: [$($mixed:ident,)*],) => {
-        tests!(memory, ((), Fleet::in_memory()), $(scenarios::$common)* $(waiting::$ahead)*);
-        tests!(redis, on_redis().await, $(scenarios::$common)* $(waiting::$ahead)* $(rollout::$mixed)*);
-        tests!(memcached, on_memcached().await, $(scenarios::$common)* $(rollout::$mixed)*);
+    (every_store: [$($module:ident::$common:ident,)*], stores_of_every_kind: [$($ahead:ident,)*], shared_stores: [$($mixed:ident,)*],) => {
+        tests!(memory, ((), Fleet::in_memory()), $($module::$common)* $(waiting::$ahead)*);
+        tests!(redis, on_redis().await, $($module::$common)* $(waiting::$ahead)* $(rollout::$mixed)*);
+        tests!(memcached, on_memcached().await, $($module::$common)* $(rollout::$mixed)*);
 
         /// A Cluster takes seconds to form, so the scenarios share one.
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -35,7 +37,7 @@ macro_rules! suite {
             let cluster = RedisCluster::start().await;
             let urls = cluster.urls();
             let fleet = Fleet::on_redis(move || tower_weir_redis::Redis::cluster(&urls).build().unwrap());
-            $(scenarios::$common(&fleet).await;)*
+            $($module::$common(&fleet).await;)*
             $(waiting::$ahead(&fleet).await;)*
             $(rollout::$mixed(&fleet).await;)*
             for node in cluster.nodes() {
@@ -47,17 +49,26 @@ macro_rules! suite {
 
 suite! {
     every_store: [
-        parallel_callers_get_exactly_the_count,
-        a_cost_is_spent_whole_or_not_at_all,
-        a_refusal_by_one_quota_spends_nothing_of_another,
-        keys_of_any_bytes_have_budgets_of_their_own,
-        plans_and_limits_have_budgets_of_their_own,
-        a_refund_makes_room,
-        a_late_charge_lands_beyond_the_count,
-        a_reset_forgets_one_key,
-        a_lowered_limit_holds_for_keys_that_exist,
-        a_period_of_300_ms_holds_and_ends,
-        a_layer_answers_429_with_the_quota,
+        scenarios::parallel_callers_get_exactly_the_count,
+        scenarios::a_cost_is_spent_whole_or_not_at_all,
+        scenarios::a_refusal_by_one_quota_spends_nothing_of_another,
+        scenarios::keys_of_any_bytes_have_budgets_of_their_own,
+        scenarios::plans_and_limits_have_budgets_of_their_own,
+        scenarios::a_refund_makes_room,
+        scenarios::a_late_charge_lands_beyond_the_count,
+        scenarios::a_reset_forgets_one_key,
+        scenarios::a_lowered_limit_holds_for_keys_that_exist,
+        scenarios::a_period_of_300_ms_holds_and_ends,
+        scenarios::a_layer_answers_429_with_the_quota,
+        overrides::an_override_starts_from_what_was_spent_on_the_plan,
+        overrides::what_was_spent_under_an_override_stays_on_the_plan,
+        overrides::an_override_is_one_budget_on_every_plan,
+        overrides::a_quota_that_an_override_lacks_is_still_spent_afterwards,
+        overrides::an_override_of_a_short_period_does_not_wipe_a_long_one,
+        overrides::a_refund_reaches_a_booking_from_before_the_override,
+        lockout::a_lockout_holds_on_every_instance_until_a_reset,
+        lockout::a_reset_ends_a_lockout_that_is_remembered,
+        lockout::a_calendar_week_ends_on_monday,
     ],
     stores_of_every_kind: [
         reservations_line_up_and_the_last_can_be_cancelled,

@@ -99,3 +99,21 @@ async fn quota_that_the_store_cannot_keep_is_refused_wherever_it_is_given() {
     }
     assert_eq!(limiter.quotas(), [FIVE]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn methods_that_wait_for_the_store_name_a_caller_as_the_layer_does() {
+    let builder = tower_weir::RateLimitLayer::builder().name("api").key(tower_weir::key::address().ipv6_prefix(56));
+    let builder = builder.quota(Quota::exact(5, MINUTE)).quotas_for("2001:db8::/32", [Quota::exact(9, MINUTE)]);
+    let layer = builder.store(Shelf::new()).build().unwrap();
+    let [one, other] = ["2001:db8:0:1::1", "2001:db8:0:2::1"].map(|text| text.parse::<std::net::IpAddr>().unwrap());
+    let (limiter, left) = (layer.limiter(), async || layer.limiter().status_async(other).await.unwrap()[0].remaining);
+    limiter.try_acquire_async(one, 1).await.unwrap();
+    limiter.acquire(one, 1).await.unwrap();
+    limiter.charge_async(one, 1).await.unwrap();
+    assert_eq!(left().await, 6);
+    limiter.set_quotas_for(one, [Quota::exact(20, MINUTE)]).unwrap();
+    limiter.try_acquire_async(one, 1).await.unwrap();
+    assert_eq!(left().await, 16);
+    limiter.reset_async(one).await.unwrap();
+    assert_eq!(left().await, 20);
+}

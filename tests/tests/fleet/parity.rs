@@ -140,3 +140,35 @@ async fn damaged_record_is_an_error_or_a_record_and_never_a_panic() {
         assert!(index >= 8 || kept.is_err(), "another version was read");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_wait_beyond_max_wait_starts_a_lockout() {
+    let builder = || Shelf::new().layer(Quota::exact(1, SECOND)).lockout(2 * MINUTE).max_wait(SECOND);
+    let layer = builder().build().unwrap();
+    let mut outcomes = join_all((0..3).map(|_| timed(&layer, "ada"))).await;
+    outcomes.sort_unstable();
+    assert_eq!(outcomes, [(200, 0), (200, 1000), (429, 0)]);
+    sleep(MINUTE).await;
+    assert_eq!(timed(&layer, "ada").await, (429, 0));
+    sleep(MINUTE).await;
+    assert_eq!(timed(&layer, "ada").await, (200, 0));
+
+    let crowded = builder().max_waiting(0).build().unwrap();
+    assert_eq!(statuses(&crowded, "ada", 2).await, [200, 429]);
+    sleep(SECOND).await;
+    assert_eq!(statuses(&crowded, "ada", 1).await, [200]);
+}
+
+/// A reader of version 1 knows the kinds 0 to 6 and three calendar units, and ignores the settings of a fixed window.
+#[tokio::test(start_paused = true)]
+async fn week_and_lockout_are_recorded_as_fixed_windows() {
+    const NANOS: u64 = 1_000_000_000;
+    let (shelf, week) = (Shelf::new(), Quota::calendar_window(1, CalendarUnit::Week));
+    let new = shelf.layer(week).lockout(MINUTE).build().unwrap();
+    assert_eq!(statuses(&new, "ada", 2).await, [200, 429]);
+    let words: Vec<u64> = shelf.values()[0].as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    let monday = 4 * 86_400 * NANOS;
+    assert_eq!(words[..2], [1, 0]);
+    assert_eq!(words[2..14], [1, 1, 7 * 86_400 * NANOS, 1, 1, 0, 0, monday, 1, 0, 0, 0]);
+    assert_eq!(words[14..], [1, 0, 1, 1, 0, 0, 60 * NANOS, monday, 0, 0, 0, 0]);
+}

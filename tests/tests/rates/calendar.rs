@@ -1,7 +1,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::time::advance;
-use tower_weir::rate_limit::CalendarUnit::{self, Day, Hour, Month};
+use tower_weir::rate_limit::CalendarUnit::{self, Day, Hour, Month, Week};
 use tower_weir::{Quota, RateLimiter};
 
 use crate::support::{DAY, HOUR, MINUTE, passes};
@@ -45,4 +45,14 @@ async fn months_have_their_true_lengths() {
     let days = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28];
     assert_eq!(resets(Month, 0, NEW_YEAR_2024, 14).await, days.map(|days| DAY * days));
     assert_eq!(resets(Month, 0, NEW_YEAR_2100, 2).await, [DAY * 31, DAY * 28]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn weeks_start_on_monday_at_the_offset() {
+    // 2024 began on a Monday, and 1970 on a Thursday.
+    assert_eq!(resets(Week, 0, NEW_YEAR_2024, 2).await, [DAY * 7, DAY * 7]);
+    assert_eq!(resets(Week, 0, NEW_YEAR_2024 - MINUTE, 2).await, [MINUTE, DAY * 7]);
+    assert_eq!(resets(Week, 120, NEW_YEAR_2024 + DAY * 2, 2).await, [DAY * 5 - HOUR * 2, DAY * 7]);
+    assert_eq!(resets(Week, -480, NEW_YEAR_2024, 2).await, [HOUR * 8, DAY * 7]);
+    assert_eq!(resets(Week, 0, Duration::ZERO, 2).await, [DAY * 4, DAY * 7]);
 }

@@ -9,6 +9,7 @@ mod forgetting;
 mod headers;
 mod keys;
 mod leaky_queue;
+mod lockout;
 mod models;
 mod naming;
 mod pacing;

@@ -5,11 +5,12 @@ use std::net::Ipv4Addr;
 use tokio::time::advance;
 use tower_weir::rate_limit::WhenFull;
 use tower_weir::{Quota, RateLimiter, Reason};
-use weir_tests::{MILLISECOND, SECOND, reason};
+use weir_tests::{MILLISECOND, SECOND, log, reason};
 
-use crate::support::{Front, HOUR, MINUTE, all_quotas, from_user, passes, per_user, strict_quotas};
+use crate::support::{DAY, Front, HOUR, MINUTE, all_quotas, from_user, passes, per_user, strict_quotas};
 
 fn capped(quota: Quota, keys: usize, when_full: WhenFull) -> RateLimiter {
+    log::start();
     RateLimiter::builder().quota(quota).max_keys(keys).when_full(when_full).build().unwrap()
 }
 
@@ -116,5 +117,26 @@ async fn a_change_of_quotas_takes_no_place_in_the_table() {
         limiter.set_quotas([quota]).unwrap();
         assert_eq!(limiter.stats().keys, 0, "{quota:?}");
         assert_eq!(passes(&limiter, "first", 1), 1, "{quota:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_table_tells_when_it_has_room_and_warns_once() {
+    // The larger table is swept a part at a time.
+    for cap in [3, 40_000] {
+        let limiter = capped(Quota::fixed_window(5, DAY), cap, WhenFull::Refuse);
+        limiter.try_acquire("first", 1).unwrap();
+        advance(HOUR).await;
+        (1..cap as u64).for_each(|key| limiter.try_acquire(key, 1).unwrap());
+        log::take();
+        for _ in 0..3 {
+            assert_eq!(limiter.try_acquire("new", 1).unwrap_err().reason(), Reason::TooManyKeys);
+            advance(HOUR).await;
+        }
+        assert_eq!(limiter.try_acquire("new", 1).unwrap_err().retry_after(), Some(HOUR * 20));
+        advance(HOUR * 20).await;
+        limiter.try_acquire("new", 1).unwrap();
+        let warnings = log::take();
+        assert!(matches!(&warnings[..], [only] if only.contains("raise max_keys")), "{warnings:?}");
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use tower_weir::rate_limit::{CalendarUnit, Reservation};
+use tower_weir::rate_limit::{CalendarUnit, RateLimiterBuilder, Reservation};
 use tower_weir::store::{Call, Record, Store, StoreFuture};
 use tower_weir::{Quota, RateLimiter, Rejection};
 use tower_weir_redis::Redis;
@@ -72,11 +72,20 @@ struct Twins {
 
 impl Twins {
     async fn new(redis: &Redis, quotas: &[Quota], now: Duration) -> Self {
+        Self::with(redis, quotas, now, |builder| builder).await
+    }
+
+    async fn with(
+        redis: &Redis,
+        quotas: &[Quota],
+        now: Duration,
+        more: fn(RateLimiterBuilder) -> RateLimiterBuilder,
+    ) -> Self {
         let clock = TestClock::default();
         clock.set(now);
         let in_memory = quotas.iter().fold(RateLimiter::builder().name("api"), |builder, &quota| builder.quota(quota));
         let builders = [in_memory, strict(clock.store(redis.clone()), quotas)];
-        let limiters = builders.map(|builder| builder.starting_at(UNIX_EPOCH + now).build().unwrap());
+        let limiters = builders.map(|builder| more(builder).starting_at(UNIX_EPOCH + now).build().unwrap());
         limiters[1].reset_async("k").await.unwrap();
         Self { limiters, clock, now, held: Vec::new(), history: vec![format!("{quotas:?} at {now:?}")] }
     }
@@ -303,6 +312,31 @@ async fn months_end_alike_through_leap_years_and_a_century() {
                 let wait = twins.attempt(&[1, 1]).await.unwrap();
                 twins.advance(wait).await;
             }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn lockouts_agree() {
+    for_seeds(4000..4020, async |redis, rng| {
+        let start = Duration::from_secs(1_800_000_000);
+        let mut twins = Twins::with(redis, &any_plan(rng), start, |builder| builder.lockout(SECOND * 2)).await;
+        for _ in 0..STEPS {
+            twins.step(rng).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn weeks_end_alike() {
+    for_seeds(0..10, async |redis, rng| {
+        let quota = Quota::calendar_window(2, CalendarUnit::Week).utc_offset_minutes(rng.i32(-1080..=1080));
+        let mut twins = run(redis, rng, &[quota], 0).await;
+        for _ in 0..3 {
+            let wait = twins.attempt(&[2, 1]).await.unwrap();
+            twins.advance(wait).await;
         }
     })
     .await;

@@ -28,8 +28,12 @@ const ALGORITHMS: &[(&str, Algorithm, &str)] = &[
     ("warming_up", Algorithm::WarmingUp, "{count} per {period}, evenly spaced"),
 ];
 
-const UNITS: &[(&str, CalendarUnit, &str)] =
-    &[("hour", CalendarUnit::Hour, "hour"), ("day", CalendarUnit::Day, "day"), ("month", CalendarUnit::Month, "month")];
+const UNITS: &[(&str, CalendarUnit, &str)] = &[
+    ("hour", CalendarUnit::Hour, "hour"),
+    ("day", CalendarUnit::Day, "day"),
+    ("week", CalendarUnit::Week, "week"),
+    ("month", CalendarUnit::Month, "month"),
+];
 
 impl Algorithm {
     /// Its keys, beside `algorithm` and `count`.

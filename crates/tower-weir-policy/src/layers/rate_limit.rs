@@ -38,6 +38,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
     let settings = budgets.read(site.settings(RateLimitLayer::builder(), "has a budget for each {}"));
     let settings = rules(settings, site.registry)
         .set("when_key_missing", choice(WHEN_KEY_MISSING), B::when_key_missing, "{}")
+        .set("lockout", duration, B::lockout, "refuses a key for {} once it goes over")
         .set("max_wait", duration, B::max_wait, "holds back a request that will fit within {}")
         .set("max_waiting", whole, B::max_waiting, "holds back at most {} requests")
         .set("max_keys", whole, B::max_keys, "tracks at most {} keys")

@@ -5,7 +5,7 @@
 //! | `KEYS` | the receipt, then each budget once |
 //! | `ARGV[1]` | the receipt's life and a budget's extra life in ms, the store's age in ns, a date or -1 |
 //! | `ARGV[2]` | for each call: its key and plan (`u16`), operation (`u8`), amount, time, and deadline in Unix µs |
-//! | `ARGV[3]` on | each plan once. For each quota: its kind (`u8`), count, period and two more settings |
+//! | `ARGV[3]` on | each plan once. For each quota: its kind (`u8`), count, period and two more settings. Then any lockout's length, and the wait beyond which it starts |
 //! | reply | the server's Unix µs, and for each call: its outcome (`u8`), wait, date, and two numbers for each quota |
 
 use std::collections::HashMap;
@@ -92,7 +92,8 @@ pub(super) struct Times {
 pub(super) struct Request<'a> {
     pub(super) budgets: Vec<&'a str>,
     budget_places: HashMap<&'a str, usize>,
-    plans: Vec<&'a [Quota]>,
+    /// Each with its lockout.
+    plans: Vec<(&'a [Quota], Option<[Duration; 2]>)>,
     calls: Vec<u8>,
 }
 
@@ -104,8 +105,13 @@ impl<'a> Request<'a> {
             self.budgets.push(budget);
             self.budgets.len() - 1
         });
-        let plan = self.plans.iter().position(|known| *known == call.quotas()).unwrap_or_else(|| {
-            self.plans.push(call.quotas());
+        let lock_beyond = match call.operation() {
+            Operation::Book { lock_beyond, .. } => lock_beyond,
+            _ => Duration::ZERO,
+        };
+        let plan = (call.quotas(), call.lockout().map(|length| [length, lock_beyond]));
+        let plan = self.plans.iter().position(|known| *known == plan).unwrap_or_else(|| {
+            self.plans.push(plan);
             self.plans.len() - 1
         });
         self.calls.extend(u16::try_from(FIRST_BUDGET + budget)?.to_le_bytes());
@@ -120,12 +126,13 @@ impl<'a> Request<'a> {
         put(&mut head, [times.receipt_life.as_millis() as f64, times.linger.as_millis() as f64, nanos(times.age)]);
         put(&mut head, times.now.map_or(from_now(Duration::ZERO), date));
         let mut arguments = vec![head, self.calls.clone()];
-        for plan in &self.plans {
+        for (plan, lockout) in &self.plans {
             let mut bytes = Vec::new();
             for (kind, settings) in plan.iter().map(quota).collect::<Result<Vec<_>, _>>()? {
                 bytes.push(kind);
                 put(&mut bytes, settings);
             }
+            put(&mut bytes, lockout.iter().flatten().copied().map(nanos));
             arguments.push(bytes);
         }
         Ok(arguments)

@@ -1,8 +1,11 @@
-//! Where hours, days and months end.
+//! Where hours, days, weeks and months end.
 
 use crate::clock::{Moment, Nanos};
 
 const DAY: i64 = 86_400;
+const WEEK: i64 = 7 * DAY;
+/// 5 January 1970.
+const FIRST_MONDAY: i64 = 4 * DAY;
 
 /// A period of the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +17,8 @@ pub enum CalendarUnit {
     Day,
     /// From the first of one month to the first of the next.
     Month,
+    /// From the midnight that starts one Monday to that of the next.
+    Week,
 }
 
 impl CalendarUnit {
@@ -22,6 +27,7 @@ impl CalendarUnit {
         Nanos::from_secs(match self {
             Self::Hour => 3600,
             Self::Day => 86_400,
+            Self::Week => 7 * 86_400,
             Self::Month => 30 * 86_400,
         })
     }
@@ -32,6 +38,7 @@ impl CalendarUnit {
         let (start, length) = match self {
             Self::Hour => (local - local.rem_euclid(3600), 3600),
             Self::Day => (local - local.rem_euclid(DAY), DAY),
+            Self::Week => (local - (local - FIRST_MONDAY).rem_euclid(WEEK), WEEK),
             Self::Month => {
                 let (first_day, days) = month_of(local.div_euclid(DAY));
                 (first_day * DAY, days * DAY)

@@ -5,6 +5,7 @@
 mod bucket;
 mod calendar;
 mod fixed;
+mod lockout;
 mod log;
 mod smooth;
 mod words;
@@ -12,6 +13,7 @@ mod words;
 pub(crate) use bucket::{Bucket, FineMoment, WholeBucket};
 pub use calendar::CalendarUnit;
 pub(crate) use fixed::{Boundary, FixedWindow};
+pub(crate) use lockout::{Locked, Lockout};
 pub(crate) use log::Log;
 pub(crate) use smooth::Smooth;
 pub(crate) use words::Words;
@@ -66,9 +68,9 @@ macro_rules! rules {
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub(crate) enum Rule { $($kind($kind),)* }
 
-        /// What one key has spent under one [`Rule`].
+        /// What one key has spent under one [`Rule`], or its lockout.
         #[derive(Clone, Debug)]
-        pub(crate) enum Usage { $($kind(<$kind as Algorithm>::Usage),)* }
+        pub(crate) enum Usage { $($kind(<$kind as Algorithm>::Usage),)* Lockout(Locked) }
 
         /// A usage of another kind than its rule cannot arise, and would count as fresh.
         impl Rule {
@@ -104,7 +106,7 @@ macro_rules! rules {
                 }
             }
 
-            fn spent(&self, usage: &Usage, now: Moment) -> u64 {
+            pub(crate) fn spent(&self, usage: &Usage, now: Moment) -> u64 {
                 match (self, usage) {
                     $((Self::$kind(rule), Usage::$kind(usage)) => rule.spent(usage, now),)*
                     _ => 0,

@@ -16,6 +16,8 @@ impl Usage {
             Self::FixedWindow(usage) => usage.write(words),
             Self::Log(usage) => usage.write(words),
             Self::Smooth(usage) => usage.write(words),
+            // A record keeps its lockout apart from the usages.
+            Self::Lockout(_) => {}
         }
     }
 

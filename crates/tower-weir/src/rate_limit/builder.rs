@@ -111,6 +111,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
     /// Waiters go in order of arrival. For priorities, use [`LeakyQueueLayer`](crate::LeakyQueueLayer).
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.options.max_wait = wait.into();
+        self.limiter.max_wait = wait.into();
         self
     }
 

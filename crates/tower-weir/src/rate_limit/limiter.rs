@@ -57,7 +57,7 @@ impl Engine {
             Decision::NeverFits => Err((Reason::CostTooHigh, None)),
             Decision::Denied => Err((Reason::Denied, None)),
             Decision::TableFull if self.when_full == WhenFull::Allow => Ok(now),
-            Decision::TableFull => Err((Reason::TooManyKeys, None)),
+            Decision::TableFull => Err((Reason::TooManyKeys, self.memory.table.room_in(now))),
         }
     }
 }
@@ -212,7 +212,7 @@ impl RateLimiter {
         self.engine.memory.status(&key, limiter.plan, self.engine.clock.now())
     }
 
-    /// Forgets what a key has spent, on every plan.
+    /// Forgets what a key has spent, on every plan, and ends its lockout.
     pub fn reset(&self, key: impl Into<Key>) {
         let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());

@@ -50,6 +50,15 @@ macro_rules! limiter_settings {
             self
         }
 
+        /// Refuses a key for this long once it goes over its quota, however soon the quota returns. Further tries do not
+        /// lengthen a lockout, and [`reset`](crate::RateLimiter::reset) ends it. By default there is none.
+        ///
+        /// It applies on every plan and override. A request that waits for its turn is not over its quota.
+        pub fn lockout(mut self, length: std::time::Duration) -> Self {
+            self.limiter.lockout = Some(length);
+            self
+        }
+
         /// The most keys to track. The default is 1,000,000.
         ///
         /// Memory is taken only for live keys. A key is forgotten once it has regained all its quota, never before.

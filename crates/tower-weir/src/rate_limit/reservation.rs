@@ -38,18 +38,16 @@ impl Booking {
             (Ordering::Equal, _) => {}
             (Ordering::Greater, None) => memory.charge(self.place, plan, clock.now(), amount),
             (Ordering::Less, None) => memory.refund(self.place, plan, self.at, clock.now(), amount),
-            (Ordering::Greater, Some(Receipt { key, .. })) => {
-                self.limiter.change_soon(key, Operation::Charge { amount })
-            }
-            (Ordering::Less, Some(&Receipt { ref key, at })) => {
-                self.limiter.change_soon(key, Operation::Refund { at, amount })
+            (Ordering::Greater, Some(receipt)) => self.limiter.add_soon(receipt, amount),
+            (Ordering::Less, Some(receipt)) => {
+                self.limiter.take_back_soon(receipt, |at| Operation::Refund { at, amount })
             }
         }
     }
 
     fn cancel(&self) {
         if let Some(receipt) = &self.receipt {
-            return self.limiter.change_soon(&receipt.key, Operation::Cancel { at: receipt.at, cost: self.cost });
+            return self.limiter.take_back_soon(receipt, |at| Operation::Cancel { at, cost: self.cost });
         }
         let Engine { memory, clock, .. } = &*self.limiter.engine;
         memory.cancel(self.place, self.limiter.plan, self.at, clock.now(), self.cost);

@@ -1,14 +1,15 @@
 //! Checks the settings of the limiter itself, and starts it from them.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::RateLimiter;
 use super::callers::{Callers, matchable};
 use super::fleet::{Remote, StoreSettings};
 use super::limiter::Engine;
 use super::ranges::{RangeLayout, Ranges};
-use crate::clock::{Clock, Moment};
+use crate::algorithm::Lockout;
+use crate::clock::{Clock, Moment, Nanos};
 use crate::config::{ConfigError, Subject};
 use crate::key::{Key, Shape};
 use crate::name::Name;
@@ -38,6 +39,9 @@ pub(super) struct LimiterSettings {
     pub(super) plans: Vec<(String, Vec<Quota>)>,
     /// `None` denies the key.
     pub(super) overrides: Vec<(Key, Option<Vec<Quota>>)>,
+    pub(super) lockout: Option<Duration>,
+    /// The layer's, within which a refusal starts no lockout.
+    pub(super) max_wait: Nanos,
     pub(super) max_keys: Option<usize>,
     pub(super) when_full: WhenFull,
     pub(super) store: StoreSettings,
@@ -71,11 +75,15 @@ impl LimiterSettings {
     /// Checks every setting, so that `start` cannot fail halfway. A limit without keys has no `shape`.
     pub(super) fn layout(&self, subject: Subject<'_>, shape: Option<&Shape>) -> Result<Checked, ConfigError> {
         subject.not_zero("store_timeout", self.store.timeout)?;
+        if let Some(length) = self.lockout {
+            subject.not_zero("lockout", length)?;
+        }
+        let lockout = self.lockout.map(|length| Lockout { length: length.into(), max_wait: self.max_wait });
         let max_keys = shape.map(|_| self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
         let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));
         let (overrides, ranges) = self.checked_overrides(subject, &shape)?;
         plans.extend(ranges.plans().map_err(|problem| subject.error("quotas_for", problem))?);
-        Ok(Checked { layout: Layout { plans, overrides, max_keys }, ranges, shape })
+        Ok(Checked { layout: Layout { plans, overrides, max_keys, lockout }, ranges, shape })
     }
 
     fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {
@@ -128,6 +136,7 @@ impl LimiterSettings {
         #[cfg(feature = "quanta")]
         let clock = clock.on_cpu(self.cpu_clock);
         let memory = previous.map_or_else(|| Arc::new(Memory::new(&layout, clock.start())), |its| its.memory.clone());
+        memory.table.set_layer(name);
         let remote = Remote::new(self.store, name, meter, &clock, previous.and_then(|its| its.remote.as_deref()));
         match &remote {
             Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),

@@ -25,6 +25,9 @@ pub enum Operation {
         /// Whether the caller is of the kind that waits for its turn. Refusing one that is not keeps a warming quota
         /// from cooling.
         waits: bool,
+        /// A refusal starts the call's [`lockout`](Call::lockout) if the cost takes longer than this to fit. It is at
+        /// least `max_wait`.
+        lock_beyond: Duration,
     },
     /// Changes nothing.
     Status,
@@ -50,7 +53,7 @@ pub enum Operation {
         /// What it cost.
         cost: u64,
     },
-    /// Forgets what the key has spent on this plan.
+    /// Forgets what the key has spent on this plan, and ends its lockout.
     Reset,
 }
 
@@ -71,7 +74,8 @@ impl Call {
         self.limit.as_str()
     }
 
-    /// The plan's name, of the same characters. A key with quotas of its own is on `default`, and so keeps what it spent.
+    /// The plan's name, of the same characters. A key with quotas of its own gets one call for its plan,
+    /// and one for `default`.
     pub fn plan(&self) -> &str {
         self.plan_name.as_str()
     }
@@ -84,6 +88,15 @@ impl Call {
     /// From 1 to 8 quotas, each of which has passed [`Store::check`](super::Store::check).
     pub fn quotas(&self) -> &[Quota] {
         self.plan.quotas()
+    }
+
+    /// For how long a key that goes over its quota is refused. [`Record`](super::Record) sees to this, and a store that
+    /// ignores it has no lockouts.
+    ///
+    /// During a lockout every booking is refused, with a wait that lasts at least to its end, and nothing remains of any
+    /// quota. No other starts until every wait that was told is over, or a booking succeeds.
+    pub fn lockout(&self) -> Option<Duration> {
+        self.plan.lockout.map(|lockout| lockout.length.into())
     }
 
     /// What to do.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ledger::{Ledger, Site};
 use super::{Memory, Plan, PlanId};
+use crate::algorithm::Lockout;
 use crate::clock::Moment;
 use crate::key::Key;
 use crate::name::Name;
@@ -34,6 +35,8 @@ pub(crate) struct Layout {
     pub(crate) overrides: Overrides,
     /// `None` without keys.
     pub(crate) max_keys: Option<usize>,
+    /// For every plan and override.
+    pub(crate) lockout: Option<Lockout>,
 }
 
 /// A plan's name and id. While one of these lives, its id is not given to another plan, so requests through a replaced
@@ -52,6 +55,7 @@ pub(super) struct Settings {
     /// What the latest builder gave, whether or not it has been changed by hand since.
     from_builder: Overrides,
     by_hand: Overrides,
+    lockout: Option<Lockout>,
 }
 
 impl Memory {
@@ -59,6 +63,11 @@ impl Memory {
     pub(crate) fn configure(&self, layout: Layout, now: Moment) -> Vec<NamedPlan> {
         let mut settings = self.settings.lock();
         self.table.set_max_keys(layout.max_keys);
+        if std::mem::replace(&mut settings.lockout, layout.lockout) != layout.lockout {
+            for (key, plan) in &settings.by_hand.0 {
+                self.apply_override(key, Some(plan.clone().locking(layout.lockout)), now);
+            }
+        }
         // Claimed first, so that a new plan cannot take the id of one that stands after it.
         let known: Vec<_> = layout.plans.iter().map(|(name, _)| settings.find(name)).collect();
         let adopt = |((name, plan), known): ((Name, Plan), Option<NamedPlan>)| match known {
@@ -85,7 +94,7 @@ impl Memory {
     pub(crate) fn set_override(&self, key: &Key, plan: Plan, now: Moment) -> Result<(), String> {
         let (mut settings, plan) = (self.settings.lock(), Arc::new(plan));
         settings.by_hand.insert(*key, plan.clone())?;
-        self.apply_override(key, Some(plan), now);
+        self.apply_override(key, Some(plan.locking(settings.lockout)), now);
         Ok(())
     }
 
@@ -101,7 +110,8 @@ impl Memory {
 
     fn add_plan(&self, settings: &mut Settings, name: Name, plan: Plan) -> NamedPlan {
         let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
-        let (id, name, plan) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name), Arc::new(plan));
+        let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
+        let plan = Arc::new(plan).locking(settings.lockout);
         self.table.each(|shard, ledger, census| {
             self.refusals[shard].clear();
             ledger.open_book(id, plan.clone(), census);
@@ -115,7 +125,7 @@ impl Memory {
 
     fn replan(&self, settings: &mut Settings, id: PlanId, plan: Plan, now: Moment) {
         let (_, current) = &mut settings.plans[id.0];
-        let plan = Arc::new(plan.following(current));
+        let plan = Arc::new(plan.following(current)).locking(settings.lockout);
         if plan == *current {
             return;
         }
@@ -134,14 +144,14 @@ impl Memory {
 
     /// Where both name a key, the later word counts: one set by hand stays until a builder says something new of it.
     fn replace_overrides(&self, settings: &mut Settings, overrides: Overrides, now: Moment) {
-        let Settings { from_builder: Overrides(before), by_hand: Overrides(by_hand), .. } = settings;
+        let Settings { from_builder: Overrides(before), by_hand: Overrides(by_hand), lockout, .. } = settings;
         for key in before.keys().filter(|key| !overrides.0.contains_key(key) && !by_hand.contains_key(key)) {
             self.apply_override(key, None, now);
         }
         for (key, plan) in &overrides.0 {
             if before.get(key) != Some(plan) || !by_hand.contains_key(key) {
                 by_hand.remove(key);
-                self.apply_override(key, Some(plan.clone()), now);
+                self.apply_override(key, Some(plan.clone().locking(*lockout)), now);
             }
         }
         *before = overrides.0;

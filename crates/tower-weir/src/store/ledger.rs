@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{Census, Contents, Expires, Fingerprint, Full, Place, Plan, PlanId, Slots};
 use crate::algorithm::{Usage, WholeBucket};
 use crate::clock::Moment;
+use crate::quota::Quota;
 
 struct Account {
     usages: Box<[Usage]>,
@@ -81,7 +82,11 @@ impl Book {
 /// A key with quotas of its own, whatever its plan. It is never forgotten.
 struct Override {
     plan: Arc<Plan>,
+    /// What `usages` belong to: `plan`, or while that has no quotas, the override before it.
+    measured_in: Arc<Plan>,
     usages: Box<[Usage]>,
+    /// The plans that its requests have named. What it has spent counts on them when the override ends.
+    used_on: Vec<PlanId>,
 }
 
 /// Which key is meant, and when.
@@ -143,10 +148,20 @@ impl Ledger {
         self.overrides.contains_key(&print)
     }
 
-    pub(super) fn plan_of(&self, plan: PlanId, print: Fingerprint) -> (PlanId, Arc<Plan>) {
-        match self.overrides.get(&print) {
-            Some(own) => (PlanId::DEFAULT, own.plan.clone()),
-            None => (plan, self.books[plan.0].plan.clone()),
+    /// A plan's quotas, and those that the key has of its own.
+    pub(super) fn plans_of(&self, plan: PlanId, print: Fingerprint) -> (Arc<Plan>, Option<Arc<Plan>>) {
+        (self.books[plan.0].plan.clone(), self.overrides.get(&print).map(|own| own.plan.clone()))
+    }
+
+    /// Notes that a request of this key has named `plan`.
+    #[inline]
+    pub(super) fn note_plan(&mut self, plan: PlanId, print: Fingerprint) {
+        if plan != PlanId::DEFAULT
+            && let Some(own) = self.overrides.get_mut(&print)
+            && !own.plan.quotas().is_empty()
+            && !own.used_on.contains(&plan)
+        {
+            own.used_on.push(plan);
         }
     }
 
@@ -166,7 +181,7 @@ impl Ledger {
     pub(super) fn reset(&mut self, at: Site<'_>) {
         self.books.iter_mut().for_each(|book| drop(book.take(at.place, at.census)));
         if let Some(own) = self.overrides.get_mut(&at.place.print) {
-            own.usages = own.plan.fresh(at.built);
+            own.usages = own.measured_in.fresh(at.built);
         }
     }
 
@@ -181,29 +196,50 @@ impl Ledger {
         }
     }
 
-    /// Gives a key its own plan, or returns it to the default plan. What it has spent goes with it.
+    /// Gives a key its own plan, or returns it to the others. What it has spent goes with it.
     pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Arc<Plan>>) {
         let Site { place, census, now, built } = at;
         if self.overrides.get(&place.print).map(|own| &own.plan) == plan.as_ref() {
             return;
         }
         let previous = self.overrides.remove(&place.print).filter(|own| !own.usages.is_empty());
-        // An override without quotas has nowhere to keep it either.
-        if plan.as_ref().is_none_or(|plan| plan.quotas().is_empty())
-            && let Some((own, book)) = previous.as_ref().zip(self.books.first_mut())
-        {
-            book.take(place, census);
-            book.restore(place.print, census, book.plan.adopt(&own.plan, &own.usages, now, built), now);
+        if let Some(own) = &previous {
+            self.hand_back(own, at);
         }
         let Some(plan) = plan else { return };
-        let mut usages = previous.map(|own| plan.adopt(&own.plan, &own.usages, now, built));
+        let is_first = previous.is_none();
+        let mut own = match previous {
+            Some(own) if plan.quotas().is_empty() => Override { plan, ..own },
+            Some(Override { measured_in, usages, used_on, .. }) => Override {
+                usages: plan.adopt(&measured_in, &usages, now, built),
+                measured_in: plan.clone(),
+                plan,
+                used_on,
+            },
+            None => Override { usages: plan.fresh(built), measured_in: plan.clone(), plan, used_on: Vec::new() },
+        };
         for book in &mut self.books {
-            // The book keeps its copy, which counts again if the override is only a passing ban.
-            if let Some(spent) = book.take(place, census) {
-                usages.get_or_insert_with(|| plan.adopt(&book.plan, &spent, now, built));
-                book.restore(place.print, census, spent, now);
-            }
+            // The book keeps its copy, for the quotas that the override lacks.
+            let Some(spent) = book.take(place, census) else { continue };
+            // An earlier override has had the amounts from other periods already.
+            let is_open =
+                |quota: &Quota| is_first || book.plan.quotas().iter().any(|its| its.period() == quota.period());
+            let adopted = own.measured_in.adopt(&book.plan, &spent, now, built);
+            own.measured_in.keep_most(&mut own.usages, adopted, now, is_open);
+            book.restore(place.print, census, spent, now);
         }
-        self.overrides.insert(place.print, Override { usages: usages.unwrap_or_else(|| plan.fresh(built)), plan });
+        self.overrides.insert(place.print, own);
+    }
+
+    /// Puts what was spent under an override on the default plan, and on each that the key has used meanwhile.
+    fn hand_back(&mut self, own: &Override, Site { place, census, now, built }: Site<'_>) {
+        for id in own.used_on.iter().chain([&PlanId::DEFAULT]) {
+            let Some(book) = self.books.get_mut(id.0) else { continue };
+            let mut usages = book.plan.adopt(&own.measured_in, &own.usages, now, built);
+            if let Some(earlier) = book.take(place, census) {
+                book.plan.keep_most(&mut usages, earlier, now, |_| true);
+            }
+            book.restore(place.print, census, usages, now);
+        }
     }
 }

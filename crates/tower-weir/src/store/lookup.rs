@@ -23,9 +23,9 @@ impl SpentInStore {
 }
 
 impl Memory {
-    /// The quotas that apply to a key, and the plan whose budget it draws on.
-    pub(crate) fn plan_of(&self, key: &Key, plan: PlanId) -> (PlanId, Arc<Plan>) {
+    /// A plan's quotas, and those that the key has of its own.
+    pub(crate) fn plans_of(&self, key: &Key, plan: PlanId) -> (Arc<Plan>, Option<Arc<Plan>>) {
         let place = self.table.locate(key);
-        self.table.visit(place, |ledger, _| ledger.plan_of(plan, place.print))
+        self.table.visit(place, |ledger, _| ledger.plans_of(plan, place.print))
     }
 }

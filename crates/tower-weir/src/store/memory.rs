@@ -42,7 +42,12 @@ impl Memory {
     pub(crate) fn new(layout: &Layout, built: Moment) -> Self {
         let table = KeyTable::new(layout.max_keys, Ledger::default);
         Self {
-            lane: layout.plans.first().and_then(|(_, plan)| plan.whole()).map(Lane::new),
+            lane: layout
+                .plans
+                .first()
+                .and_then(|(_, plan)| plan.whole())
+                .filter(|_| layout.lockout.is_none())
+                .map(Lane::new),
             refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
             lateness: Lateness::new(),
             spent_in_store: SpentInStore::default(),
@@ -109,7 +114,7 @@ impl Memory {
 
     #[inline(never)]
     fn book_any(&self, place: Place, ask: Ask, now: Moment, mut status: Option<&mut Vec<QuotaStatus>>) -> Decision {
-        let booked = self.edit(place, ask.plan, now, |plan, usages, now| {
+        let booked = self.spend(place, ask.plan, now, |plan, usages, now| {
             let mut catches_up = ask.waits && self.lateness.is_recent(place, now);
             let decision = plan.book(usages, now, ask, &mut catches_up);
             if catches_up {
@@ -147,7 +152,7 @@ impl Memory {
 
     /// Charges whether the amount fits or not. With no room for the key, the charge is lost and counted.
     pub(crate) fn charge(&self, place: Place, plan: PlanId, now: Moment, amount: u64) {
-        _ = self.edit(place, plan, now, |plan, usages, now| plan.charge(usages, now, amount));
+        _ = self.spend(place, plan, now, |plan, usages, now| plan.charge(usages, now, amount));
     }
 
     pub(crate) fn refund(&self, place: Place, plan: PlanId, at: Moment, now: Moment, amount: u64) {
@@ -176,6 +181,22 @@ impl Memory {
         mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
     ) -> Result<T, Full> {
         self.table.update(place, now, |ledger, census| {
+            self.open_site(ledger, census, place, now, |ledger, site| {
+                ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
+            })
+        })
+    }
+
+    /// As `edit`, for a change that may be a charge.
+    fn spend<T>(
+        &self,
+        place: Place,
+        plan: PlanId,
+        now: Moment,
+        mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
+    ) -> Result<T, Full> {
+        self.table.update(place, now, |ledger, census| {
+            ledger.note_plan(plan, place.print);
             self.open_site(ledger, census, place, now, |ledger, site| {
                 ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
             })

@@ -1,6 +1,7 @@
 //! Where the state of each key is kept: in this process, or in a [`Store`] that several share.
 
 mod call;
+mod carry_over;
 mod configure;
 mod contract;
 mod lateness;

@@ -1,9 +1,10 @@
 //! Several quotas that are charged all or none.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Ask;
-use crate::algorithm::{CATCH_UP, Rule, Usage, WholeBucket};
+use crate::algorithm::{CATCH_UP, Locked, Lockout, Rule, Usage, WholeBucket};
 use crate::clock::{Moment, Nanos};
 use crate::quota::Quota;
 
@@ -34,17 +35,18 @@ pub(crate) enum Decision {
 pub struct QuotaStatus {
     /// The quota.
     pub quota: Quota,
-    /// How many requests of cost 1 it would let through now.
+    /// How many requests of cost 1 it would let through now. During a lockout that is 0.
     pub remaining: u64,
     /// How long until `remaining` grows. Zero when it is at its most, and under a smooth quota while any is left.
     pub more_in: Duration,
 }
 
-/// A plan without quotas is unlimited. Usages come in slices, one for each rule.
-#[derive(Debug, Default, PartialEq)]
+/// A plan without quotas is unlimited. Usages come in slices, one for each rule, and in memory one more for a lockout.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Plan {
-    quotas: Box<[Quota]>,
-    rules: Box<[Rule]>,
+    pub(super) quotas: Box<[Quota]>,
+    pub(super) rules: Box<[Rule]>,
+    pub(crate) lockout: Option<Lockout>,
     denies: bool,
 }
 
@@ -55,11 +57,19 @@ impl Plan {
         if quotas.len() > MAX_QUOTAS {
             return Err(format!("has more than {MAX_QUOTAS} quotas; put the rest in a second rate limit"));
         }
-        Ok(Self { rules: quotas.iter().map(Quota::rule).collect::<Result<_, _>>()?, quotas, denies: false })
+        Ok(Self { rules: quotas.iter().map(Quota::rule).collect::<Result<_, _>>()?, quotas, ..Self::default() })
     }
 
     pub(crate) fn denying() -> Self {
         Self { denies: true, ..Self::default() }
+    }
+
+    /// This plan with a limiter's lockout, if it has a quota to go over.
+    pub(super) fn locking(mut self: Arc<Self>, lockout: Option<Lockout>) -> Arc<Self> {
+        if self.lockout != lockout && !self.quotas.is_empty() {
+            Arc::make_mut(&mut self).lockout = lockout;
+        }
+        self
     }
 
     pub(crate) fn quotas(&self) -> &[Quota] {
@@ -78,13 +88,14 @@ impl Plan {
     /// The plan's bucket, if the plan is just one, with one word of state.
     pub(super) fn whole(&self) -> Option<WholeBucket> {
         match &*self.rules {
-            [Rule::Bucket(bucket)] => bucket.whole(),
+            [Rule::Bucket(bucket)] if self.lockout.is_none() => bucket.whole(),
             _ => None,
         }
     }
 
     pub(super) fn fresh(&self, built: Moment) -> Box<[Usage]> {
-        self.rules.iter().map(|rule| rule.fresh(built)).collect()
+        let locked = self.lockout.map(|_| Usage::Lockout(Locked::default()));
+        self.rules.iter().map(|rule| rule.fresh(built)).chain(locked).collect()
     }
 
     fn earliest(&self, usages: &[Usage], now: Moment, cost: u64) -> Moment {
@@ -107,6 +118,44 @@ impl Plan {
     /// `catches_up` says that a late timer has just kept the caller from its turns, and is cleared once it has none to
     /// make up for.
     pub(super) fn book(&self, usages: &mut [Usage], now: Moment, ask: Ask, catches_up: &mut bool) -> Decision {
+        match usages {
+            [usages @ .., Usage::Lockout(locked)] => self.book_unless_locked(usages, locked, now, ask, catches_up),
+            _ => self.book_quotas(usages, now, ask, catches_up),
+        }
+    }
+
+    /// As `book`, for usages whose lockout is kept apart.
+    pub(super) fn book_unless_locked(
+        &self,
+        usages: &mut [Usage],
+        locked: &mut Locked,
+        now: Moment,
+        ask: Ask,
+        catches_up: &mut bool,
+    ) -> Decision {
+        let Some(lockout) = self.lockout.filter(|_| self.bars(ask.cost, now).is_none()) else {
+            return self.book_quotas(usages, now, ask, catches_up);
+        };
+        let decision = match now < locked.until {
+            true => {
+                *catches_up = false;
+                Decision::NotBefore(self.earliest(usages, now, ask.cost).max(locked.until))
+            }
+            false => self.book_quotas(usages, now, ask, catches_up),
+        };
+        match decision {
+            Decision::NotBefore(at) if now < locked.retry_at => locked.retry_at = at.max(locked.retry_at),
+            Decision::NotBefore(at) if at > now + lockout.tolerance(ask.max_wait, ask.waits) => {
+                *locked = lockout.start(now, at);
+                return Decision::NotBefore(locked.retry_at);
+            }
+            Decision::Booked(_) => *locked = Locked::default(),
+            _ => {}
+        }
+        decision
+    }
+
+    fn book_quotas(&self, usages: &mut [Usage], now: Moment, ask: Ask, catches_up: &mut bool) -> Decision {
         let (Ask { cost, max_wait, .. }, was_late) = (ask, std::mem::take(catches_up));
         if let Some(decision) = self.bars(cost, now) {
             return decision;
@@ -155,16 +204,28 @@ impl Plan {
     }
 
     pub(super) fn idle_at(&self, usages: &[Usage]) -> Moment {
-        self.rules.iter().zip(usages).map(|(rule, usage)| rule.idle_at(usage)).fold(Moment::ZERO, Moment::max)
+        let idle = self.rules.iter().zip(usages).map(|(rule, usage)| rule.idle_at(usage));
+        idle.fold(locked_in(usages).retry_at, Moment::max)
     }
 
     pub(super) fn status(&self, usages: &[Usage], now: Moment) -> Vec<QuotaStatus> {
+        self.status_under(locked_in(usages), usages, now)
+    }
+
+    /// As `status`, for usages whose lockout is kept apart.
+    pub(super) fn status_under(&self, locked: Locked, usages: &[Usage], now: Moment) -> Vec<QuotaStatus> {
+        let is_locked = self.lockout.is_some() && now < locked.until;
         let status = |((rule, usage), &quota): ((&Rule, &Usage), &Quota)| {
             let remaining = rule.remaining(usage, now);
             let more_at = match rule.capacity() {
                 0 => now + quota.period().into(),
                 capacity if remaining < capacity => rule.earliest(usage, now, remaining + 1),
                 _ => now,
+            };
+            let (remaining, more_at) = match remaining {
+                0 if is_locked => (0, more_at.max(locked.until)),
+                _ if is_locked => (0, locked.until),
+                _ => (remaining, more_at),
             };
             QuotaStatus { quota, remaining, more_in: (more_at - now).into() }
         };
@@ -187,36 +248,13 @@ impl Plan {
         let growing = self.rules.iter().zip(status).filter(|(rule, its)| its.remaining < most_remaining(rule));
         growing.map(|(_, its)| its.more_in.into()).fold(Nanos::CENTURY, Nanos::min)
     }
+}
 
-    /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that
-    /// stood in its place, unless that lives on elsewhere.
-    pub(super) fn predecessor(&self, index: usize, previous: &Self) -> Option<usize> {
-        let quota = &self.quotas[index];
-        let lives_on = |old: &Quota| self.quotas.iter().any(|new| new.period() == old.period());
-        let meaning = |quota: &Quota| (quota.algorithm(), quota.count(), quota.period());
-        (previous.quotas.iter().position(|old| meaning(old) == meaning(quota)))
-            .or_else(|| previous.quotas.iter().position(|old| old.period() == quota.period()))
-            .or_else(|| previous.quotas.get(index).filter(|old| !lives_on(old)).map(|_| index))
-    }
-
-    /// Readies this plan to take the place of `previous`.
-    pub(super) fn following(mut self, previous: &Self) -> Self {
-        for index in 0..self.rules.len() {
-            let old = self.predecessor(index, previous).map(|old| &previous.rules[old]);
-            if let (Rule::Bucket(bucket), Some(Rule::Bucket(old))) = (&mut self.rules[index], old) {
-                *bucket = bucket.following(old);
-            }
-        }
-        self
-    }
-
-    /// What was spent under `previous`, as usages of this plan.
-    pub(super) fn adopt(&self, previous: &Self, usages: &[Usage], now: Moment, built: Moment) -> Box<[Usage]> {
-        let adopt = |(index, rule): (usize, &Rule)| match self.predecessor(index, previous) {
-            Some(old) => rule.adopt(&previous.rules[old], &usages[old], now, built),
-            None => rule.fresh(built),
-        };
-        self.rules.iter().enumerate().map(adopt).collect()
+/// The lockout that follows the usages in memory.
+pub(super) fn locked_in(usages: &[Usage]) -> Locked {
+    match usages.last() {
+        Some(Usage::Lockout(locked)) => *locked,
+        _ => Locked::default(),
     }
 }
 

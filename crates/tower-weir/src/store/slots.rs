@@ -1,5 +1,6 @@
 //! One shard's map from keys to values.
 
+use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::num::NonZero;
 use std::sync::atomic::Ordering::Relaxed;
@@ -92,6 +93,9 @@ pub(crate) struct Census {
 pub(super) struct Counts {
     pub(super) keys: AtomicUsize,
     pub(super) turned_away: AtomicU64,
+    /// The first and the last time at which a key that a sweep has kept turns idle. The table's sweeper resets them.
+    pub(super) first_idle: Shared<Moment>,
+    pub(super) last_idle: Shared<Moment>,
 }
 
 impl Census {
@@ -125,10 +129,20 @@ impl Census {
         self.counts.keys.try_update(Relaxed, Relaxed, one_more).map(drop).map_err(|_| Full)
     }
 
-    fn forget_idle(&self, map: &mut Map<impl Stored, impl Expires>, before: Moment) {
-        let keys = map.len();
-        map.retain(|value| value.idle_at() > before, self.hasher());
+    /// Tells when the first and the last of the other keys turn idle, of those that know.
+    fn forget_idle<V: Expires>(&self, map: &mut Map<impl Stored, V>, before: Moment) -> Option<(Moment, Moment)> {
+        let (keys, span) = (map.len(), Cell::new(None));
+        let keep = |value: &V| {
+            let idle_at = value.idle_at();
+            if idle_at > before && idle_at < Moment::NEVER {
+                let (first, last) = span.get().unwrap_or((idle_at, idle_at));
+                span.set(Some((idle_at.min(first), idle_at.max(last))));
+            }
+            idle_at > before
+        };
+        map.retain(keep, self.hasher());
         self.counts.keys.fetch_sub(keys - map.len(), Relaxed);
+        span.get()
     }
 
     /// Drops idle keys before a map grows.
@@ -142,7 +156,11 @@ impl Census {
 
     fn sweep(&self, map: &mut Map<impl Stored, impl Expires>, before: Moment) -> usize {
         let keys = map.len();
-        self.forget_idle(map, before);
+        if let Some((first, last)) = self.forget_idle(map, before) {
+            let Counts { first_idle, last_idle, .. } = &self.counts;
+            first_idle.set(first.min(first_idle.get()));
+            last_idle.set(last.max(last_idle.get()));
+        }
         if map.len() <= map.capacity() / 3 && keys > map.len() {
             map.refit(0, self.hasher());
         }

@@ -1,12 +1,14 @@
 //! A sharded table of keys with a hard cap. Its callers do the cleaning, a bounded piece at a time.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::slots::GRACE;
+use super::slots::{Counts, GRACE};
 use super::{Census, Expires, Full, Place, Slots};
 use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
+use crate::name::Name;
 use crate::stats::Stats;
 use crate::sync::{Mutex, MutexGuard};
 
@@ -36,6 +38,10 @@ struct Shard<C>(Mutex<C>);
 struct Sweeper {
     next_shard: usize,
     rests_until: Moment,
+    /// For each shard that kept keys at its last sweep, when the first and the last of them turn idle.
+    idle: BTreeMap<usize, (Moment, Moment)>,
+    /// For the warning that the table is full.
+    layer: Option<Name>,
 }
 
 pub(crate) struct KeyTable<C> {
@@ -116,8 +122,35 @@ impl<C: Contents> KeyTable<C> {
         self.tidy_if_due(now);
         self.visit(place, &mut change).or_else(|Full| {
             let retried = self.make_room(now).and_then(|()| self.visit(place, change));
-            retried.inspect_err(|Full| _ = self.census.counts.turned_away.fetch_add(1, Relaxed))
+            retried.inspect_err(|Full| self.turn_away())
         })
+    }
+
+    #[cold]
+    fn turn_away(&self) {
+        if self.census.counts.turned_away.fetch_add(1, Relaxed) == 0 {
+            let (name, max_keys) = (self.sweeper.lock().layer, self.census.max_keys.get());
+            let layer = name.as_ref().map(Name::as_str);
+            tracing::warn!(layer, max_keys, "the key table is full, so new callers cannot be tracked; raise max_keys");
+        }
+    }
+
+    /// Names the table's layer in its warning.
+    pub(crate) fn set_layer(&self, name: Name) {
+        self.sweeper.lock().layer = Some(name);
+    }
+
+    /// How long until a full table has room, if its keys spend no more. `None` if no key can tell when it turns idle.
+    #[cold]
+    pub(crate) fn room_in(&self, now: Moment) -> Option<Nanos> {
+        let sweeper = self.sweeper.lock();
+        let spans = sweeper.idle.values();
+        let idle_at = match self.keys() > self.census.max_keys.get() {
+            // Over a cap that was lowered, one key's leaving is not enough.
+            true => spans.map(|&(_, last)| last).max(),
+            false => spans.map(|&(first, _)| first).filter(|&first| first > now).min(),
+        };
+        idle_at.filter(|&at| at > now).map(|at| at.max(sweeper.rests_until) - now)
     }
 
     /// Visits every shard in turn, with its index.
@@ -164,6 +197,10 @@ impl<C: Contents> KeyTable<C> {
         let has_room = || self.keys() < self.census.max_keys.get();
         let mut sweeper = self.sweeper.lock();
         if !has_room() && now >= sweeper.rests_until {
+            // Start where room was promised.
+            if let Some((&shard, _)) = sweeper.idle.iter().find(|(_, (first, _))| *first <= now) {
+                sweeper.next_shard = shard;
+            }
             let seen = self.sweep_some(&mut sweeper, now);
             if self.census.max_keys.get().saturating_sub(self.keys()) <= seen / 64 {
                 sweeper.rests_until = now + REST_PER_KEY.times(seen as u64);
@@ -174,10 +211,17 @@ impl<C: Contents> KeyTable<C> {
 
     /// Sweeps about one full shard's worth of keys, which is all of a small table.
     fn sweep_some(&self, sweeper: &mut Sweeper, before: Moment) -> usize {
-        let mut seen = 0;
+        let (Counts { first_idle, last_idle, .. }, mut seen) = (&self.census.counts, 0);
         for _ in 0..self.shards.len() {
-            sweeper.next_shard = (sweeper.next_shard + 1) % self.shards.len();
-            seen += self.shards[sweeper.next_shard].0.lock().sweep(before, &self.census);
+            let shard = sweeper.next_shard;
+            sweeper.next_shard = (shard + 1) % self.shards.len();
+            first_idle.set(Moment::NEVER);
+            last_idle.set(Moment::ZERO);
+            seen += self.shards[shard].0.lock().sweep(before, &self.census);
+            match first_idle.get() {
+                Moment::NEVER => sweeper.idle.remove(&shard),
+                first => sweeper.idle.insert(shard, (first, last_idle.get())),
+            };
             if seen > KEYS_PER_SHARD {
                 break;
             }

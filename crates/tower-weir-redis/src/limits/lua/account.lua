@@ -4,6 +4,10 @@
 
 local USAGE_HEAD = '<dI4d'
 
+-- A lockout is stored as a spare, which a release without lockouts keeps until it ends. Its quota is a fixed window of
+-- 0 in 1 ns, which starts when the lockout ends, and closes at the time to retry.
+local LOCKOUT_QUOTA = pack(QUOTA_FORMAT, 2, 0, 1, 0, 0)
+
 -- Nothing, if the key holds something other than a hash. Nothing and `true`, if its format is newer.
 local function open_account(key, clock, built)
   local stored = redis.pcall('HMGET', key, 'q', 'u', 'format')
@@ -26,7 +30,11 @@ local function open_account(key, clock, built)
   while position <= #bytes do
     local spare = { rule = plan_of(string.sub(bytes, position, position + QUOTA_BYTES - 1))[1] }
     spare.usage, position = spare.rule:load(account, bytes, position + QUOTA_BYTES, elapsed)
-    account.spares[#account.spares + 1] = spare
+    if spare.rule.quota == LOCKOUT_QUOTA then
+      account.locked = { ends = spare.usage.latest.start, retry_at = spare.usage.latest.close }
+    else
+      account.spares[#account.spares + 1] = spare
+    end
   end
   return account
 end
@@ -61,6 +69,11 @@ local function save_account(account, linger_millis)
     idle_at = max(idle_at, rule:idle_at(usage))
     bytes = bytes .. rule:save(usage, fields)
   end
+  local locked = account.locked
+  if locked and locked.retry_at > 0 then
+    local usage = { latest = window(locked.ends, locked.retry_at, 0), before = no_window() }
+    idle_at, bytes = max(idle_at, locked.retry_at), bytes .. LOCKOUT_QUOTA .. Fixed:save(usage)
+  end
   for _, spare in ipairs(account.spares) do
     local rule, usage = spare.rule, spare.usage
     if rule:idle_at(usage) > 0 then
@@ -73,9 +86,9 @@ local function save_account(account, linger_millis)
   if not account.is_changed or idle_at == 0 and not account.quotas then return end
   fields[#fields + 1] = 'u'
   fields[#fields + 1] = bytes
-  if plan.quotas ~= account.quotas then
+  if plan.stored ~= account.quotas then
     fields[#fields + 1] = 'q'
-    fields[#fields + 1] = plan.quotas
+    fields[#fields + 1] = plan.stored
   end
   call_in_parts('HDEL', account.key, account.stale)
   call_in_parts('HSET', account.key, fields)

@@ -1,4 +1,5 @@
 local DAY = 86400
+local WEEK, FIRST_MONDAY = 7 * DAY, 4 * DAY
 
 local function new_year(year)
   local before = year - 1
@@ -18,11 +19,13 @@ local function month_of(day)
   return first, 31
 end
 
--- The start and end of the hour, day or month around `at`. Any `length` above a day means a month.
+-- The start and end of the hour, day, week or month around `at`. Any `length` above a week means a month.
 local function calendar_period(now, at, length, offset_seconds)
   local seconds = date_of(now, at) + offset_seconds
   local start = seconds - seconds % length
-  if length > DAY then
+  if length == WEEK then
+    start = seconds - (seconds - FIRST_MONDAY) % WEEK
+  elseif length > WEEK then
     local first, days = month_of(floor(seconds / DAY))
     start, length = first * DAY, days * DAY
   end

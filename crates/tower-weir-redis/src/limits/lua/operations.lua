@@ -9,22 +9,51 @@ local function charge(account, amount, at)
   return DONE
 end
 
-local function reserve(account, cost, max_wait)
-  local at = earliest(account.plan, account.usages, cost)
-  if at > max_wait then return REFUSED, at end
-  charge(account, cost, at)
-  return BOOKED, at
+-- How long the key is still locked out, or nothing. Each usage is marked with it, for `standing`.
+local function show_lockout(account)
+  local locked = account.plan.lockout and account.locked
+  local locked_for = locked and locked.ends > 0 and locked.ends or nil
+  for index = 1, #account.plan do account.usages[index].locked_for = locked_for end
+  return locked_for
 end
 
--- A booking by a caller who will try again rather than wait, which keeps a warming quota from cooling.
-local function attempt(account, cost, max_wait)
-  local outcome, wait = reserve(account, cost, max_wait)
-  if outcome == REFUSED then
+-- Gives the wait to tell. No lockout starts before the time that the last one told, or a retry would put that off.
+local function lock_out(account, at)
+  local plan, locked = account.plan, account.locked
+  if not plan.lockout then return at end
+  if locked and locked.retry_at > 0 then
+    if at > locked.retry_at then locked.retry_at, account.is_changed = at, true end
+    return at
+  end
+  if at <= plan.lock_beyond then return at end
+  account.locked, account.is_changed = { ends = plan.lockout, retry_at = max(plan.lockout, at) }, true
+  show_lockout(account)
+  return account.locked.retry_at
+end
+
+local function book(account, cost, max_wait, waits)
+  local at, locked_for = earliest(account.plan, account.usages, cost), show_lockout(account)
+  if locked_for then return REFUSED, lock_out(account, max(at, locked_for)) end
+  if at <= max_wait then
+    if account.plan.lockout and account.locked then account.locked, account.is_changed = nil, true end
+    charge(account, cost, at)
+    return BOOKED, at
+  end
+  -- A caller who will try again rather than wait keeps a warming quota from cooling.
+  if not waits then
     for index, usage in ipairs(account.usages) do
       if account.plan[index].warms_up and not usage.is_pressed then usage.is_pressed, account.is_changed = true, true end
     end
   end
-  return outcome, wait
+  return REFUSED, lock_out(account, at)
+end
+
+local function reserve(account, cost, max_wait)
+  return book(account, cost, max_wait, true)
+end
+
+local function attempt(account, cost, max_wait)
+  return book(account, cost, max_wait, false)
 end
 
 local function refund(account, amount, at)
@@ -38,13 +67,14 @@ local function cancel(account, cost, at)
 end
 
 local function reset(account)
-  account.now = account.clock
+  account.now, account.locked = account.clock, nil
   for index = 1, #account.plan do account.usages[index] = account.plan[index]:fresh(account) end
   account.quotas, account.spares, account.stale, account.is_reset, account.is_changed = false, {}, {}, true, false
   return DONE
 end
 
-local function status()
+local function status(account)
+  show_lockout(account)
   return DONE
 end
 

@@ -1,6 +1,7 @@
 -- Several quotas that are charged all or none. This mirrors tower-weir's `store/plan.rs` and `store/record/`.
 
 local QUOTA_FORMAT, QUOTA_BYTES = '<Bdddd', 33
+local LOCKOUT_FORMAT, LOCKOUT_BYTES = '<dd', 16
 local MAX_SPARES = 8
 local RULE_OF_KIND = {
   Log.exact,
@@ -14,11 +15,16 @@ local RULE_OF_KIND = {
 
 local plans = {}
 
+-- A call's quotas can have a lockout after them, which is a setting and is never stored.
 local function plan_of(quotas)
   local plan = plans[quotas]
   if plan then return plan end
-  plan = { quotas = quotas }
-  for start = 1, #quotas, QUOTA_BYTES do
+  plan = { quotas = quotas, stored = quotas }
+  if #quotas % QUOTA_BYTES == LOCKOUT_BYTES then
+    plan.stored = string.sub(quotas, 1, #quotas - LOCKOUT_BYTES)
+    plan.lockout, plan.lock_beyond = read(LOCKOUT_FORMAT, quotas, #plan.stored + 1)
+  end
+  for start = 1, #plan.stored, QUOTA_BYTES do
     local kind, count, period, first, second = read(QUOTA_FORMAT, quotas, start)
     local rule = RULE_OF_KIND[kind](count, period, first, second)
     rule.quota, rule.period = string.sub(quotas, start, start + QUOTA_BYTES - 1), period
@@ -49,7 +55,7 @@ local function predecessor(plan, index, previous)
 end
 
 local function carry_over(account, rule, previous, usage)
-  if not previous or previous:idle_at(usage) <= 0 then return rule:fresh(account) end
+  if previous:idle_at(usage) <= 0 then return rule:fresh(account) end
   if getmetatable(rule) == getmetatable(previous) then return rule:adopt(previous, usage) end
   -- Between algorithms only the amount carries over, as if it had all been spent just now.
   local adopted, spent = rule:fresh(account), previous:spent(usage)
@@ -72,14 +78,33 @@ local function spare_for(spares, rule)
   end
 end
 
+-- What was spent in a shorter period was spent in the spare's too.
+local function beats(old, spare)
+  return old.rule.period < spare.rule.period and old.rule:spent(old.usage) > spare.rule:spent(spare.usage)
+end
+
 -- Brings an account under `plan`, with what it spent under its last one. The usage of a quota that has no successor
 -- becomes a spare: it is not charged, and waits for a caller with a quota of its period until it no longer counts.
 local function adopt(account, plan)
+  if plan.stored == account.plan.stored then
+    account.plan = plan
+    return
+  end
   local previous, olds, usages, spares = account.plan, {}, {}, {}
   for index, rule in ipairs(previous) do olds[index] = { rule = rule, usage = account.usages[index] } end
   for index, rule in ipairs(plan) do
-    local old = spare_for(account.spares, rule) or olds[predecessor(plan, index, previous)] or {}
-    usages[index], old.has_successor = carry_over(account, rule, old.rule, old.usage), true
+    local spare, old = spare_for(account.spares, rule), olds[predecessor(plan, index, previous)]
+    if spare and not (old and beats(old, spare)) then old = spare end
+    if not old then
+      usages[index] = rule:fresh(account)
+    elseif old.rule.period > rule.period then
+      -- A shorter period forgets sooner, so the longer one stays as a spare, and a log keeps its entries.
+      old.usage.is_inherited = true
+      usages[index] = carry_over(account, rule, old.rule, old.usage)
+      old.usage.is_inherited = nil
+    else
+      usages[index], old.has_successor = carry_over(account, rule, old.rule, old.usage), true
+    end
   end
   for _, spare in ipairs(account.spares) do olds[#olds + 1] = spare end
   for _, old in ipairs(olds) do
@@ -96,6 +121,9 @@ end
 
 local function standing(rule, usage)
   local remaining = rule:remaining(usage)
+  if usage.locked_for then
+    return 0, max(usage.locked_for, rule.capacity == 0 and rule.period or remaining == 0 and rule:earliest(usage, 1) or 0)
+  end
   if rule.capacity == 0 then return remaining, rule.period end
   return remaining, remaining < rule.capacity and rule:earliest(usage, remaining + 1) or 0
 end

@@ -1,14 +1,15 @@
 //! The limiter's operations on a store, and what takes their place when it fails.
 
+use super::budgets::{Budget, Budgets};
 use super::exhausted::Refused;
-use super::remote::{Budget, Down};
+use super::remote::Down;
 use super::{Receipt, Remote, WhenStoreDown};
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
 use crate::rate_limit::RateLimiter;
 use crate::rate_limit::reservation::Booking;
 use crate::rejection::Reason;
-use crate::store::{Answer, Ask, Decision, Operation, Outcome, PlanId, QuotaStatus};
+use crate::store::{Ask, Decision, Operation, Outcome, Plan, PlanId, QuotaStatus, Stamp, Standing};
 
 pub(super) enum Ruling {
     Booked(Booking, Nanos),
@@ -24,22 +25,18 @@ pub(super) struct Decided {
     pub(super) now: Moment,
 }
 
-fn status_of(budget: &Budget, answer: &Answer) -> Vec<QuotaStatus> {
-    let standings = budget.plan.quotas().iter().zip(&answer.standings);
+fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
+    let standings = plan.quotas().iter().zip(standings);
     standings.map(|(&quota, its)| QuotaStatus { quota, remaining: its.remaining, more_in: its.more_in }).collect()
 }
 
 impl RateLimiter {
-    pub(super) fn budget(&self, key: &Key, plan: PlanId) -> Budget {
-        let (id, plan) = self.engine.memory.plan_of(key, plan);
-        Budget { key: *key, plan_name: self.engine.plan_name(id), plan }
-    }
-
     /// `tells_quota` asks for the key's status even where that takes a call of its own.
     pub(super) async fn decide(&self, remote: &Remote, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
-        let (budget, now) = (self.budget(key, ask.plan), self.engine.clock.now());
+        let (budgets, now) = (self.budgets(key, ask.plan), self.engine.clock.now());
+        let budget = &budgets.first;
         if let Some(decision) = budget.plan.bars(ask.cost, now) {
-            let status = if tells_quota { self.look(remote, &budget).await.ok() } else { None };
+            let status = if tells_quota { self.look(remote, &budgets).await.ok() } else { None };
             return self.decided(decision, status.unwrap_or_default(), key, ask, now);
         }
         if budget.plan.quotas().is_empty() {
@@ -48,14 +45,17 @@ impl RateLimiter {
         if let Some((wait, status)) = remote.exhausted.recall(key, &budget.plan, ask, now) {
             return Decided { ruling: Ruling::Refused(Reason::RateExceeded, Some(wait)), status, now };
         }
-        self.book_in_store(remote, budget, ask, now).await.unwrap_or_else(|Down| self.decide_alone(remote, key, ask))
+        self.book_in_store(remote, budgets, ask, now).await.unwrap_or_else(|Down| self.decide_alone(remote, key, ask))
     }
 
-    async fn book_in_store(&self, remote: &Remote, budget: Budget, ask: Ask, sent: Moment) -> Result<Decided, Down> {
-        let (Ask { cost, waits, .. }, key) = (ask, budget.key);
+    async fn book_in_store(&self, remote: &Remote, budgets: Budgets, ask: Ask, sent: Moment) -> Result<Decided, Down> {
+        let (Ask { cost, max_wait, waits, .. }, key) = (ask, budgets.first.key);
         let version = remote.exhausted.version(&key);
-        let answer = remote.call(&budget, Operation::Book { cost, max_wait: ask.max_wait.into(), waits }).await?;
-        let (status, now) = (status_of(&budget, &answer), self.engine.clock.now());
+        let lock_beyond = budgets.first.plan.lockout.map_or(max_wait, |its| its.tolerance(max_wait, waits)).into();
+        let book = Operation::Book { cost, max_wait: max_wait.into(), waits, lock_beyond };
+        let (answer, also_at) = budgets.book(remote, book, cost).await?;
+        let Budgets { first: budget, second } = budgets;
+        let (status, now) = (status_of(&budget.plan, &answer.standings), self.engine.clock.now());
         if key.is_none() && ask.plan == PlanId::DEFAULT {
             let lasts = status.iter().map(|status| status.more_in.into()).fold(Nanos::SECOND, Nanos::max);
             let share = budget.plan.share_spent_with(status.iter().map(|its| its.remaining));
@@ -66,12 +66,13 @@ impl RateLimiter {
                 remote.exhausted.forget(&key);
                 // The wait counts from the answer's arrival, so nobody goes early.
                 let mut booking = Booking::new(self.clone(), &key, cost, now + wait.into());
-                booking.receipt = Some(Box::new(Receipt { key, at }));
+                let second = second.map(|its| its.id).zip(also_at);
+                booking.receipt = Some(Box::new(Receipt { key, first: (budget.id, at), second }));
                 Ruling::Booked(booking, wait.into())
             }
             Outcome::Refused { wait } => {
-                let (plan, wait, status) = (budget.plan, wait.into(), status.clone());
-                remote.exhausted.remember(key, Refused { plan, cost, version, sent, heard: now, wait, status });
+                let (plan, id, wait, status) = (budget.plan, ask.plan, wait.into(), status.clone());
+                remote.exhausted.remember(key, Refused { plan, id, cost, version, sent, heard: now, wait, status });
                 Ruling::Refused(Reason::RateExceeded, Some(wait))
             }
             Outcome::Done => return Err(Down),
@@ -103,11 +104,11 @@ impl RateLimiter {
         Decided { ruling, status: if decision == Decision::TableFull { Vec::new() } else { status }, now }
     }
 
-    pub(super) async fn look(&self, remote: &Remote, budget: &Budget) -> Result<Vec<QuotaStatus>, Down> {
-        if budget.plan.quotas().is_empty() {
+    pub(super) async fn look(&self, remote: &Remote, budgets: &Budgets) -> Result<Vec<QuotaStatus>, Down> {
+        if budgets.first.plan.quotas().is_empty() {
             return Ok(Vec::new());
         }
-        Ok(status_of(budget, &remote.call(budget, Operation::Status).await?))
+        Ok(status_of(&budgets.first.plan, &budgets.look(remote).await?))
     }
 
     /// Charges, refunds, cancels or resets.
@@ -118,17 +119,45 @@ impl RateLimiter {
         remote.exhausted.outdate(&budget.key);
         let answer = remote.call(budget, operation).await;
         remote.exhausted.outdate(&budget.key);
-        if let (Err(Down), Operation::Charge { amount }) = (&answer, operation)
+        answer.map(drop)
+    }
+
+    /// As `change`, for the first of a request's budgets. A charge that fails there goes to the local limit.
+    pub(super) async fn change_first(
+        &self,
+        remote: &Remote,
+        budget: &Budget,
+        operation: Operation,
+    ) -> Result<(), Down> {
+        let changed = self.change(remote, budget, operation).await;
+        if let (Err(Down), Operation::Charge { amount }) = (&changed, operation)
             && remote.when_down == WhenStoreDown::LimitLocally
         {
             self.charge_here(&budget.key, amount);
         }
-        answer.map(drop)
+        changed
     }
 
-    /// As `change`, without waiting for the store.
+    /// Changes the budgets that the key draws on now, without waiting for the store.
     pub(crate) fn change_soon(&self, key: &Key, operation: Operation) {
-        self.change_budget_soon(self.budget(key, self.plan), operation);
+        let Some(remote) = &self.engine.remote else { return };
+        let (Budgets { first, second }, limiter, shared) = (self.budgets(key, self.plan), self.clone(), remote.clone());
+        remote.detach(async move { _ = limiter.change_first(&shared, &first, operation).await });
+        if let Some(second) = second {
+            self.change_budget_soon(second, operation);
+        }
+    }
+
+    /// Charges more for a booking, without waiting for the store.
+    pub(crate) fn add_soon(&self, receipt: &Receipt, amount: u64) {
+        self.change_soon(&receipt.key, Operation::Charge { amount });
+    }
+
+    /// Takes from a booking in the budgets that it was charged to, without waiting for the store.
+    pub(crate) fn take_back_soon(&self, receipt: &Receipt, operation: impl Fn(Stamp) -> Operation) {
+        for (id, at) in std::iter::once(receipt.first).chain(receipt.second) {
+            self.change_budget_soon(self.budget_on(receipt.key, id), operation(at));
+        }
     }
 
     pub(super) fn change_budget_soon(&self, budget: Budget, operation: Operation) {

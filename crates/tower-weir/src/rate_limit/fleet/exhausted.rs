@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use crate::atomic::Shared;
 use crate::clock::{Moment, Nanos};
 use crate::key::Key;
-use crate::store::{Ask, Plan, QuotaStatus};
+use crate::store::{Ask, Plan, PlanId, QuotaStatus};
 use crate::sync::AtomicU64;
 
 const MAX_KEYS: usize = 10_000;
@@ -18,6 +18,8 @@ const STRIPES: usize = 1024;
 /// What the store said of one cost under one plan.
 pub(super) struct Refused {
     pub(super) plan: Arc<Plan>,
+    /// The plan that the request named. An override has the same quotas on all of them.
+    pub(super) id: PlanId,
     pub(super) cost: u64,
     /// What [`Exhausted::version`] gave before the call.
     pub(super) version: u64,
@@ -79,7 +81,7 @@ impl Exhausted {
         now: Moment,
     ) -> Option<(Nanos, Vec<QuotaStatus>)> {
         let (refused, until) = self.refusals.get(key)?;
-        let is_same = Arc::ptr_eq(plan, &refused.plan) && ask.cost == refused.cost;
+        let is_same = Arc::ptr_eq(plan, &refused.plan) && ask.plan == refused.id && ask.cost == refused.cost;
         let holds =
             now < until.min(refused.sent + self.longest.get()) && now + ask.max_wait < refused.sent + refused.wait;
         (is_same && holds && refused.version == self.version(key)).then(|| {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::Remote;
+use super::budgets::{Budget, Budgets};
 use super::decide::{Decided, Ruling};
-use super::remote::{Budget, Down};
+use super::remote::Down;
 use crate::clock::Nanos;
 use crate::key::Key;
 use crate::rate_limit::reservation::Booking;
@@ -18,8 +19,9 @@ impl RateLimiter {
     /// As [`try_acquire`](Self::try_acquire).
     pub async fn try_acquire_async(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
         let Some(remote) = &self.engine.remote else { return self.try_acquire(key, cost) };
-        let ask = Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false };
-        self.reserve_in(remote, key.into(), ask).await.map(drop)
+        let (limiter, key) = self.caller(key);
+        let ask = Ask { plan: limiter.plan, cost, max_wait: Nanos::ZERO, waits: false };
+        limiter.reserve_in(remote, key, ask).await.map(drop)
     }
 
     /// As [`reserve`](Self::reserve).
@@ -35,32 +37,36 @@ impl RateLimiter {
         timeout: Duration,
     ) -> Result<Reservation, Rejection> {
         let Some(remote) = &self.engine.remote else { return self.reserve_within(key, cost, timeout) };
-        self.reserve_in(remote, key.into(), Ask { plan: self.plan, cost, max_wait: timeout.into(), waits: true }).await
+        let (limiter, key) = self.caller(key);
+        limiter.reserve_in(remote, key, Ask { plan: limiter.plan, cost, max_wait: timeout.into(), waits: true }).await
     }
 
     /// As [`status`](Self::status). It fails with [`Reason::StoreDown`] if the store does.
     pub async fn status_async(&self, key: impl Into<Key>) -> Result<Vec<QuotaStatus>, Rejection> {
         let Some(remote) = &self.engine.remote else { return Ok(self.status(key)) };
-        self.look(remote, &self.budget(&key.into(), self.plan)).await.map_err(|Down| self.store_down())
+        let (limiter, key) = self.caller(key);
+        self.look(remote, &self.budgets(&key, limiter.plan)).await.map_err(|Down| self.store_down())
     }
 
     /// As [`charge`](Self::charge). It fails with [`Reason::StoreDown`] if the store does.
     pub async fn charge_async(&self, key: impl Into<Key>, amount: u64) -> Result<(), Rejection> {
-        let key = key.into();
+        let (limiter, key) = self.caller(key);
         let Some(remote) = &self.engine.remote else {
-            self.charge_here(&key, amount);
+            limiter.charge_here(&key, amount);
             return Ok(());
         };
-        let budget = self.budget(&key, self.plan);
-        self.change(remote, &budget, Operation::Charge { amount }).await.map_err(|Down| self.store_down())
+        let (Budgets { first, second }, charge) = (self.budgets(&key, limiter.plan), Operation::Charge { amount });
+        limiter.change_first(remote, &first, charge).await.map_err(|Down| self.store_down())?;
+        let Some(second) = second else { return Ok(()) };
+        self.change(remote, &second, charge).await.map_err(|Down| self.store_down())
     }
 
     /// As [`reset`](Self::reset). It fails with [`Reason::StoreDown`] if the store does.
     pub async fn reset_async(&self, key: impl Into<Key>) -> Result<(), Rejection> {
-        let key = key.into();
+        let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());
         let Some(remote) = &self.engine.remote else { return Ok(()) };
-        for budget in self.budgets(key) {
+        for budget in self.every_budget(key) {
             self.change(remote, &budget, Operation::Reset).await.map_err(|Down| self.store_down())?;
         }
         Ok(())
@@ -77,19 +83,12 @@ impl RateLimiter {
         }
     }
 
-    /// A key's budget on each plan, also on those that an override keeps it from for now.
-    fn budgets(&self, key: Key) -> impl Iterator<Item = Budget> {
-        self.engine.plans.iter().map(move |plan| {
-            let (own, plan_name) = (self.budget(&key, plan.id), *plan.name);
-            match own.plan_name == plan_name && !own.plan.quotas().is_empty() {
-                true => own,
-                false => Budget { key, plan_name, plan: self.engine.memory.plan(plan.id) },
-            }
-        })
+    fn every_budget(&self, key: Key) -> impl Iterator<Item = Budget> {
+        self.engine.plans.iter().map(move |plan| self.budget_on(key, plan.id))
     }
 
     pub(crate) fn reset_soon(&self, key: Key) {
-        self.budgets(key).for_each(|budget| self.change_budget_soon(budget, Operation::Reset));
+        self.every_budget(key).for_each(|budget| self.change_budget_soon(budget, Operation::Reset));
     }
 
     fn store_down(&self) -> Rejection {

@@ -3,6 +3,7 @@
 //! The limiter's own memory still holds the plans and overrides, and is the local limit while the store fails.
 
 mod admit;
+mod budgets;
 mod decide;
 mod exhausted;
 mod health;
@@ -13,7 +14,8 @@ mod remote;
 mod settings;
 mod turn;
 
-pub(super) use remote::{Receipt, Remote};
+pub(super) use budgets::Receipt;
+pub(super) use remote::Remote;
 pub(super) use settings::StoreSettings;
 pub use settings::WhenStoreDown;
 pub(super) use turn::Turn;

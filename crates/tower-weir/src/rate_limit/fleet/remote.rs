@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 
+use super::budgets::Budget;
 use super::exhausted::Exhausted;
 use super::health::Health;
 use super::settings::check;
@@ -14,29 +15,14 @@ use super::turn::Begun;
 use super::{StoreSettings, WhenStoreDown};
 use crate::atomic::Shared;
 use crate::clock::{Clock, Moment, Nanos, after};
-use crate::key::Key;
 use crate::name::Name;
 use crate::rate_limit::settings::KIND;
 use crate::stats::{Event, Meter, Stats};
-use crate::store::{Answer, Call, Operation, Outcome, Plan, Stamp, Store, StoreError};
+use crate::store::{Answer, Call, Operation, Outcome, Plan, Store, StoreError};
 use crate::sync::AtomicU64;
 
 /// The store failed, or is being left alone. That is already counted and logged.
 pub(super) struct Down;
-
-/// What a key has spent on one plan.
-#[derive(Clone)]
-pub(super) struct Budget {
-    pub(super) key: Key,
-    pub(super) plan_name: Name,
-    pub(super) plan: Arc<Plan>,
-}
-
-/// What it takes to correct a booking in the store.
-pub(crate) struct Receipt {
-    pub(crate) key: Key,
-    pub(crate) at: Stamp,
-}
 
 /// What has come of calls so far. It outlasts a rebuild.
 #[derive(Default)]
@@ -108,7 +94,7 @@ impl Remote {
         self.history.runtime.get_or_init(Handle::current);
         self.history.calls.fetch_add(1, Relaxed);
         self.meter.count(Event::StoreCall);
-        let (Budget { key, plan_name, plan }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
+        let (Budget { key, plan_name, plan, .. }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
         let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
         let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
             Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {

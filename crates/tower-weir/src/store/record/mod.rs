@@ -1,12 +1,14 @@
 //! One budget as bytes, for stores that cannot run the algorithms themselves.
 
+mod lockout;
 mod quota;
 mod spent;
+
 use std::time::{Duration, SystemTime};
 
 use self::spent::{BUILT, Spent};
 use super::{Answer, Ask, Call, Decision, Operation, Outcome, Plan, PlanId, Stamp, Standing, StoreError};
-use crate::algorithm::{Usage, Words};
+use crate::algorithm::{Locked, Usage, Words};
 use crate::clock::{Moment, Nanos};
 
 const VERSION: u64 = 1;
@@ -22,6 +24,7 @@ pub struct Record {
     current: Spent,
     /// Quotas that the latest caller lacks. They are not charged, and wait here for a process that holds them.
     spares: Spent,
+    locked: Locked,
     latest: Moment,
     is_changed: bool,
 }
@@ -33,15 +36,15 @@ impl Record {
         if !plan.has_rules_of(&self.current.plan) {
             let (current, spares) = self.current.hand_over(&self.spares, plan, now);
             if call.operation == Operation::Status {
-                return answer(Outcome::Done, plan, &current.usages, now);
+                return answer(Outcome::Done, plan, self.locked, &current.usages, now);
             }
-            *self = Self { current, spares, latest: now, is_changed: true };
+            *self = Self { current, spares, locked: self.locked, latest: now, is_changed: true };
         }
-        let (usages, mut outcome) = (&mut self.current.usages, Outcome::Done);
+        let (usages, locked_before, mut outcome) = (&mut self.current.usages, self.locked, Outcome::Done);
         match call.operation {
-            Operation::Book { cost, max_wait, waits } => {
+            Operation::Book { cost, max_wait, waits, .. } => {
                 let ask = Ask { plan: PlanId::DEFAULT, cost, max_wait: max_wait.into(), waits };
-                outcome = match plan.book(usages, now, ask, &mut false) {
+                outcome = match plan.book_unless_locked(usages, &mut self.locked, now, ask, &mut false) {
                     Decision::Booked(at) => Outcome::Booked { at: Stamp(at.0), wait: (at - now).into() },
                     Decision::NotBefore(at) => Outcome::Refused { wait: (at - now).into() },
                     _ => Outcome::Refused { wait: Nanos::CENTURY.into() },
@@ -51,20 +54,26 @@ impl Record {
             Operation::Charge { amount } => plan.charge(usages, now, amount),
             Operation::Refund { at, amount } => plan.refund(usages, Moment(at.0), now, amount),
             Operation::Cancel { at, cost } => plan.cancel(usages, Moment(at.0), now, cost),
-            Operation::Reset => (*usages, self.spares) = (plan.fresh(BUILT), Spent::default()),
+            Operation::Reset => {
+                *usages = plan.rules().iter().map(|rule| rule.fresh(BUILT)).collect();
+                (self.spares, self.locked) = Default::default();
+            }
         }
         let changes = match outcome {
             // Only a smooth quota takes note of a refusal.
             Outcome::Refused { .. } => usages.iter().any(|usage| matches!(usage, Usage::Smooth(_))),
             _ => call.operation != Operation::Status,
         };
-        if changes {
+        if changes || self.locked != locked_before {
             (self.latest, self.is_changed) = (now, true);
             if self.spares.idle_at() <= now {
                 self.spares = Spent::default();
             }
+            if self.locked.retry_at <= now {
+                self.locked = Locked::default();
+            }
         }
-        answer(outcome, plan, usages, now)
+        answer(outcome, plan, self.locked, usages, now)
     }
 
     /// Whether it must be written back.
@@ -74,7 +83,7 @@ impl Record {
 
     /// How long from `now` until it is as good as the default, and may expire.
     pub fn keep_for(&self, now: SystemTime) -> Duration {
-        (self.current.idle_at().max(self.spares.idle_at()) - Moment::of(now)).into()
+        (self.current.idle_at().max(self.spares.idle_at()).max(self.locked.retry_at) - Moment::of(now)).into()
     }
 
     /// The record with a format version. A sliding window takes 16 bytes for each slot in use, and an exact quota for
@@ -82,7 +91,7 @@ impl Record {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut words = vec![VERSION, self.latest.0];
         self.current.write(&mut words);
-        self.spares.write(&mut words);
+        lockout::join(&self.spares, self.locked).as_ref().unwrap_or(&self.spares).write(&mut words);
         words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 
@@ -103,10 +112,12 @@ impl Record {
     fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
         words.next().filter(|&version| version == VERSION)?;
         let latest = Moment(words.next()?);
-        Some(Self { current: Spent::read(words)?, spares: Spent::read(words)?, latest, is_changed: false })
+        let (current, (spares, locked)) = (Spent::read(words)?, lockout::split(Spent::read(words)?)?);
+        Some(Self { current, spares, locked, latest, is_changed: false })
     }
 }
 
-fn answer(outcome: Outcome, plan: &Plan, usages: &[Usage], now: Moment) -> Answer {
-    Answer::new(outcome, plan.status(usages, now).iter().map(|its| Standing::new(its.remaining, its.more_in)).collect())
+fn answer(outcome: Outcome, plan: &Plan, locked: Locked, usages: &[Usage], now: Moment) -> Answer {
+    let status = plan.status_under(locked, usages, now);
+    Answer::new(outcome, status.iter().map(|its| Standing::new(its.remaining, its.more_in)).collect())
 }

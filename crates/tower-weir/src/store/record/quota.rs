@@ -7,6 +7,8 @@ use crate::clock::Nanos;
 use crate::quota::{Algorithm, Quota};
 
 const UNITS: [CalendarUnit; 3] = [CalendarUnit::Hour, CalendarUnit::Day, CalendarUnit::Month];
+/// Marks a fixed window as a calendar week. A release without weeks ignores the mark, and so can still read the record.
+const WEEK: u64 = 1;
 
 impl Words for Quota {
     fn write(&self, words: &mut Vec<u64>) {
@@ -14,6 +16,9 @@ impl Words for Quota {
         words.extend(match self.algorithm() {
             Algorithm::Exact => [0, 0, 0],
             Algorithm::FixedWindow => [1, 0, 0],
+            Algorithm::CalendarWindow { unit: CalendarUnit::Week, utc_offset_minutes } => {
+                [1, WEEK, utc_offset_minutes as u64]
+            }
             Algorithm::CalendarWindow { unit, utc_offset_minutes } => [2, unit as u64, utc_offset_minutes as u64],
             Algorithm::SlidingWindow { slots } => [3, slots.into(), 0],
             Algorithm::TokenBucket { burst } => [4, burst, 0],
@@ -26,6 +31,7 @@ impl Words for Quota {
         let (count, period) = (words.next()?, Duration::from_nanos(words.next()?));
         Some(match (words.next()?, words.next()?, words.next()?) {
             (0, ..) => Self::exact(count, period),
+            (1, WEEK, minutes) => Self::calendar_window(count, CalendarUnit::Week).utc_offset_minutes(minutes as i32),
             (1, ..) => Self::fixed_window(count, period),
             (2, unit, minutes) => {
                 Self::calendar_window(count, *UNITS.get(unit as usize)?).utc_offset_minutes(minutes as i32)

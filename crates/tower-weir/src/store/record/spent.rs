@@ -28,7 +28,8 @@ impl Spent {
         quotas.zip(&self.usages).map(|((quota, rule), usage)| (quota, rule, usage))
     }
 
-    /// What is spent under `plan`, and the new spares: the quotas that still count and have no successor in it.
+    /// What is spent under `plan`, and the new spares: the quotas that still count and have no successor in it that
+    /// remembers as long.
     pub(super) fn hand_over(&self, spares: &Self, plan: &Arc<Plan>, now: Moment) -> (Self, Self) {
         let counts = |(_, rule, usage): &Entry<'_>| rule.idle_at(usage) > now;
         let (olds, spares): (Vec<_>, Vec<_>) = (self.entries().collect(), spares.entries().filter(counts).collect());
@@ -37,8 +38,15 @@ impl Spent {
             let spare =
                 spares.iter().find(|(spare, its_rule, _)| spare.period() == quota.period() && *its_rule == rule);
             let spare = spare.or_else(|| spares.iter().find(|(spare, ..)| spare.period() == quota.period()));
-            let old =
-                spare.or_else(|| olds.get(plan.predecessor(index, &self.plan).inspect(|&old| replaced.push(old))?));
+            let predecessor = plan.predecessor(index, &self.plan);
+            let spent = |(_, rule, usage): &Entry<'_>| rule.spent(usage, now);
+            // What was spent in a shorter period was spent in this one too.
+            let beats =
+                |old: &Entry<'_>, spare: &Entry<'_>| old.0.period() < quota.period() && spent(old) > spent(spare);
+            let predecessor = predecessor.filter(|&old| spare.is_none_or(|spare| beats(&olds[old], spare)));
+            // A shorter period forgets sooner, so the longer one stays as a spare.
+            replaced.extend(predecessor.filter(|&old| olds[old].0.period() <= quota.period()));
+            let old = predecessor.map(|old| &olds[old]).or(spare);
             old.map_or_else(|| rule.fresh(BUILT), |(_, previous, usage)| rule.adopt(previous, usage, now, BUILT))
         };
         let usages = plan.quotas().iter().zip(plan.rules()).enumerate().map(adopt).collect();
@@ -50,7 +58,7 @@ impl Spent {
         (Self { plan: plan.clone(), usages }, Self::new(quotas, spare_usages).unwrap_or_default())
     }
 
-    fn new(quotas: Vec<Quota>, usages: Vec<Usage>) -> Option<Self> {
+    pub(super) fn new(quotas: Vec<Quota>, usages: Vec<Usage>) -> Option<Self> {
         Some(Self { plan: Arc::new(Plan::new(quotas).ok()?), usages: usages.into() })
     }
 }
