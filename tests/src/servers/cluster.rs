@@ -20,8 +20,17 @@ impl RedisCluster {
 
     /// The same, with further lines in each node's configuration file.
     pub async fn start_with(settings: &[&str]) -> Self {
+        Self::form(&SLOT_RANGES, settings).await
+    }
+
+    /// Starts a Cluster of one node, which serves every slot.
+    pub async fn start_alone(settings: &[&str]) -> Self {
+        Self::form(&[["0", "16383"]], settings).await
+    }
+
+    async fn form(ranges: &[[&str; 2]], settings: &[&str]) -> Self {
         let mut cluster = Self { nodes: Vec::new(), bus_ports: Vec::new() };
-        for (index, [first, last]) in SLOT_RANGES.into_iter().enumerate() {
+        for (index, &[first, last]) in ranges.iter().enumerate() {
             let node = cluster.start_node(settings).await;
             node.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]).await;
             node.run::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]).await;

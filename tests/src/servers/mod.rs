@@ -4,6 +4,7 @@
 
 mod cluster;
 mod memcached;
+mod migration;
 mod process;
 mod proxy;
 mod redis_server;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::RedisCluster;
 pub use memcached::Memcached;
+pub use migration::Migration;
 pub use process::{Port, Process};
 pub use proxy::Proxy;
 pub use redis_server::RedisServer;

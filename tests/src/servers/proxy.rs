@@ -3,7 +3,7 @@ use std::{
     net::Ipv4Addr,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{AtomicU16, AtomicU64, Ordering::SeqCst},
     },
 };
 
@@ -23,6 +23,7 @@ pub struct Proxy {
 
 #[derive(Debug, Default)]
 struct Faults {
+    server_port: AtomicU16,
     replies_to_cut: AtomicU64,
     replies_cut: AtomicU64,
     connections: AtomicU64,
@@ -35,12 +36,12 @@ impl Proxy {
     pub async fn start(server_port: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        let faults = Arc::<Faults>::default();
+        let faults = Arc::new(Faults { server_port: server_port.into(), ..Faults::default() });
         let shared = faults.clone();
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                relays.spawn(relay(client, server_port, shared.connections.fetch_add(1, SeqCst), shared.clone()));
+                relays.spawn(relay(client, shared.connections.fetch_add(1, SeqCst), shared.clone()));
             }
         });
         Self { port, faults, task }
@@ -54,6 +55,11 @@ impl Proxy {
     /// Its address as a Redis URL.
     pub fn url(&self) -> String {
         format!("redis://{}", self.address())
+    }
+
+    /// Passes new connections to another server. The open ones stay where they are.
+    pub fn lead_to(&self, server_port: u16) {
+        self.faults.server_port.store(server_port, SeqCst);
     }
 
     /// Closes a connection in place of passing on the next reply, so the command has run and its caller cannot know.
@@ -85,8 +91,8 @@ impl Drop for Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, server_port: u16, number: u64, faults: Arc<Faults>) -> io::Result<()> {
-    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port)).await?;
+async fn relay(mut client: TcpStream, number: u64, faults: Arc<Faults>) -> io::Result<()> {
+    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, faults.server_port.load(SeqCst))).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());

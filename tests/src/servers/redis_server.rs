@@ -28,6 +28,14 @@ impl RedisServer {
         Self::launch(&[&["save \"\"", "repl-diskless-sync-delay 0"], settings].concat(), &[]).await
     }
 
+    /// Starts a replica of this one, and waits until it is in step.
+    pub async fn start_replica(&self, settings: &[&str]) -> Self {
+        let source = format!("replicaof 127.0.0.1 {}", self.port());
+        let replica = Self::start_with(&[&[source.as_str()], settings].concat()).await;
+        replica.in_step().await;
+        replica
+    }
+
     pub(super) async fn launch(settings: &[&str], flags: &[&str]) -> Self {
         let program = env::var("WEIR_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
         let arguments = |port, directory: &Path| {

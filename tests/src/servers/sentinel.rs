@@ -21,13 +21,22 @@ impl RedisSentinel {
 
     /// Starts all three, and waits until the replica is in step.
     pub async fn start() -> Self {
-        let primary = RedisServer::start().await;
-        let replica = RedisServer::start_with(&[&format!("replicaof 127.0.0.1 {}", primary.port())]).await;
-        replica.in_step().await;
+        Self::start_with(&[]).await
+    }
+
+    /// The same, with further lines in the configuration files of the primary and the replica.
+    pub async fn start_with(settings: &[&str]) -> Self {
+        let primary = RedisServer::start_with(settings).await;
+        let replica = primary.start_replica(settings).await;
+        let sentinel = Self::start_sentinel(&primary).await;
+        Self { primary, replica, sentinel }
+    }
+
+    /// Starts a sentinel that watches `primary`, and can decide a failover alone.
+    pub async fn start_sentinel(primary: &RedisServer) -> RedisServer {
         // The sentinel's own 30 s of patience stays, so that a busy machine causes no failover.
         let monitor = format!("sentinel monitor {} 127.0.0.1 {} 1", Self::SERVICE, primary.port());
-        let sentinel = RedisServer::launch(&[&monitor], &["--sentinel"]).await;
-        Self { primary, replica, sentinel }
+        RedisServer::launch(&[&monitor], &["--sentinel"]).await
     }
 
     /// A new connection of ours through the sentinel, whose deadline no busy machine reaches.
@@ -51,14 +60,19 @@ impl RedisSentinel {
         self.primary.kill();
     }
 
-    /// Kills the primary, and leaves the sentinel to notice and to promote the replica.
-    pub async fn crash_primary(&self) {
+    /// Waits until the sentinel knows the replica well enough to promote it.
+    pub async fn ready(&self) {
         eventually("the sentinel has heard from the replica", || async {
             let replicas: Vec<HashMap<String, String>> =
                 self.sentinel.run(&["SENTINEL", "REPLICAS", Self::SERVICE]).await;
             (replicas.first()?["master-link-status"] == "ok").then_some(())
         })
         .await;
+    }
+
+    /// Kills the primary, and leaves the sentinel to notice and to promote the replica.
+    pub async fn crash_primary(&self) {
+        self.ready().await;
         self.primary.kill();
         // A short failover timeout lets it try again soon, should a busy machine spoil its first try.
         let haste = ["SENTINEL", "SET", Self::SERVICE, "down-after-milliseconds", "2000", "failover-timeout", "5000"];

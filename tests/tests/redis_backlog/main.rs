@@ -1,5 +1,6 @@
 //! The backlog on Redis.
 
+mod failover;
 mod faults;
 mod instances;
 

@@ -1,5 +1,7 @@
 //! Routing in a Cluster whose slots move and whose nodes fail.
 
+use std::process::Command;
+
 use tower_weir_redis::{ErrorKind, Redis};
 use weir_tests::SECOND;
 use weir_tests::servers::{PATIENCE, Proxy, RedisCluster, RedisServer, eventually};
@@ -100,4 +102,47 @@ async fn server_that_is_no_cluster_says_so() {
     let error = Redis::cluster([server.url()]).build().unwrap().with_timeout(PATIENCE).ping().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unreachable);
     assert!(error.to_string().contains("cluster support disabled"), "{error}");
+}
+
+#[tokio::test]
+async fn only_seed_can_be_replaced_by_its_replica_and_removed() {
+    let mut cluster = RedisCluster::start_alone(&[]).await;
+    cluster.add_replica(0).await;
+    let (seed, heir) = (&cluster.nodes()[0], &cluster.nodes()[1]);
+    let heir_id: String = heir.run(&["CLUSTER", "MYID"]).await;
+    eventually("the seed lists its replica", || async {
+        count(&seed.redis(), LAST).await.unwrap();
+        format!("{:?}", seed.run::<redis::Value>(&["CLUSTER", "SLOTS"]).await).contains(&heir_id).then_some(())
+    })
+    .await;
+    let redis = Redis::cluster([seed.url()]).build().unwrap().with_timeout(PATIENCE);
+    assert_eq!(count(&redis, FIRST).await.unwrap(), 1);
+
+    eventually("the replica takes over", || async {
+        _ = heir.try_run::<()>(&["CLUSTER", "FAILOVER"]).await;
+        tokio::time::sleep(SECOND).await;
+        seed.info("role").await.filter(|role| role == "slave")
+    })
+    .await;
+    let seed_id: String = seed.run(&["CLUSTER", "MYID"]).await;
+    let removal =
+        Command::new("redis-cli").args(["--cluster", "del-node", &heir.address(), &seed_id]).output().unwrap();
+    assert!(removal.status.success(), "{removal:?}");
+    for expected in 2..=4 {
+        assert_eq!(count(&redis, FIRST).await.unwrap(), expected);
+    }
+    let error = Redis::cluster([seed.url()]).build().unwrap().with_timeout(PATIENCE).ping().await.unwrap_err();
+    assert!(error.to_string().contains("knows of no node that serves a slot"), "{error}");
+}
+
+#[tokio::test]
+async fn nodes_are_found_though_they_announce_no_endpoint() {
+    let cluster = RedisCluster::start().await;
+    for (expected, kind) in [(1, "unknown-endpoint"), (2, "hostname")] {
+        for node in cluster.nodes() {
+            node.run::<()>(&["CONFIG", "SET", "cluster-preferred-endpoint-type", kind]).await;
+        }
+        let redis = Redis::cluster([cluster.nodes()[1].url()]).build().unwrap().with_timeout(PATIENCE);
+        assert_eq!([count(&redis, FIRST).await.unwrap(), count(&redis, LAST).await.unwrap()], [expected; 2]);
+    }
 }

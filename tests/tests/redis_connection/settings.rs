@@ -19,6 +19,8 @@ fn wrong_setting_is_named_with_its_mend() {
         (Redis::sentinel([""; 0], "redis://weir"), "sentinels is empty"),
         (Redis::sentinel(["redis://127.0.0.1:1"], "weir"), "primary has the URL \"weir\""),
         (Redis::server("rediss://127.0.0.1:1").client_certificate("no", "no"), "client_certificate cannot be read"),
+        (Redis::server("rediss://127.0.0.1:1").tls_server_name("cache:6379"), "tls_server_name is \"cache:6379\""),
+        (Redis::server("redis://127.0.0.1:1").tls_server_name("cache"), "tls_server_name is given, and no URL"),
         (
             Redis::server("redis://127.0.0.1:1").root_certificates("no"),
             "root_certificates is given, and no URL asks for TLS; use rediss://",

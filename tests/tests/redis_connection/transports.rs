@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tower_weir_redis::{ErrorKind, Redis, RedisBuilder};
-use weir_tests::servers::{PATIENCE, Port, RedisServer};
+use weir_tests::servers::{PATIENCE, Port, RedisServer, eventually};
 
 use crate::count;
 
@@ -13,14 +13,20 @@ async fn first_count(builder: RedisBuilder) -> Result<u64, ErrorKind> {
     count(&builder.build().unwrap().with_timeout(PATIENCE), "a").await.map_err(|error| error.kind())
 }
 
-/// An authority, and one certificate from it for 127.0.0.1, which serves both ends.
+/// An authority, and one certificate from it, which serves both ends.
 struct Certificates(TempDir);
 
 impl Certificates {
     fn issue() -> Self {
+        Self::issue_for("IP:127.0.0.1")
+    }
+
+    fn issue_for(name: &str) -> Self {
         let directory = TempDir::new().unwrap();
-        let config = "[req]\ndistinguished_name=name\n[name]\n[authority]\nbasicConstraints=critical,CA:TRUE\n\
-                      [leaf]\nsubjectAltName=IP:127.0.0.1\n";
+        let config = format!(
+            "[req]\ndistinguished_name=name\n[name]\n[authority]\nbasicConstraints=critical,CA:TRUE\n\
+             [leaf]\nsubjectAltName={name}\n"
+        );
         fs::write(directory.path().join("config"), config).unwrap();
         let request = "req -config config -nodes -newkey rsa:2048";
         for arguments in [
@@ -50,6 +56,12 @@ impl Certificates {
             setting,
         ])
         .await
+    }
+
+    /// A Cluster node that speaks TLS on the first port, and to its peers on the second.
+    async fn serve_node(&self, [port, bus]: &[Port; 2], setting: &str) -> RedisServer {
+        let cluster = "cluster-enabled yes\ntls-cluster yes\ntls-auth-clients no\ncluster-announce-ip 127.0.0.1";
+        self.serve(port, &format!("{cluster}\ncluster-port {}\n{setting}", bus.number())).await
     }
 
     fn trusted_at(&self, port: &Port) -> RedisBuilder {
@@ -99,4 +111,48 @@ async fn client_certificate_is_shown_to_a_server_that_asks() {
     assert_eq!(first_count(ours.trusted_at(&port)).await, Err(ErrorKind::Unreachable));
     let certified = ours.trusted_at(&port).client_certificate(ours.read("leaf.pem"), ours.read("leaf.key"));
     assert_eq!(first_count(certified).await, Ok(1));
+}
+
+async fn serve_every_slot(node: &RedisServer) {
+    node.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]).await;
+    is_whole(node).await;
+}
+
+async fn is_whole(node: &RedisServer) {
+    eventually("the Cluster forms", || async {
+        node.run::<String>(&["CLUSTER", "INFO"]).await.contains("cluster_state:ok").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn cluster_that_announces_addresses_is_trusted_by_a_name_that_the_user_gives() {
+    let (ours, ports) = (Certificates::issue_for("DNS:localhost"), [Port::reserve(), Port::reserve()]);
+    let node = ours.serve_node(&ports, "bind 127.0.0.1 -::1").await;
+    serve_every_slot(&node).await;
+    let seed = |host| {
+        Redis::cluster([format!("rediss://{host}:{}", ports[0].number())]).root_certificates(ours.read("ca.pem"))
+    };
+    assert_eq!(first_count(seed("127.0.0.1")).await, Err(ErrorKind::Unreachable));
+    assert_eq!(first_count(seed("127.0.0.1").tls_server_name("other.test")).await, Err(ErrorKind::Unreachable));
+    assert_eq!(first_count(seed("127.0.0.1").tls_server_name("localhost")).await, Ok(1));
+    assert_eq!(first_count(seed("localhost")).await, Ok(2));
+}
+
+#[tokio::test]
+async fn cluster_node_is_trusted_by_the_hostname_that_it_announces() {
+    let (by_address, by_name) = (Certificates::issue(), Certificates::issue_for("DNS:node.test"));
+    let authorities = [by_address.read("ca.pem"), by_name.read("ca.pem")].concat();
+    for certificates in [&by_address, &by_name] {
+        fs::write(certificates.0.path().join("ca.pem"), &authorities).unwrap();
+    }
+    let [seed_ports, ports] = [(); 2].map(|()| [Port::reserve(), Port::reserve()]);
+    let seed = by_address.serve_node(&seed_ports, "").await;
+    let node = by_name.serve_node(&ports, "cluster-announce-hostname node.test").await;
+    let [port, bus] = ports.each_ref().map(|port| port.number().to_string());
+    seed.run::<()>(&["CLUSTER", "MEET", "127.0.0.1", &port, &bus]).await;
+    serve_every_slot(&node).await;
+    is_whole(&seed).await;
+    let cluster = Redis::cluster([format!("rediss://127.0.0.1:{}", seed_ports[0].number())]);
+    assert_eq!(first_count(cluster.root_certificates(authorities)).await, Ok(1));
 }

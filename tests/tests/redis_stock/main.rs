@@ -2,6 +2,7 @@
 
 mod contract;
 mod crowd;
+mod failover;
 mod faults;
 mod opening;
 mod rig;

@@ -12,12 +12,8 @@ local function count(field)
   return tonumber(redis.call('HGET', state, field)) or 0
 end
 
-local function usage()
-  return count('revision'), redis.call('XLEN', line), redis.call('ZCARD', dead_ids), count('bytes')
-end
-
 -- Scripts have no rollback, so a key of the wrong type must fail here, before any write.
-local _, waiting, buried, bytes = usage()
+local waiting, buried, bytes = redis.call('XLEN', line), redis.call('ZCARD', dead_ids), count('bytes')
 redis.call('HLEN', dead)
 
 local function changed(added_bytes)
@@ -44,7 +40,8 @@ end
 local function take_dead(id)
   local payload = redis.call('HGET', dead, id)
   redis.call('HDEL', dead, id, id .. ':reason')
-  redis.call('ZREM', dead_ids, id)
+  -- Counted here: in a migrating slot, a set that has just vanished cannot be read.
+  buried = buried - redis.call('ZREM', dead_ids, id)
   return payload
 end
 
@@ -83,7 +80,7 @@ function operations.bury(position, reason)
   local id, payload = take_waiting(position)
   if not id then return end
   redis.call('HSET', dead, id, payload, id .. ':reason', reason)
-  redis.call('ZADD', dead_ids, 0, id)
+  buried = buried + redis.call('ZADD', dead_ids, 0, id)
   changed(0)
 end
 
@@ -111,6 +108,4 @@ function operations.discard(id)
 end
 
 local answer = operations[ARGV[1]](unpack(ARGV, 2))
-local reply = { usage() }
-reply[5] = answer or false
-return reply
+return { count('revision'), redis.call('XLEN', line), buried, count('bytes'), answer or false }

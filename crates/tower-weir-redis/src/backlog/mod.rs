@@ -49,6 +49,8 @@ static DRAINING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua 
 /// ```
 pub struct RedisBacklog {
     redis: Redis,
+    /// For the changes that a user is told of. Replay does not wait for replicas, so it goes on without them.
+    replicated: Redis,
     name: String,
     keys: [String; 5],
     /// What the lease holds while it is ours.
@@ -73,6 +75,7 @@ impl RedisBacklog {
             return Err(ConfigError::new(format_args!("backlog {name:?}"), "name", problem));
         }
         Ok(Self {
+            replicated: redis.clone(),
             redis,
             keys: ["line", "dead", "dead-ids", "state", "lead"].map(|part| format!("{PREFIX}:{{{name}}}:{part}")),
             instance: format!("{:016x}{:016x}", unique::number(), unique::number()),
@@ -85,14 +88,23 @@ impl RedisBacklog {
         })
     }
 
+    /// Reports a job as stored only once this many replicas have it, and `Unavailable` if they do not in time.
+    ///
+    /// With the number of replicas that the primary has, a failover loses no job. The default is 0.
+    #[must_use]
+    pub fn wait_for_replicas(self, replicas: u32) -> Self {
+        Self { replicated: self.redis.with_replicas(replicas), ..self }
+    }
+
     async fn run<T: FromRedisValue>(
         &self,
+        redis: &Redis,
         script: &Script,
         operation: impl ToRedisArgs,
     ) -> Result<(T, Usage), BacklogError> {
         let began = self.gauge.mark();
-        let reply = self.redis.eval::<(u64, u64, u64, u64, Value)>(script, &self.keys, operation).await;
-        self.is_down.store(reply.as_ref().is_err_and(|error| error.code().is_none()), Relaxed);
+        let reply = redis.eval::<(u64, u64, u64, u64, Value)>(script, &self.keys, operation).await;
+        self.is_down.store(reply.as_ref().is_err_and(|error| error.code().is_none() || error.is_passing()), Relaxed);
         let (revision, waiting, dead, bytes, answer) = reply.map_err(|error| match error.code() {
             Some("OOM") => BacklogError::StorageFull { cause: error.to_string() },
             _ => unavailable(error),
@@ -112,7 +124,7 @@ impl RedisBacklog {
     }
 
     fn ask<'a, T: FromRedisValue + Send>(&'a self, operation: impl ToRedisArgs + Send + 'a) -> StoreFuture<'a, T> {
-        Box::pin(async move { Ok(self.run(&DRAINING, operation).await?.0) })
+        Box::pin(async move { Ok(self.run(&self.redis, &DRAINING, operation).await?.0) })
     }
 }
 
@@ -120,7 +132,7 @@ impl Store for RedisBacklog {
     fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()> {
         Box::pin(async move {
             let push = ("push", id.to_string(), payload, limits.jobs, limits.bytes);
-            match self.run::<Option<String>>(&GROWING, push).await?.0.as_deref() {
+            match self.run::<Option<String>>(&self.replicated, &GROWING, push).await?.0.as_deref() {
                 None => Ok(()),
                 Some("max_jobs") => Err(BacklogError::Full { setting: "max_jobs", limit: limits.jobs }),
                 Some(_) => Err(BacklogError::Full { setting: "max_bytes", limit: limits.bytes }),
@@ -133,7 +145,7 @@ impl Store for RedisBacklog {
             // Each direct run asks this first, and a healthy feature must not pay a timeout for each.
             let probe = self.is_down.load(Relaxed).then(|| self.probe.try_acquire());
             let _probe = probe.transpose().map_err(|_| unavailable("Redis has yet to answer again"))?;
-            let ((), usage) = self.run(&DRAINING, "look").await?;
+            let ((), usage) = self.run(&self.redis, &DRAINING, "look").await?;
             self.warn_of_settings_once().await;
             Ok(usage.waiting > 0)
         })
@@ -178,11 +190,11 @@ impl Store for RedisBacklog {
     }
 
     fn retry(&self, id: JobId) -> StoreFuture<'_, bool> {
-        self.ask(("retry", id.to_string()))
+        Box::pin(async move { Ok(self.run(&self.replicated, &DRAINING, ("retry", id.to_string())).await?.0) })
     }
 
     fn discard(&self, id: JobId) -> StoreFuture<'_, bool> {
-        self.ask(("discard", id.to_string()))
+        Box::pin(async move { Ok(self.run(&self.replicated, &DRAINING, ("discard", id.to_string())).await?.0) })
     }
 
     fn usage(&self) -> Usage {

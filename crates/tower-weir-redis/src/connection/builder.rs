@@ -1,11 +1,20 @@
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
-use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
+#[cfg(feature = "tls")]
+use redis::{ConnectionAddr, ConnectionInfo};
+use redis::{IntoConnectionInfo, ProtocolVersion};
 
 use super::{
-    Redis, Route,
-    cluster::{Cluster, Place},
+    Care, Redis, Shared,
+    cluster::Cluster,
+    endpoint::{Endpoint, Place},
     node::{Node, Target},
+    route::Route,
     sentinel::Sentinels,
 };
 use crate::ConfigError;
@@ -24,6 +33,7 @@ pub(super) enum Layout {
 #[must_use]
 pub struct RedisBuilder {
     layout: Layout,
+    tls_server_name: Option<String>,
     #[cfg(feature = "tls")]
     certificates: redis::TlsCertificates,
 }
@@ -32,6 +42,7 @@ impl RedisBuilder {
     pub(super) fn new(layout: Layout) -> Self {
         Self {
             layout,
+            tls_server_name: None,
             #[cfg(feature = "tls")]
             certificates: redis::TlsCertificates { client_tls: None, root_cert: None },
         }
@@ -52,27 +63,43 @@ impl RedisBuilder {
         self
     }
 
+    /// Also accepts a certificate for this name from any server, whatever address it is reached at.
+    ///
+    /// It is for servers whose certificates name a host, while a Cluster or a sentinel gives out their IP addresses.
+    #[cfg(feature = "tls")]
+    pub fn tls_server_name(mut self, name: impl Into<String>) -> Self {
+        self.tls_server_name = Some(name.into());
+        self
+    }
+
     /// Checks the settings. It connects to nothing, and needs no runtime.
     pub fn build(self) -> Result<Redis, ConfigError> {
         #[cfg(feature = "tls")]
-        self.check_certificates_are_used()?;
+        self.check_certificates_are_used().and_then(|()| self.check_server_name())?;
         let (route, address) = match &self.layout {
-            Layout::Server(url) => {
-                let server = self.read("url", url)?;
-                let address = with_database(server.addr(), &server);
-                (Route::Node(Node::new(Target::Fixed(server.into()))), address)
-            }
+            Layout::Server(url) => self.server(url)?,
             Layout::Cluster(urls) => self.cluster(urls)?,
             Layout::Sentinel { sentinels, primary } => self.sentinel(sentinels, primary)?,
         };
-        Ok(Redis { route, address: address.into(), timeout: DEFAULT_TIMEOUT })
+        let enforces_slots = AtomicBool::new(matches!(route, Route::Cluster(_)));
+        let shared = Arc::new(Shared { route, address: address.into(), enforces_slots });
+        Ok(Redis { shared, timeout: DEFAULT_TIMEOUT, care: Care { is_patient: true, replicas: 0 } })
+    }
+
+    fn server(&self, url: &str) -> Result<(Route, String), ConfigError> {
+        let server = self.read("url", url)?;
+        let address = with_database(server.info.addr(), &server);
+        let node = Node::new(Target::Fixed(server.clone().into()));
+        let Some(place) = server.place() else { return Ok((Route::Node(node), address)) };
+        let cluster = Cluster::new(server, [(place, node.clone())].into());
+        Ok((Route::Either { node, cluster, has_redirected: AtomicBool::new(false) }, address))
     }
 
     fn cluster(&self, urls: &[String]) -> Result<(Route, String), ConfigError> {
         let servers = self.read_all("urls", urls)?;
         let mut seeds = HashMap::new();
         for server in &servers {
-            let database = server.redis_settings().db();
+            let database = server.info.redis_settings().db();
             if database != 0 {
                 return Err(wrong(
                     "urls",
@@ -89,17 +116,17 @@ impl RedisBuilder {
         let primary = self.read("primary", primary)?;
         let (service, _) = tcp_place("primary", &primary)?;
         let address = format!("{} through {}", with_database(&service, &primary), list(&sentinels));
-        Ok((Route::Node(Node::new(Target::Watched(Arc::new(Sentinels { sentinels, service, primary })))), address))
+        Ok((Route::Node(Node::new(Target::Watched(Sentinels::new(sentinels, service, primary)))), address))
     }
 
-    fn read_all(&self, setting: &'static str, urls: &[String]) -> Result<Vec<ConnectionInfo>, ConfigError> {
+    fn read_all(&self, setting: &'static str, urls: &[String]) -> Result<Vec<Endpoint>, ConfigError> {
         if urls.is_empty() {
             return Err(wrong(setting, "is empty; give at least one URL"));
         }
         urls.iter().map(|url| self.read(setting, url)).collect()
     }
 
-    fn read(&self, setting: &'static str, url: &str) -> Result<ConnectionInfo, ConfigError> {
+    fn read(&self, setting: &'static str, url: &str) -> Result<Endpoint, ConfigError> {
         let server = url.into_connection_info().map_err(|error| {
             let mend = if url.starts_with("rediss:") && cfg!(not(feature = "tls")) {
                 "turn on the `tls` feature of tower-weir-redis"
@@ -117,18 +144,22 @@ impl RedisBuilder {
         let settings = server.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
         let server = server.set_tcp_settings(tcp).set_redis_settings(settings);
         #[cfg(feature = "tls")]
-        if matches!(server.addr(), ConnectionAddr::TcpTls { .. }) {
-            return self.secure(server);
+        let server = if is_tls(&server) { self.secure(server)? } else { server };
+        Ok(Endpoint::new(server, self.tls_server_name.clone()))
+    }
+
+    #[cfg(feature = "tls")]
+    fn check_server_name(&self) -> Result<(), ConfigError> {
+        match self.tls_server_name.as_deref().filter(|&name| rustls::pki_types::ServerName::try_from(name).is_err()) {
+            Some(name) => Err(wrong("tls_server_name", format_args!("is {name:?}; give a host's name, with no port"))),
+            None => Ok(()),
         }
-        Ok(server)
     }
 
     /// Whoever gives certificates expects encryption, and must not get plain text instead.
     #[cfg(feature = "tls")]
     fn check_certificates_are_used(&self) -> Result<(), ConfigError> {
-        let is_secure = |url: &String| {
-            url.as_str().into_connection_info().is_ok_and(|to| matches!(to.addr(), ConnectionAddr::TcpTls { .. }))
-        };
+        let is_secure = |url: &String| url.as_str().into_connection_info().is_ok_and(|server| is_tls(&server));
         let any_is_secure = match &self.layout {
             Layout::Server(url) => is_secure(url),
             Layout::Cluster(urls) => urls.iter().any(is_secure),
@@ -145,6 +176,7 @@ impl RedisBuilder {
     fn certificate_setting(&self) -> Option<&'static str> {
         let root = self.certificates.root_cert.as_ref().map(|_| "root_certificates");
         root.or(self.certificates.client_tls.as_ref().map(|_| "client_certificate"))
+            .or(self.tls_server_name.as_ref().map(|_| "tls_server_name"))
     }
 
     #[cfg(feature = "tls")]
@@ -174,22 +206,27 @@ fn wrong(setting: &'static str, problem: impl fmt::Display) -> ConfigError {
     ConfigError::new("Redis", setting, problem)
 }
 
-fn tcp_place(setting: &'static str, server: &ConnectionInfo) -> Result<Place, ConfigError> {
-    match server.addr() {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Ok((host.clone(), *port)),
-        other => Err(wrong(setting, format_args!("cannot be the socket {other}; use redis:// or rediss://"))),
-    }
+#[cfg(feature = "tls")]
+fn is_tls(server: &ConnectionInfo) -> bool {
+    matches!(server.addr(), ConnectionAddr::TcpTls { .. })
 }
 
-fn with_database(place: impl fmt::Display, server: &ConnectionInfo) -> String {
-    match server.redis_settings().db() {
+fn tcp_place(setting: &'static str, server: &Endpoint) -> Result<Place, ConfigError> {
+    let socket = server.info.addr();
+    server
+        .place()
+        .ok_or_else(|| wrong(setting, format_args!("cannot be the socket {socket}; use redis:// or rediss://")))
+}
+
+fn with_database(place: impl fmt::Display, server: &Endpoint) -> String {
+    match server.info.redis_settings().db() {
         0 => place.to_string(),
         database => format!("{place}/{database}"),
     }
 }
 
-fn list(servers: &[ConnectionInfo]) -> String {
-    servers.iter().map(|server| server.addr().to_string()).collect::<Vec<_>>().join(",")
+fn list(servers: &[Endpoint]) -> String {
+    servers.iter().map(|server| server.info.addr().to_string()).collect::<Vec<_>>().join(",")
 }
 
 /// A password stands before an `@` or in the query, and in a broken URL it may hold either mark itself.

@@ -11,37 +11,36 @@ use std::{
 
 use futures_util::future::{FutureExt, select_ok};
 use parking_lot::Mutex;
-use redis::{Cmd, ConnectionInfo, Value};
+use redis::Cmd;
 use tokio::time::Instant;
 
 use super::{
-    Error, ErrorKind,
-    error::parse,
+    Care, Error, ErrorKind,
+    endpoint::{Endpoint, Place},
     latest::Latest,
-    node::{Node, Target, relocate},
+    node::{Node, Reply, Target},
+    slots::{self, Member, Row},
 };
 
-const SLOTS: u16 = 16_384;
 const MOST_REDIRECTS: usize = 5;
 /// Slots are read again at most this often, however many calls fail.
 const SHORTEST_MAP_LIFE: Duration = Duration::from_millis(100);
+/// No call fails when a replica joins, yet it must be known before the nodes that it replaces are gone.
+const LONGEST_MAP_LIFE: Duration = Duration::from_secs(30);
 const NODES_ASKED_FOR_SLOTS: usize = 5;
-const MIGRATION_PAUSE: Duration = Duration::from_millis(10);
-
-/// A host and a port.
-pub(super) type Place = (String, u16);
 
 pub(super) struct Cluster {
     /// The credentials and TLS settings of nodes that are not seeds.
-    model: ConnectionInfo,
+    model: Endpoint,
     /// Never empty.
     seeds: HashMap<Place, Arc<Node>>,
+    /// The other primaries and replicas of the latest map, and whatever a redirect has named since.
     discovered: Mutex<HashMap<Place, Arc<Node>>>,
     map: Latest<SlotMap>,
 }
 
 struct SlotMap {
-    /// In order of slot.
+    /// In order of slot, and never empty.
     ranges: Vec<SlotRange>,
     read_at: Instant,
     doubted: AtomicBool,
@@ -51,6 +50,17 @@ struct SlotRange {
     last: u16,
     place: Place,
     node: Arc<Node>,
+}
+
+impl SlotMap {
+    fn is_good(&self) -> bool {
+        self.read_at.elapsed() < if self.doubted.load(Relaxed) { SHORTEST_MAP_LIFE } else { LONGEST_MAP_LIFE }
+    }
+
+    /// For a slot that nobody serves, any node gives the fitting error.
+    fn owner(&self, slot: u16) -> &SlotRange {
+        &self.ranges[self.ranges.partition_point(|range| range.last < slot).min(self.ranges.len() - 1)]
+    }
 }
 
 /// Doubts the map unless it is disarmed, so that a call abandoned on a frozen node counts too.
@@ -65,100 +75,100 @@ impl Drop for Doubt<'_> {
 }
 
 impl Cluster {
-    pub(super) fn new(model: ConnectionInfo, seeds: HashMap<Place, Arc<Node>>) -> Arc<Self> {
+    pub(super) fn new(model: Endpoint, seeds: HashMap<Place, Arc<Node>>) -> Arc<Self> {
         Arc::new(Self { model, seeds, discovered: Mutex::default(), map: Latest::new() })
     }
 
-    pub(super) async fn send(self: &Arc<Self>, key: &[u8], command: &Cmd) -> Result<Value, Error> {
-        let is_good = |map: &SlotMap| !map.doubted.load(Relaxed) || map.read_at.elapsed() < SHORTEST_MAP_LIFE;
-        let map = self.map.get(is_good, || self.clone().read_map()).await?;
-        let mut doubt = Doubt(Some(&map));
-        let slot = slot(key);
-        // For a slot that nobody serves, any node gives the fitting error.
-        let Some(owner) = map.ranges.get(map.ranges.partition_point(|range| range.last < slot)).or(map.ranges.last())
-        else {
-            return Err(Error::unreachable("no node of the Cluster serves a slot yet"));
+    pub(super) async fn send(self: &Arc<Self>, key: &[u8], command: &Cmd, care: Care) -> Result<Reply, Error> {
+        let (map, slot) = (self.map().await?, slots::of_key(key));
+        let error = match self.send_by(&map, slot, command, care).await {
+            Err(error) if error.kind() == ErrorKind::Unreachable || disowns_slot(&error) => error,
+            reply => return reply,
         };
+        // A node that has been removed or replaced cannot say where its slots went.
+        match self.map().await {
+            Ok(new) if !Arc::ptr_eq(&new.owner(slot).node, &map.owner(slot).node) => {
+                self.send_by(&new, slot, command, care).await
+            }
+            _ => Err(error),
+        }
+    }
 
-        let mut reply = owner.node.send(command).await;
-        if reply.as_ref().err().is_none_or(is_from_the_owner) {
+    async fn map(self: &Arc<Self>) -> Result<Arc<SlotMap>, Error> {
+        self.map.get(SlotMap::is_good, || self.clone().read_map()).await
+    }
+
+    async fn send_by(&self, map: &SlotMap, slot: u16, command: &Cmd, care: Care) -> Result<Reply, Error> {
+        let (mut doubt, owner) = (Doubt(Some(map)), map.owner(slot));
+        let mut reply = owner.node.send(command, care).await;
+        if reply.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Refused && !disowns_slot(error)) {
             doubt.0 = None;
         }
+        let mut redirected = None;
         for _ in 0..MOST_REDIRECTS {
-            reply = match reply.as_ref().err().and_then(Error::refusal) {
-                Some(("MOVED", detail)) => self.redirected(detail, &owner.place)?.send(command).await,
-                Some(("ASK", detail)) => {
-                    self.redirected(detail, &owner.place)?.line().await?.send_asking(command).await
-                }
-                Some(("TRYAGAIN", _)) => {
-                    tokio::time::sleep(MIGRATION_PAUSE).await;
-                    owner.node.send(command).await
-                }
-                _ => break,
-            };
+            let Some((code @ ("MOVED" | "ASK"), detail)) = reply.as_ref().err().and_then(Error::refusal) else { break };
+            let place = slots::redirect(detail, redirected.as_ref().unwrap_or(&owner.place))?;
+            let line = self.node(redirected.insert(place)).line(care).await?;
+            let answer = if code == "ASK" { line.send_asking(command).await } else { line.send(command).await };
+            reply = answer.map(|value| (value, line));
         }
         reply
     }
 
-    /// The node that a redirect such as `3999 127.0.0.1:6381` names.
-    fn redirected(&self, detail: &str, from: &Place) -> Result<Arc<Node>, Error> {
-        let address = detail.split_once(' ').and_then(|(_slot, address)| address.rsplit_once(':'));
-        match address.map(|(host, port)| (host, port.parse())) {
-            Some((host, Ok(port))) => Ok(self.node(&place(host, port, from))),
-            _ => Err(Error::unreachable(format_args!("the redirect {detail:?} names no node"))),
-        }
-    }
-
     fn node(&self, place: &Place) -> Arc<Node> {
         self.seeds.get(place).cloned().unwrap_or_else(|| {
-            let new = || Node::new(Target::Fixed(relocate(&self.model, &place.0, place.1).into()));
-            self.discovered.lock().entry(place.clone()).or_insert_with(new).clone()
+            self.discovered.lock().entry(place.clone()).or_insert_with(|| self.new_node(place, None)).clone()
         })
+    }
+
+    fn new_node(&self, place: &Place, hostname: Option<String>) -> Arc<Node> {
+        Node::new(Target::Fixed(self.model.relocate(place, hostname).into()))
     }
 
     /// Takes the first answer of a few nodes, so that a frozen one delays nobody.
     async fn read_map(self: Arc<Self>) -> Result<SlotMap, Error> {
         let mut known: Vec<Place> = self.seeds.keys().chain(self.discovered.lock().keys()).cloned().collect();
         fastrand::shuffle(&mut known);
-        let questions = known.iter().take(NODES_ASKED_FOR_SLOTS).map(|asked| self.read_ranges(asked).boxed());
-        let (mut ranges, _) = select_ok(questions).await.map_err(Error::before_sending)?;
-        ranges.sort_by_key(|range| range.last);
-        self.discovered.lock().retain(|place, _| ranges.iter().any(|range| range.place == *place));
+        let questions = known.iter().take(NODES_ASKED_FOR_SLOTS).map(|asked| self.read_rows(asked).boxed());
+        let (rows, _) = select_ok(questions).await.map_err(Error::before_sending)?;
+        self.remember(&rows);
+        let range = |Row { last_slot, primary, .. }| SlotRange {
+            last: last_slot,
+            node: self.node(&primary.place),
+            place: primary.place,
+        };
+        let ranges = rows.into_iter().map(range).collect();
         Ok(SlotMap { ranges, read_at: Instant::now(), doubted: AtomicBool::new(false) })
     }
 
-    async fn read_ranges(&self, asked: &Place) -> Result<Vec<SlotRange>, Error> {
-        let rows: Vec<Value> = parse(self.node(asked).send(redis::cmd("CLUSTER").arg("SLOTS")).await?)?;
-        let range = |row| {
-            let (_first, last, primary): (u16, u16, Value) = parse(leading(row, 3))?;
-            let (host, port): (Option<String>, u16) = parse(leading(primary, 2))?;
-            let place = place(&host.unwrap_or_default(), port, asked);
-            Ok(SlotRange { last, node: self.node(&place), place })
-        };
-        rows.into_iter().map(range).collect()
+    async fn read_rows(&self, asked: &Place) -> Result<Vec<Row>, Error> {
+        let (reply, line) = self.node(asked).send(redis::cmd("CLUSTER").arg("SLOTS"), Care::default()).await?;
+        let rows = slots::rows(reply, asked)?;
+        if rows.is_empty() {
+            // It has been removed, or has yet to join. Its name may lead to another node by now.
+            line.status.give_up();
+            return Err(Error::unreachable(format_args!(
+                "{}:{} knows of no node that serves a slot",
+                asked.0, asked.1
+            )));
+        }
+        Ok(rows)
+    }
+
+    /// Replaces the discovered nodes by those of `rows`, and keeps the sockets of those that stay.
+    fn remember(&self, rows: &[Row]) {
+        let mut discovered = self.discovered.lock();
+        let before = std::mem::take(&mut *discovered);
+        for Member { place, hostname } in rows.iter().flat_map(|row| row.replicas.iter().chain([&row.primary])) {
+            if !self.seeds.contains_key(place) && !discovered.contains_key(place) {
+                let same = before.get(place).filter(|node| node.announced_name() == hostname.as_deref()).cloned();
+                discovered.insert(place.clone(), same.unwrap_or_else(|| self.new_node(place, hostname.clone())));
+            }
+        }
     }
 }
 
-fn is_from_the_owner(error: &Error) -> bool {
-    error.kind() == ErrorKind::Refused && !matches!(error.code(), Some("MOVED" | "CLUSTERDOWN" | "READONLY"))
-}
-
-/// A node leaves the host out to mean the one by which it was reached.
-fn place(host: &str, port: u16, speaker: &Place) -> Place {
-    (if host.is_empty() { &speaker.0 } else { host }.to_owned(), port)
-}
-
-/// Drops what follows the first `count` items of an array: replicas, and fields that newer servers add.
-fn leading(mut value: Value, count: usize) -> Value {
-    if let Value::Array(items) = &mut value {
-        items.truncate(count);
-    }
-    value
-}
-
-/// The hash slot of `key`: that of its first `{tag}`, unless it has none or that one is empty.
-fn slot(key: &[u8]) -> u16 {
-    let after_brace = key.splitn(2, |&byte| byte == b'{').nth(1).unwrap_or_default();
-    let tag = after_brace.iter().position(|&byte| byte == b'}').filter(|&end| end > 0).map(|end| &after_brace[..end]);
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
+/// Whether the answer says that the slot may be another node's.
+fn disowns_slot(error: &Error) -> bool {
+    error.suggests_failover() || matches!(error.code(), Some("MOVED" | "CLUSTERDOWN" | "LOADING"))
 }

@@ -41,6 +41,31 @@ impl Error {
         Self { is_silence: true, ..Self::unreachable(format_args!("no answer within {waited:?}")) }
     }
 
+    /// The command ran, and its writes may not outlive a failover. It has no code, so nothing sends it again.
+    pub(super) fn unreplicated(replicas: u32, cause: impl fmt::Display) -> Self {
+        let message = format!("wait_for_replicas is {replicas}, and fewer confirmed the call ({cause})");
+        Self { is_silence: false, ..Self::new(ErrorKind::TimedOut, message) }
+    }
+
+    /// Whether the server wrote nothing because it is a replica, or has lost its own to another primary.
+    pub(super) fn suggests_failover(&self) -> bool {
+        matches!(self.code(), Some("READONLY" | "MASTERDOWN" | "NOREPLICAS"))
+    }
+
+    pub(super) fn is_redirect(&self) -> bool {
+        matches!(self.code(), Some("MOVED" | "ASK"))
+    }
+
+    /// Whether nothing ran because a slot is on the move or the server is starting, which both end by themselves.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.is_redirect() || matches!(self.code(), Some("TRYAGAIN" | "LOADING"))
+    }
+
+    /// Whether the keys were refused for lying in several slots. Some proxies put `ERR` before the code.
+    pub(crate) fn is_cross_slot(&self) -> bool {
+        self.refusal().is_some_and(|(code, detail)| code == "CROSSSLOT" || detail.starts_with("CROSSSLOT"))
+    }
+
     /// Whether time ran out, on the command or on the way to a connection.
     #[cfg_attr(not(feature = "stock"), allow(dead_code))]
     pub(crate) fn is_silence(&self) -> bool {

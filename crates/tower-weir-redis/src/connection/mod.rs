@@ -5,23 +5,41 @@
 
 mod builder;
 mod cluster;
+mod endpoint;
 mod error;
 mod latest;
+mod line;
 mod node;
+mod replicas;
+mod route;
 mod script;
 mod sentinel;
+mod slots;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use redis::{Cmd, FromRedisValue, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use self::{builder::Layout, cluster::Cluster, node::Node};
+use self::{builder::Layout, node::Reply, route::Route};
 pub use self::{
     builder::RedisBuilder,
     error::{Error, ErrorKind},
     script::Script,
 };
 use crate::ConfigError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Keeps a deadline within what an `Instant` can hold.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 /// A connection to a Redis or Valkey server, a Cluster, or the primary that Sentinel names.
 ///
@@ -39,15 +57,25 @@ use crate::ConfigError;
 /// ```
 #[derive(Clone)]
 pub struct Redis {
-    route: Route,
-    address: Arc<str>,
+    shared: Arc<Shared>,
     timeout: Duration,
+    care: Care,
 }
 
-#[derive(Clone)]
-enum Route {
-    Node(Arc<Node>),
-    Cluster(Arc<Cluster>),
+struct Shared {
+    route: Route,
+    address: Arc<str>,
+    /// Known of a Cluster, and learnt of any other address from its first `CROSSSLOT`.
+    enforces_slots: AtomicBool,
+}
+
+/// What a call waits for, within its deadline.
+#[derive(Clone, Copy, Default)]
+struct Care {
+    /// The end of a promotion, a slot's migration or a server's loading.
+    is_patient: bool,
+    /// This many replicas to have what a script wrote.
+    replicas: u32,
 }
 
 impl Redis {
@@ -58,6 +86,8 @@ impl Redis {
 
     /// One server: `redis://[[user]:password@]host[:port][/db]`, the same with `rediss://` for TLS, or
     /// `unix:///path[?db=0&user=name&pass=password]`.
+    ///
+    /// If it enforces hash slots or redirects to other nodes, as managed services do, it is treated as a Cluster.
     pub fn server(url: impl Into<String>) -> RedisBuilder {
         RedisBuilder::new(Layout::Server(url.into()))
     }
@@ -91,13 +121,30 @@ impl Redis {
 
     /// Where this leads, without credentials: fit for a log.
     pub fn address(&self) -> &str {
-        &self.address
+        &self.shared.address
     }
 
     /// Whether the keys of one call must share a hash slot.
     #[cfg(feature = "limits")]
-    pub(crate) fn is_cluster(&self) -> bool {
-        matches!(self.route, Route::Cluster(_))
+    pub(crate) fn enforces_slots(&self) -> bool {
+        self.shared.enforces_slots.load(Relaxed)
+    }
+
+    /// Calls no longer wait for a promotion, a migration or a loading server.
+    #[cfg(feature = "limits")]
+    pub(crate) fn impatient(self) -> Self {
+        Self { care: Care { is_patient: false, ..self.care }, ..self }
+    }
+
+    /// Scripts succeed only once this many replicas have their writes.
+    #[cfg(any(feature = "backlog", feature = "stock"))]
+    pub(crate) fn with_replicas(&self, replicas: u32) -> Self {
+        Self { care: Care { replicas, ..self.care }, ..self.clone() }
+    }
+
+    #[cfg(feature = "stock")]
+    pub(crate) fn waits_for_replicas(&self) -> bool {
+        self.care.replicas > 0
     }
 
     /// Checks that a server answers and accepts the credentials.
@@ -110,7 +157,9 @@ impl Redis {
     /// Not part of the API, so that the `redis` crate can be upgraded: it is public for our tests and benchmarks.
     #[doc(hidden)]
     pub async fn query<T: FromRedisValue>(&self, key: &[u8], command: &Cmd) -> Result<T, Error> {
-        self.within_deadline(self.send(key, command)).await
+        let deadline = self.deadline();
+        let reply = self.within(deadline, self.send(key, command, deadline)).await;
+        reply.and_then(|(value, _)| error::parse(value)).map_err(|error| error.at(&self.shared.address))
     }
 
     /// Runs a script on the server that holds `keys`, in one round trip once that server has seen it.
@@ -124,43 +173,62 @@ impl Redis {
         arguments: impl ToRedisArgs,
     ) -> Result<T, Error> {
         let key = keys.first().map_or(&[][..], AsRef::as_ref);
-        self.within_deadline(async move {
+        let deadline = self.deadline();
+        let run = async move {
             let by_hash = script.by_hash(keys, &arguments);
             drop(arguments);
-            match self.send(key, &by_hash).await {
+            match self.send(key, &by_hash, deadline).await {
                 // Nothing ran. EVAL also teaches the script to just the server that lacks it.
-                Err(error) if error.code() == Some("NOSCRIPT") => self.send(key, &script.in_full(&by_hash)).await,
+                Err(error) if error.code() == Some("NOSCRIPT") => {
+                    self.send(key, &script.in_full(&by_hash), deadline).await
+                }
                 reply => reply,
             }
-        })
-        .await
+        };
+        let located = |error: Error| error.at(&self.shared.address);
+        let (value, line) = self.within(deadline, run).await.map_err(located)?;
+        if self.care.replicas > 0 {
+            replicas::wait(&line, self.care.replicas, deadline).await.map_err(located)?;
+        }
+        error::parse(value).map_err(located)
     }
 
-    async fn send(&self, key: &[u8], command: &Cmd) -> Result<Value, Error> {
-        match &self.route {
-            Route::Cluster(cluster) => cluster.send(key, command).await,
-            Route::Node(node) => match node.send(command).await {
-                // A demoted primary wrote nothing, and a new connection may lead to its successor.
-                Err(error) if error.code() == Some("READONLY") => node.send(command).await,
-                reply => reply,
-            },
+    async fn send(&self, key: &[u8], command: &Cmd, deadline: Instant) -> Result<Reply, Error> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.shared.route.send(key, command, self.care).await {
+                // It stops short of the deadline, so that the caller hears the cause and that nothing ran.
+                Err(error) if self.care.is_patient && error.is_passing() && Instant::now() + 2 * pause < deadline => {}
+                Err(error) if error.is_cross_slot() => {
+                    self.shared.enforces_slots.store(true, Relaxed);
+                    return Err(error);
+                }
+                reply => return reply,
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
         }
     }
 
-    async fn within_deadline<T: FromRedisValue>(
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout.min(LONGEST_TIMEOUT)
+    }
+
+    async fn within(
         &self,
-        call: impl Future<Output = Result<Value, Error>>,
-    ) -> Result<T, Error> {
-        match tokio::time::timeout(self.timeout, call).await {
-            Ok(reply) => reply.and_then(error::parse),
-            Err(_) => Err(Error::new(ErrorKind::TimedOut, format!("no answer within {:?}", self.timeout))),
-        }
-        .map_err(|error| error.at(&self.address))
+        deadline: Instant,
+        call: impl Future<Output = Result<Reply, Error>>,
+    ) -> Result<Reply, Error> {
+        let late = |_| Err(Error::new(ErrorKind::TimedOut, format!("no answer within {:?}", self.timeout)));
+        timeout_at(deadline, call).await.unwrap_or_else(late)
     }
 }
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Redis").field("address", &self.address).field("timeout", &self.timeout).finish_non_exhaustive()
+        f.debug_struct("Redis")
+            .field("address", &self.address())
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
     }
 }

@@ -31,7 +31,7 @@ enum LaneId {
 
 impl Lanes {
     pub(super) fn join(self: &Arc<Self>, sender: &Arc<Sender>, waiter: Waiter) {
-        let id = match sender.redis.is_cluster() {
+        let id = match sender.redis.enforces_slots() {
             true => LaneId::Budget(waiter.budget.clone()),
             false => LaneId::Shared(self.hasher.hash_one(&waiter.budget) % LANES_TO_ONE_SERVER),
         };

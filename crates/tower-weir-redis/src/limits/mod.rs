@@ -46,7 +46,8 @@ pub struct RedisLimits {
 impl RedisLimits {
     /// A store on `redis`. It does no I/O before the first call, and the limit's deadline replaces that of `redis`.
     pub fn new(redis: Redis) -> Self {
-        let sender = Sender::new(redis, Clock::Server { built: Instant::now() });
+        // A request is waiting, and a second of charges is worth less than a second of deciding without the store.
+        let sender = Sender::new(redis.impatient(), Clock::Server { built: Instant::now() });
         Self { sender: Arc::new(sender), lanes: Some(Arc::default()) }
     }
 

@@ -1,17 +1,19 @@
 //! One batch's trip to the server.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tower_weir::store::{Answer, Call, StoreError};
+use tower_weir::store::{Answer, Call, Operation, StoreError};
 
 use super::clock::Clock;
 use super::key;
 use super::wire::{Reply, Request};
-use crate::{ErrorKind, Redis, Script, unique};
+use crate::{Error, ErrorKind, Redis, Script, unique};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
@@ -57,6 +59,13 @@ struct Reading {
     heard: Instant,
 }
 
+/// Whether a batch leaves its reply in a key of its own, which makes it safe to send again.
+#[derive(Clone, Copy, PartialEq)]
+enum Receipt {
+    Kept,
+    Omitted,
+}
+
 pub(super) struct Sender {
     pub(super) redis: Redis,
     clock: Clock,
@@ -73,20 +82,54 @@ impl Sender {
 
     /// Answers every call in `batch` whose caller is still there.
     pub(super) async fn send(&self, mut batch: Vec<Waiter>) {
+        if batch.windows(2).all(|pair| pair[0].budget == pair[1].budget) {
+            return self.send_for_one_budget(batch).await;
+        }
+        if !self.redis.enforces_slots() {
+            batch = self.deliver(batch, Receipt::Kept).await;
+        }
+        let mut by_budget: HashMap<String, Vec<Waiter>> = HashMap::new();
+        for waiter in batch {
+            by_budget.entry(waiter.budget.clone()).or_default().push(waiter);
+        }
+        join_all(by_budget.into_values().map(|batch| self.send_for_one_budget(batch))).await;
+    }
+
+    async fn send_for_one_budget(&self, batch: Vec<Waiter>) {
+        let mut refused = self.deliver(batch, Receipt::Kept).await;
+        // A migrating slot serves a script only if all its keys exist on one node, or if it has just one.
+        while !refused.is_empty() {
+            // The node that the slot is leaving cannot make a key anew, so a reset must end its script.
+            let reset = refused.iter().position(|waiter| matches!(waiter.call.operation(), Operation::Reset));
+            let later = refused.split_off(reset.map_or(refused.len(), |index| index + 1));
+            self.deliver(std::mem::replace(&mut refused, later), Receipt::Omitted).await;
+        }
+    }
+
+    /// Answers the calls, or gives them back unrun if the server may take them with fewer keys.
+    async fn deliver(&self, mut batch: Vec<Waiter>, receipt: Receipt) -> Vec<Waiter> {
+        let mut failure: Option<StoreError> = None;
         for _ in 0..MOST_TRIPS {
             batch.retain(|waiter| !waiter.caller.is_closed());
             if batch.is_empty() {
-                return;
+                return batch;
             }
-            match self.exchange(&batch).await {
+            match self.exchange(&batch, receipt).await {
                 Ok(reply) => batch = hand_out(Reply(&reply), batch),
-                Err(error) => return fail(batch, error),
+                Err(error) if receipt == Receipt::Kept && error.downcast_ref().is_some_and(wants_fewer_keys) => {
+                    return batch;
+                }
+                Err(error) => {
+                    failure = Some(error);
+                    break;
+                }
             }
         }
-        fail(batch, "the call reached Redis after its deadline".into());
+        fail(batch, failure.unwrap_or_else(|| "the call reached Redis after its deadline".into()));
+        Vec::new()
     }
 
-    async fn exchange(&self, batch: &[Waiter]) -> Result<Vec<u8>, StoreError> {
+    async fn exchange(&self, batch: &[Waiter], receipt: Receipt) -> Result<Vec<u8>, StoreError> {
         let now = tokio::time::Instant::now();
         // Before the first reply every call is late, so this host's own clock is never trusted.
         let server_now = self.server_time.lock().map(|reading| reading.unix_time + reading.heard.elapsed());
@@ -98,18 +141,29 @@ impl Sender {
         }
         let arguments = request.arguments(&self.clock.times(longest))?;
         let first_budget = request.budgets.first().copied().unwrap_or_default();
-        let receipt = key::of_receipt(first_budget, self.id, self.batches.fetch_add(1, Relaxed));
-        let keys: Vec<&str> = [receipt.as_str()].into_iter().chain(request.budgets).collect();
+        let receipt_key = match receipt {
+            Receipt::Kept => key::of_receipt(first_budget, self.id, self.batches.fetch_add(1, Relaxed)),
+            Receipt::Omitted => first_budget.to_owned(),
+        };
+        let keys: Vec<&str> = [receipt_key.as_str()].into_iter().chain(request.budgets).collect();
 
         let run = async |timeout| self.redis.with_timeout(timeout).eval(&SCRIPT, &keys, &arguments).await;
         let (micros, reply) = match run(longest).await {
             // If the first copy ran, the second finds its receipt.
-            Err(error) if error.kind() == ErrorKind::Disconnected => run(longest.saturating_sub(now.elapsed())).await,
+            Err(first) if first.kind() == ErrorKind::Disconnected && receipt == Receipt::Kept => {
+                let second = run(longest.saturating_sub(now.elapsed())).await;
+                // No third copy may go without that receipt.
+                second.map_err(|second| if wants_fewer_keys(&second) { first } else { second })
+            }
             outcome => outcome,
         }?;
         *self.server_time.lock() = Some(Reading { unix_time: Duration::from_micros(micros), heard: Instant::now() });
         Ok(reply)
     }
+}
+
+fn wants_fewer_keys(error: &Error) -> bool {
+    error.is_cross_slot() || error.code() == Some("TRYAGAIN")
 }
 
 /// Gives each caller its answer, and returns the calls that were not run.

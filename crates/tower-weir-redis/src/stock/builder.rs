@@ -23,6 +23,7 @@ pub struct RedisStockBuilder {
     servers: Vec<Redis>,
     lease: Duration,
     timeout: Duration,
+    replicas: u32,
 }
 
 impl RedisStock {
@@ -32,7 +33,14 @@ impl RedisStock {
 
 impl RedisStockBuilder {
     pub(super) fn new(name: String, total: u64) -> Self {
-        Self { name, total, servers: Vec::new(), lease: Duration::from_millis(100), timeout: Duration::from_secs(5) }
+        Self {
+            name,
+            total,
+            servers: Vec::new(),
+            lease: Duration::from_millis(100),
+            timeout: Duration::from_secs(5),
+            replicas: 0,
+        }
     }
 
     /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Their order is part of the sale, and
@@ -57,6 +65,14 @@ impl RedisStockBuilder {
         self
     }
 
+    /// Answers only once this many replicas of the server have the change, and `Unavailable` if they do not in time.
+    ///
+    /// With the number of replicas that each primary has, a failover loses no ticket. The default is 0.
+    pub fn wait_for_replicas(mut self, replicas: u32) -> Self {
+        self.replicas = replicas;
+        self
+    }
+
     /// Opens the sale, or joins it if it is open. The first opening needs every server, and later ones at least one.
     ///
     /// If *all* the servers have lost their data, this opens a full sale anew. [`join`](Self::join) never does.
@@ -71,14 +87,14 @@ impl RedisStockBuilder {
 
     async fn start(self, create: bool) -> Result<RedisStock, OpenSaleError> {
         self.check().map_err(OpenSaleError::config)?;
-        let Self { name, total, servers, lease, timeout } = self;
+        let Self { name, total, servers, lease, timeout, replicas } = self;
         let (sale, count) = (Arc::<str>::from(name), servers.len());
         // With its braces escaped the whole name is the hash tag, so on a Cluster the keys share a slot.
         let tag = sale.replace('%', "%25").replace('{', "%7B").replace('}', "%7D");
         let keys = ["sale", "winners", "holds"].map(|key| format!("weir:stock:1:{{{tag}}}:{key}"));
         let part =
             |(place, redis)| Part { redis, sale: sale.clone(), keys: keys.clone(), total, place, servers: count };
-        let parts: Vec<_> = servers.into_iter().enumerate().map(part).collect();
+        let parts: Vec<_> = servers.iter().map(|redis| redis.with_replicas(replicas)).enumerate().map(part).collect();
 
         let marks = opening::open(&parts, create).await?;
         let inquiries = parts.iter().map(|part| durability::warnings(&part.redis, &part.keys[0], "tickets"));

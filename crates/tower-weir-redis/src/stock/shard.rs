@@ -19,7 +19,9 @@ use super::view::{Parcel, Reading};
 use super::winners::Winners;
 use crate::Script;
 
-static TRADE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("trade.lua")));
+const SOURCE: &str = include_str!("trade.lua");
+static TRADE: LazyLock<Script> = LazyLock::new(|| Script::new(format!("local IS_AWAITED = false\n{SOURCE}")));
+static AWAITED_TRADE: LazyLock<Script> = LazyLock::new(|| Script::new(format!("local IS_AWAITED = true\n{SOURCE}")));
 
 // The script's own constants.
 const MISSING: i64 = -1;
@@ -161,7 +163,8 @@ impl Shard {
             return Err(self.unavailable("it has stopped answering"));
         };
         let arguments = (&self.mark, self.version.load(Relaxed), call);
-        let reply = self.part.redis.eval::<(i64, _, _)>(&TRADE, &self.part.keys, arguments).await;
+        let script = if self.part.redis.waits_for_replicas() { &AWAITED_TRADE } else { &TRADE };
+        let reply = self.part.redis.eval::<(i64, _, _)>(script, &self.part.keys, arguments).await;
         self.health.note_outcome(reply.as_ref().err());
         let answer = match reply {
             Ok((version @ 0.., numbers, buyers)) => {

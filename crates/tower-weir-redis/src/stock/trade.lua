@@ -1,6 +1,7 @@
 -- Every call of an open sale, on one server. Times are microseconds on the server's clock.
 -- KEYS: sale, winners, holds. ARGV: mark, the highest version that the caller has seen, call, its arguments.
 -- Replies with {version, numbers, buyers}; a negative version is a refusal.
+-- IS_AWAITED, which is set before this text, says that the caller goes on to wait for replicas.
 --
 -- Redis refuses a script for lack of memory only at its first write, so a call takes effect whole or not at all.
 local sale, winners, holds = KEYS[1], KEYS[2], KEYS[3]
@@ -46,8 +47,17 @@ local function write(buyer, ticket)
   changed = true
 end
 
+-- A set vanishes with its last member, and in a migrating slot the next command on it would end the script half done.
+-- So a member that is no buyer, and that no range here reaches, keeps both sets until the end.
+local KEEPER, has_keeper = '', false
+
 local function remove(buyer, ticket)
   redis.call('HDEL', sale, 'b:' .. buyer)
+  if not has_keeper then
+    redis.call('ZADD', winners, -1, KEEPER)
+    redis.call('ZADD', holds, '+inf', KEEPER)
+    has_keeper = true
+  end
   redis.call('ZREM', winners, buyer)
   redis.call('ZREM', holds, buyer)
   left, live, changed = left + ticket.quantity, live - 1, true
@@ -166,9 +176,16 @@ for _, buyer in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, text(now), 'LIMIT',
 end
 
 local numbers, buyers = calls[ARGV[3]](unpack(ARGV, 4))
+if has_keeper then
+  redis.call('ZREM', winners, KEEPER)
+  redis.call('ZREM', holds, KEEPER)
+end
 if changed then
   version = version + 1
   redis.call('HSET', sale, 'version', text(version), 'left', text(left), 'issued', text(issued), 'live', text(live),
     'frozen', text(frozen))
+elseif IS_AWAITED then
+  -- From Redis 7.2 on, WAIT covers only a socket's own writes, and this answer may rest on another's.
+  redis.pcall('HSET', sale, 'version', text(version))
 end
 return {version, numbers, buyers or {}}

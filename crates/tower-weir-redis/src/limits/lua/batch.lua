@@ -2,7 +2,9 @@
 
 local time = redis.call('TIME')
 local server_micros = time[1] * 1e6 + time[2]
-local receipt = redis.call('GET', KEYS[1])
+-- A batch that is to leave no receipt names its budget in that place.
+local wants_receipt = KEYS[1] ~= KEYS[2]
+local receipt = wants_receipt and redis.call('GET', KEYS[1])
 if receipt then return { server_micros, receipt } end
 
 local receipt_millis, linger_millis, age, own_seconds, own_nanos = read('<ddddd', ARGV[1])
@@ -42,7 +44,9 @@ local reply = table.concat(answers)
 for _, account in pairs(accounts) do
   if account.is_changed or account.is_reset then
     -- A server that is full or read-only refuses a script's first write and no later one, so the receipt goes first.
-    receipt = receipt or redis.call('SET', KEYS[1], reply, 'PX', string.format('%d', receipt_millis))
+    if wants_receipt and not receipt then
+      receipt = redis.call('SET', KEYS[1], reply, 'PX', string.format('%d', receipt_millis))
+    end
     save_account(account, linger_millis)
   end
 end
