@@ -68,7 +68,10 @@ fn a_refusal_that_was_on_its_way_during_a_refund_is_not_repeated() {
         let (now, ask) = (second(1), Ask { plan: PlanId::DEFAULT, cost: 1, max_wait: Nanos::ZERO, waits: false });
         let refuse = |version| {
             let (plan, wait, status) = (plan.clone(), HOUR.into(), Vec::new());
-            exhausted.remember(key, Refused { plan, cost: 1, version, sent: now, heard: now, wait, status });
+            exhausted.remember(
+                key,
+                Refused { plan, id: PlanId::DEFAULT, cost: 1, version, sent: now, heard: now, wait, status },
+            );
         };
         let refunder = exhausted.clone();
         let call_then_refund = |exhausted: &Exhausted, key| {
