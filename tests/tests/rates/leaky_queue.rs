@@ -213,3 +213,16 @@ async fn racing_threads_and_priorities_all_get_through_and_never_faster_than_the
     assert!(start.elapsed() >= SECOND * 899 / 5000);
     assert_eq!((queue.stats().admitted, queue.stats().waiting), (900, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_full_key_table_tells_when_there_will_be_room() {
+    let queue = LeakyQueueLayer::builder().key(key::header("x-user")).rate(1, HOUR).max_keys(1).build().unwrap();
+    let mut service = queue.layer(Backend::default());
+    assert_eq!(service.call(get(&[("x-user", "ann")])).await.unwrap().status(), 200);
+    let refusal = service.call(get(&[("x-user", "bob")])).await.unwrap();
+    let wait = refusal.extensions().get::<Rejection>().unwrap().retry_after().unwrap();
+    assert_eq!(reason(&refusal), Some(Reason::TooManyKeys));
+    assert!((HOUR..HOUR + MINUTE).contains(&wait), "{wait:?}");
+    advance(wait).await;
+    assert_eq!(service.call(get(&[("x-user", "bob")])).await.unwrap().status(), 200);
+}

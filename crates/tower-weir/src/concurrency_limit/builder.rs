@@ -159,6 +159,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
                 (pool.clone(), Pressure::new(move || pool.reading()))
             }
         };
+        pool.per_key.table.set_layer(common.name);
         Ok(ConcurrencyLimitLayer::new(State { common, pool, keying: self.keying, urgency: self.urgency, pressure }))
     }
 }

@@ -125,6 +125,7 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
                 (outlet.clone(), Pressure::new(move || outlet.reading()))
             }
         };
+        outlet.table.set_layer(common.name);
         Ok(LeakyQueueLayer::new(State { common, outlet, keying: self.keying, urgency: self.urgency, pressure }))
     }
 }

@@ -47,7 +47,7 @@ impl<P: Protocol> State<P> {
         match outlet.try_pass(place, now) {
             Ok(true) => return Verdict::Go(None),
             Ok(false) => {}
-            Err(Full) => return Verdict::no(Reason::TooManyKeys),
+            Err(Full) => return Verdict::No(outlet.no_room(now)),
         }
         let arrival = Arrival { priority: self.urgency.priority(head), key: Fingerprint::NONE, latest_start };
         let joined = match mode {

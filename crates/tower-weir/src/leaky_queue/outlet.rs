@@ -178,7 +178,13 @@ impl Outlet {
             let ticket = line.queue.get_or_insert_default().join(arrival, bounds, now);
             ticket.map(Some).map_err(|reason| Refusal::retry_after(reason, retry_after))
         });
-        joined.unwrap_or_else(|Full| Err(Reason::TooManyKeys.into()))
+        joined.unwrap_or_else(|Full| Err(self.no_room(now)))
+    }
+
+    /// The refusal of a key that the table has no room for.
+    #[cold]
+    pub(super) fn no_room(&self, now: Moment) -> Refusal {
+        Refusal { retry_after: self.table.room_in(now), ..Reason::TooManyKeys.into() }
     }
 
     /// Checks and counts in one step, since keys of other shards are joining too.
@@ -198,7 +204,7 @@ impl Outlet {
             pace.bucket.charge(&mut line.full_at, turn, 1);
             Ok(())
         });
-        booked.unwrap_or_else(|Full| Err(Reason::TooManyKeys.into()))
+        booked.unwrap_or_else(|Full| Err(self.no_room(now)))
     }
 
     fn visit<T>(
