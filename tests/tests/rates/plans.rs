@@ -108,3 +108,21 @@ async fn shadow_spends_and_counts_but_off_does_neither() {
     layer.set_enforcement(Enforcement::Enforce);
     assert_eq!(four(&layer, "a", "free").await, [429; 4]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn usage_goes_with_a_client_into_a_range_and_back() {
+    for (plain, wide) in strict_quotas(10, HOUR).into_iter().zip(strict_quotas(20, HOUR)) {
+        let builder = || RateLimitLayer::builder().key(tower_weir::key::address()).quota(plain);
+        let [ann, bo] = [1, 2].map(|host| std::net::Ipv4Addr::new(10, 0, 0, host));
+        let mut layer = builder().build().unwrap();
+        assert_eq!([ann, bo].map(|client| passes(layer.limiter(), client, 3)), [3, 3]);
+        layer = builder().quotas_for("10.0.0.0/8", [wide]).rebuild(&layer).unwrap();
+        assert_eq!([ann, bo].map(|client| passes(layer.limiter(), client, 4)), [4, 4]);
+        assert_eq!(layer.limiter().status(ann)[0].remaining, 13);
+        layer = builder().rebuild(&layer).unwrap();
+        assert_eq!(passes(layer.limiter(), ann, 9), 3);
+        // Another range takes the place of the first one's plan.
+        layer = builder().quotas_for("192.0.2.0/24", [wide]).rebuild(&layer).unwrap();
+        assert_eq!(passes(layer.limiter(), bo, 9), 3);
+    }
+}

@@ -83,7 +83,11 @@ impl LimiterSettings {
         let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));
         let (overrides, ranges) = self.checked_overrides(subject, &shape)?;
         plans.extend(ranges.plans().map_err(|problem| subject.error("quotas_for", problem))?);
-        Ok(Checked { layout: Layout { plans, overrides, max_keys, lockout }, ranges, shape })
+        Ok(Checked {
+            layout: Layout { plans, first_variant: 1 + self.plans.len(), overrides, max_keys, lockout },
+            ranges,
+            shape,
+        })
     }
 
     fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {

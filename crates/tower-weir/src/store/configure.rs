@@ -32,6 +32,8 @@ impl Overrides {
 pub(crate) struct Layout {
     /// The first is the default.
     pub(crate) plans: Vec<(Name, Plan)>,
+    /// The plans from this place on have quotas of their own, but draw on the default plan's budget.
+    pub(crate) first_variant: usize,
     pub(crate) overrides: Overrides,
     /// `None` without keys.
     pub(crate) max_keys: Option<usize>,
@@ -70,14 +72,14 @@ impl Memory {
         }
         // Claimed first, so that a new plan cannot take the id of one that stands after it.
         let known: Vec<_> = layout.plans.iter().map(|(name, _)| settings.find(name)).collect();
-        let adopt = |((name, plan), known): ((Name, Plan), Option<NamedPlan>)| match known {
+        let adopt = |(place, ((name, plan), known)): (usize, ((Name, Plan), Option<NamedPlan>))| match known {
             Some(known) => {
                 self.replan(&mut settings, known.id, plan, now);
                 known
             }
-            None => self.add_plan(&mut settings, name, plan),
+            None => self.add_plan(&mut settings, name, plan, place >= layout.first_variant, now),
         };
-        let plans = layout.plans.into_iter().zip(known).map(adopt).collect();
+        let plans = layout.plans.into_iter().zip(known).enumerate().map(adopt).collect();
         self.replace_overrides(&mut settings, layout.overrides, now);
         plans
     }
@@ -108,13 +110,15 @@ impl Memory {
         self.settings.lock().by_hand.0.iter().map(|(key, plan)| (*key, plan.clone())).collect()
     }
 
-    fn add_plan(&self, settings: &mut Settings, name: Name, plan: Plan) -> NamedPlan {
+    fn add_plan(&self, settings: &mut Settings, name: Name, plan: Plan, is_variant: bool, now: Moment) -> NamedPlan {
         let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
         let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
         let plan = Arc::new(plan).locking(settings.lockout);
         self.table.each(|shard, ledger, census| {
             self.refusals[shard].clear();
-            ledger.open_book(id, plan.clone(), census);
+            let now = ledger.advance(now);
+            ledger.close_book(id, census, now, self.built);
+            ledger.open_book(id, plan.clone(), is_variant);
         });
         match settings.plans.get_mut(id.0) {
             Some(unused) => *unused = (name.clone(), plan),

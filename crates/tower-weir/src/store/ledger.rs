@@ -65,6 +65,24 @@ impl Book {
         Ok(result)
     }
 
+    fn holds(&mut self, place: Place) -> bool {
+        self.buckets.get_mut(place).is_some() || self.accounts.get_mut(place).is_some()
+    }
+
+    /// Takes in what a key has spent under another plan, unless it has spent more here.
+    fn merge(&mut self, place: Place, census: &Census, previous: &Plan, spent: &[Usage], now: Moment, built: Moment) {
+        let mut usages = self.plan.adopt(previous, spent, now, built);
+        if let Some(earlier) = self.take(place, census) {
+            self.plan.keep_most(&mut usages, earlier, now, |_| true);
+        }
+        self.restore(place.print, census, usages, now);
+    }
+
+    fn drain(&mut self, census: &Census) -> impl Iterator<Item = (Fingerprint, Box<[Usage]>)> + use<> {
+        let buckets = self.buckets.drain(census).map(|(print, full_at)| (print, expand(full_at).into()));
+        buckets.chain(self.accounts.drain(census).map(|(print, account)| (print, account.usages)))
+    }
+
     fn take(&mut self, place: Place, census: &Census) -> Option<Box<[Usage]>> {
         let bucket = self.buckets.remove(place, census).map(|full_at| expand(full_at).into());
         bucket.or_else(|| Some(self.accounts.remove(place, census)?.usages))
@@ -103,6 +121,8 @@ pub(crate) struct Ledger {
     /// A thread can read the clock, stall, and come to the lock after others. Stored time must not go back.
     latest: Moment,
     books: Vec<Book>,
+    /// Books that share the default's budget, as those of ranges do. A key moves to the one that it is asked about in.
+    variants: Vec<PlanId>,
     overrides: BTreeMap<Fingerprint, Override>,
 }
 
@@ -115,12 +135,26 @@ impl Contents for Ledger {
 }
 
 impl Ledger {
-    /// Starts an empty book, after the last or in place of one that is no longer used.
-    pub(super) fn open_book(&mut self, id: PlanId, plan: Arc<Plan>, census: &Census) {
-        let Some(unused) = self.books.get_mut(id.0) else { return self.books.push(Book::new(plan)) };
-        unused.buckets.sweep(Moment::NEVER, census);
-        unused.accounts.sweep(Moment::NEVER, census);
-        *unused = Book::new(plan);
+    /// Empties a book that is no longer used, if there is one. A variant's keys return to the default plan.
+    pub(super) fn close_book(&mut self, id: PlanId, census: &Census, now: Moment, built: Moment) {
+        let Some(unused) = self.books.get_mut(id.0) else { return };
+        let (plan, keys) = (unused.plan.clone(), unused.drain(census));
+        if let Some(index) = self.variants.iter().position(|variant| *variant == id) {
+            self.variants.swap_remove(index);
+            let default = &mut self.books[PlanId::DEFAULT.0];
+            keys.for_each(|(print, spent)| default.merge(census.place(print), census, &plan, &spent, now, built));
+        }
+    }
+
+    /// Starts an empty book, after the last or in place of one that was closed.
+    pub(super) fn open_book(&mut self, id: PlanId, plan: Arc<Plan>, is_variant: bool) {
+        if is_variant && !plan.quotas().is_empty() {
+            self.variants.push(id);
+        }
+        match self.books.get_mut(id.0) {
+            Some(closed) => *closed = Book::new(plan),
+            None => self.books.push(Book::new(plan)),
+        }
     }
 
     /// `now`, or the latest time that this shard has seen.
@@ -174,7 +208,27 @@ impl Ledger {
     ) -> Result<T, Full> {
         match self.overrides.get_mut(&at.place.print) {
             Some(own) => Ok(edit(&own.plan, &mut own.usages)),
-            None => self.books[plan.0].edit(at, edit),
+            None => {
+                if !self.variants.is_empty() {
+                    self.fetch(plan, at);
+                }
+                self.books[plan.0].edit(at, edit)
+            }
+        }
+    }
+
+    /// Moves a key to a book from another of the same budget, as when a range has taken it in or let it go.
+    #[inline(never)]
+    fn fetch(&mut self, to: PlanId, Site { place, census, now, built }: Site<'_>) {
+        let sharing = || self.variants.iter().chain([&PlanId::DEFAULT]);
+        if sharing().all(|id| *id != to) || self.books[to.0].holds(place) {
+            return;
+        }
+        for from in sharing() {
+            if let Some(spent) = self.books[from.0].take(place, census) {
+                let previous = self.books[from.0].plan.clone();
+                self.books[to.0].merge(place, census, &previous, &spent, now, built);
+            }
         }
     }
 
@@ -188,10 +242,7 @@ impl Ledger {
     pub(super) fn replan(&mut self, id: PlanId, plan: &Arc<Plan>, census: &Census, now: Moment, built: Moment) {
         let book = &mut self.books[id.0];
         let mut old = std::mem::replace(book, Book::new(plan.clone()));
-        let buckets = old.buckets.drain(census).map(|(print, full_at)| (print, expand(full_at).into()));
-        for (print, usages) in buckets.chain(old.accounts.drain(census).map(|(print, account)| (print, account.usages)))
-        {
-            let usages: Box<[Usage]> = usages;
+        for (print, usages) in old.drain(census) {
             book.restore(print, census, plan.adopt(&old.plan, &usages, now, built), now);
         }
     }
@@ -234,12 +285,9 @@ impl Ledger {
     /// Puts what was spent under an override on the default plan, and on each that the key has used meanwhile.
     fn hand_back(&mut self, own: &Override, Site { place, census, now, built }: Site<'_>) {
         for id in own.used_on.iter().chain([&PlanId::DEFAULT]) {
-            let Some(book) = self.books.get_mut(id.0) else { continue };
-            let mut usages = book.plan.adopt(&own.measured_in, &own.usages, now, built);
-            if let Some(earlier) = book.take(place, census) {
-                book.plan.keep_most(&mut usages, earlier, now, |_| true);
+            if let Some(book) = self.books.get_mut(id.0) {
+                book.merge(place, census, &own.measured_in, &own.usages, now, built);
             }
-            book.restore(place.print, census, usages, now);
         }
     }
 }
