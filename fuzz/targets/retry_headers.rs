@@ -32,6 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let waited = retry.map(|(waited, _)| waited);
     match asked(&reply) {
         Asked::Nothing => {}
+        Asked::NotBefore(least) => assert!(waited.is_none_or(|waited| waited >= least), "{waited:?} for {least:?}"),
         Asked::NoRetry => assert_eq!(waited, None),
         Asked::Wait { least, .. } if least > MAX_WAIT => assert_eq!(waited, None),
         Asked::Wait { least, is_exact } => match waited {
@@ -61,25 +62,48 @@ async fn retry(reply: &HeaderMap, headers: &HeaderMap) -> Option<(Duration, Head
 enum Asked {
     Nothing,
     NoRetry,
-    Wait { least: Duration, is_exact: bool },
+    /// The client may also give up.
+    NotBefore(Duration),
+    Wait {
+        least: Duration,
+        is_exact: bool,
+    },
 }
 
 fn asked(reply: &HeaderMap) -> Asked {
-    let text = |name| reply.get(name).map(|value| value.to_str().unwrap_or("unreadable"));
-    match (text("grpc-status"), text("grpc-retry-pushback-ms"), text("retry-after")) {
-        (Some("8" | "14"), Some(pushback), _) => match pushback.parse::<i64>().map(u64::try_from) {
-            Ok(Ok(millis)) => Asked::Wait { least: Duration::from_millis(millis), is_exact: true },
-            _ => Asked::NoRetry,
+    let lines = |name| -> Vec<&str> {
+        reply.get_all(name).iter().map(|value| value.to_str().unwrap_or("unreadable")).collect()
+    };
+    let pushback = match lines("grpc-retry-pushback-ms")[..] {
+        [] => None,
+        [millis] => match millis.parse::<i64>().map(u64::try_from) {
+            Ok(Ok(millis)) => Some(Duration::from_millis(millis)),
+            _ => return Asked::NoRetry,
         },
-        (Some("0" | "3" | "5" | "8"), ..) => Asked::NoRetry,
-        (None, _, Some(after)) => {
-            let by_date = || {
-                let (now, then) = (parse_http_date(text("date")?).ok()?, parse_http_date(after).ok()?);
-                Some(then.duration_since(now).unwrap_or_default())
-            };
-            let least = digits(after).map(Duration::from_secs).or_else(by_date);
-            least.map_or(Asked::Nothing, |least| Asked::Wait { least, is_exact: false })
-        }
-        _ => Asked::Nothing,
+        _ => return Asked::NoRetry,
+    };
+    match (lines("grpc-status").first().copied(), pushback) {
+        (None | Some("14"), _) | (Some("8"), Some(_)) => {}
+        (Some("0" | "3" | "5" | "8"), _) => return Asked::NoRetry,
+        _ => return Asked::Nothing,
+    }
+    let wait = |after: &str| {
+        let by_date = || {
+            let (now, then) = (parse_http_date(lines("date").first()?).ok()?, parse_http_date(after).ok()?);
+            Some(then.duration_since(now).unwrap_or_default())
+        };
+        let (whole, fraction) = after.split_once('.').unwrap_or((after, "0"));
+        let by_number = || {
+            let millis = digits(fraction).and_then(|_| digits(&format!("{fraction}00")[..3]))?;
+            Some(Duration::from_secs(digits(whole)?).saturating_add(Duration::from_millis(millis)))
+        };
+        by_number().or_else(by_date)
+    };
+    let waits: Vec<_> = lines("retry-after").into_iter().map(wait).collect();
+    match waits.iter().copied().chain([pushback]).max().flatten() {
+        None => Asked::Nothing,
+        // Digits beyond the millisecond can take the longest wait over the limit.
+        Some(least) if waits.contains(&None) || least == MAX_WAIT => Asked::NotBefore(least),
+        Some(least) => Asked::Wait { least, is_exact: waits.is_empty() },
     }
 }

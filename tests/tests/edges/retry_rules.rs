@@ -97,6 +97,55 @@ async fn too_long_a_retry_after_ends_it_and_an_unreadable_one_is_ignored() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fraction_of_a_second_is_waited_out() {
+    for (value, millis) in [("2.0", 2000), ("1.25", 1250), (".5", 500), ("3.", 3000), (" 007 ", 7000)] {
+        assert_within(first_wait(429, &[("retry-after", value)]).await, millis, millis * 6 / 5 + 1);
+    }
+    for long in ["299.997", "10.001", &"9".repeat(400)] {
+        assert_eq!(first_wait(429, &[("retry-after", long)]).await, None, "{long}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_of_several_waits_counts() {
+    let (after, now) = (|value| ("retry-after", value), ("date", "Sun, 06 Nov 1994 08:49:37 GMT"));
+    let unavailable = ("grpc-status", "14");
+    let cases: &[Headers<'_>] = &[
+        &[after("1"), after("5")],
+        &[after("5"), after("1")],
+        &[after("1, 5")],
+        &[after(""), after("5")],
+        &[after("1"), after("Sun, 06 Nov 1994 08:49:42 GMT"), now],
+        &[after("Sunday, 06-Nov-94 08:49:42 GMT"), now],
+        &[after("Sun Nov  6 08:49:42 1994"), now],
+        &[after("5"), unavailable],
+        &[after("5"), unavailable, ("grpc-retry-pushback-ms", "10")],
+        &[after("1"), ("grpc-retry-pushback-ms", "5000")],
+    ];
+    for headers in cases {
+        assert_within(first_wait(503, headers).await, 5000, 6001);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_that_cannot_be_read_is_not_guessed_at() {
+    let dates = ["2400-01-01T00:00:00Z", "Sat, 01 Jan 2400 00:00:00 +0000", "Sat, 1 Jan 2400 00:00:00 GMT"];
+    for value in ["5m", "1e3", "+5", "1,000", "1.2.3", "60;reason=load", "5 min"].into_iter().chain(dates) {
+        assert_eq!(first_wait(503, &[("retry-after", value)]).await, None, "{value}");
+    }
+    let pushback = |millis| ("grpc-retry-pushback-ms", millis);
+    assert_eq!(first_wait(200, &[("grpc-status", "14"), pushback("1"), pushback("900")]).await, None);
+    assert_eq!(first_wait(503, &[pushback("-1")]).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grpc_call_is_committed_once_its_headers_have_come() {
+    let policy = RetryPolicy::builder().repeatable_if(|_| true).trust_refusals().build().unwrap();
+    let headers = [GRPC, ("grpc-retry-pushback-ms", "1")];
+    assert_eq!(attempts(&policy, request(Method::POST, &[GRPC]), 200, &headers).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn pushback_is_obeyed_exactly_and_a_bad_one_means_stop() {
     let wait = async |status, pushback| {
         first_wait(200, &[("grpc-status", status), ("grpc-retry-pushback-ms", pushback)]).await
@@ -125,12 +174,15 @@ async fn a_post_is_repeated_only_with_a_key_a_rule_or_a_trusted_refusal() {
     };
     let (default, refusal) = (RetryPolicy::builder, &[("retry-after", "1")]);
     assert_eq!(posts(default(), &[], 503, refusal).await, 1);
-    assert_eq!(posts(default(), &[("idempotency-key", "")], 503, &[]).await, 1);
+    for blank in ["", " ", "\"\""] {
+        assert_eq!(posts(default(), &[("idempotency-key", blank)], 503, &[]).await, 1);
+    }
     assert_eq!(posts(default(), &[("idempotency-key", "a1")], 503, &[]).await, 3);
     assert_eq!(posts(default().repeatable_if(|head| head.uri() == "/"), &[], 503, &[]).await, 3);
     assert_eq!(posts(default().trust_refusals(), &[], 503, refusal).await, 3);
     assert_eq!(posts(default().trust_refusals(), &[], 503, &[]).await, 1);
     assert_eq!(posts(default().trust_refusals(), &[], 504, refusal).await, 1);
+    assert_eq!(posts(default().trust_refusals(), &[], 503, &[refusal[0], ("x-degraded", "fallback")]).await, 1);
 }
 
 #[tokio::test(start_paused = true)]

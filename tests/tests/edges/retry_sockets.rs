@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -16,11 +16,11 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
-use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, service_fn};
+use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_weir::retry::{ReplayBody, RetryPolicy};
 use tower_weir::{Quota, RateLimitLayer};
 use weir_tests::loopback::{listen, until};
-use weir_tests::{MILLISECOND, grpc, text};
+use weir_tests::{MILLISECOND, SECOND, grpc, text};
 
 #[derive(Clone, Copy)]
 enum FirstRequest {
@@ -125,6 +125,65 @@ async fn a_post_whose_connection_was_refused_is_sent_when_the_server_is_up() {
     until(|| policy.stats().retries > 0).await;
     serve(socket.listen(8).unwrap(), FirstRequest::Served);
     assert_eq!(text(reply.await.unwrap().unwrap()).await, "order");
+}
+
+/// Counts orders, and redirects each to a port that refuses connections for as long as the socket lives.
+async fn shop() -> (SocketAddr, Arc<AtomicUsize>, TcpSocket) {
+    let (closed, orders) = (TcpSocket::new_v4().unwrap(), Arc::new(AtomicUsize::new(0)));
+    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let (receipt, count) = (format!("http://{}/", closed.local_addr().unwrap()), orders.clone());
+    let app = axum::Router::new().fallback(async move |_: Bytes| {
+        count.fetch_add(1, SeqCst);
+        axum::response::Redirect::to(&receipt)
+    });
+    let (listener, address) = listen().await;
+    tokio::spawn(axum::serve(listener, app).into_future());
+    (address, orders, closed)
+}
+
+/// Sends a request, and then a GET for the `Location` of its reply.
+async fn follow<S, B>(client: S, request: Request<ReplayBody<Body>>) -> Result<Response<B>, BoxError>
+where
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>> + Clone,
+{
+    let response = client.clone().oneshot(request.map(Body::new)).await.map_err(Into::<BoxError>::into)?;
+    let next = Request::get(response.headers()["location"].as_bytes()).body(Body::empty())?;
+    client.oneshot(next).await.map_err(Into::into)
+}
+
+#[tokio::test]
+async fn a_post_is_not_sent_again_when_the_target_of_its_redirect_refuses_the_connection() {
+    for http2 in [false, true] {
+        for (method, body, sent) in [("POST", "order", 1), ("POST", "", 1), ("PUT", "order", 3)] {
+            let (server, orders, _closed) = shop().await;
+            let client = Client::builder(TokioExecutor::new()).http2_only(http2).build_http::<Body>();
+            let client = policy().layer(service_fn(move |request| follow(client.clone(), request)));
+            let order = Request::builder().method(method).uri(format!("http://{server}/")).body(Body::from(body));
+            assert!(client.oneshot(order.unwrap()).await.is_err());
+            assert_eq!(orders.load(SeqCst), sent, "{method} {body:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_post_is_not_sent_again_when_a_local_limit_stops_its_redirect() {
+    let (server, orders, _closed) = shop().await;
+    let limit = RateLimitLayer::builder().quota(Quota::exact(1, 8 * SECOND)).build().unwrap();
+    let client = limit.for_client().layer(Client::builder(TokioExecutor::new()).build_http::<Body>());
+    let policy = policy();
+    let client = policy.layer(service_fn(move |request| follow(client.clone(), request)));
+    let order = Request::post(format!("http://{server}/")).body(Body::from("order")).unwrap();
+    assert!(client.oneshot(order).await.is_err());
+    assert_eq!((orders.load(SeqCst), policy.stats().retries), (1, 0));
+}
+
+#[tokio::test]
+async fn an_empty_post_is_tried_again_while_its_connection_is_refused() {
+    let (socket, policy) = (TcpSocket::new_v4().unwrap(), policy());
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let order = Request::post(format!("http://{}/", socket.local_addr().unwrap())).body(Body::empty()).unwrap();
+    assert!(send(policy.clone(), false, order).await.is_err());
+    assert_eq!(policy.stats().retries, 2);
 }
 
 #[tokio::test]

@@ -34,6 +34,8 @@ struct Recording<B> {
     is_whole: bool,
     /// Only this attempt may read. An earlier one can live on in its connection's task.
     attempt: u32,
+    /// Whether this attempt has read from the body or found it empty, as a connection does when it sends a request.
+    was_read: bool,
     reader: Option<Waker>,
 }
 
@@ -82,6 +84,7 @@ impl<B: Body> ReplayBody<B> {
             room: Some(max_bytes),
             is_whole: true,
             attempt: 0,
+            was_read: false,
             reader: None,
         };
         Self { recording: Arc::new(Mutex::new(recording)), whole_size, attempt: 0, position: 0, bytes_sent: 0 }
@@ -99,6 +102,11 @@ impl<B> ReplayBody<B> {
         self.recording.lock().is_whole
     }
 
+    /// Whether the latest attempt may have been sent, whatever its error says.
+    pub(super) fn was_read(&self) -> bool {
+        self.recording.lock().was_read
+    }
+
     /// Cuts off the earlier attempt, unless the body can no longer be replayed.
     pub(super) fn take_over(&mut self) -> bool {
         let mut recording = self.recording.lock();
@@ -106,6 +114,7 @@ impl<B> ReplayBody<B> {
             return false;
         }
         recording.attempt += 1;
+        recording.was_read = false;
         self.attempt = recording.attempt;
         wake_reader(recording);
         true
@@ -138,6 +147,7 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
             if recording.attempt != this.attempt {
                 return Poll::Ready(Some(Err("a retry has taken over this request's body".into())));
             }
+            recording.was_read = true;
             match recording.next(&mut this.position) {
                 Some(Piece::Data(data)) => {
                     this.bytes_sent += data.len() as u64;
@@ -180,8 +190,12 @@ impl<B: Body<Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        let recording = self.recording.lock();
-        recording.attempt == self.attempt && recording.has_ended && self.position >= recording.pieces.len()
+        let mut recording = self.recording.lock();
+        let is_over =
+            recording.attempt == self.attempt && recording.has_ended && self.position >= recording.pieces.len();
+        // An empty body is never polled, so this is the only sign that its request went out.
+        recording.was_read |= is_over;
+        is_over
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -17,7 +17,8 @@ const MOST_PER_SECOND: u32 = 100_000;
 
 /// Whether a request may run twice by HTTP's rules: its method is idempotent, or it has an `Idempotency-Key`.
 pub fn is_idempotent(head: &Head<'_>) -> bool {
-    head.method().is_idempotent() || head.headers().get("idempotency-key").is_some_and(|key| !key.is_empty())
+    let is_blank = |key: &[u8]| matches!(key.trim_ascii(), b"" | b"\"\"");
+    head.method().is_idempotent() || head.headers().get("idempotency-key").is_some_and(|key| !is_blank(key.as_bytes()))
 }
 
 pub(super) struct Settings {
@@ -94,7 +95,8 @@ impl RetryBuilder {
     /// Takes a 429 or 503 with `Retry-After`, or gRPC pushback, as proof that the server did no work, so that any
     /// request is sent again. Off by default.
     ///
-    /// That holds for this crate's layers. It does not for a handler that passes on a refusal after doing half its job.
+    /// That holds for this crate's layers. It does not for a handler that passes on a refusal after doing half its job,
+    /// nor when redirects are followed inside this layer, since the refusal may then be the second request's.
     pub fn trust_refusals(mut self) -> Self {
         self.settings.trusts_refusals = true;
         self

@@ -22,16 +22,18 @@
 //!
 //! | How an attempt ended | What is sent again |
 //! |---|---|
-//! | a [`Rejection`](crate::Rejection) with a retry delay, from a layer in this process | any request |
-//! | the connection was refused | any request |
+//! | a [`Rejection`](crate::Rejection) with a retry delay, from a layer in this process | any request whose body is unread, or a repeatable one |
+//! | the connection was refused | the same |
 //! | 408, 429, 502, 503, 504, any other error, or a layer's timeout | a repeatable request |
 //! | UNAVAILABLE, or RESOURCE_EXHAUSTED with pushback, before any message | a repeatable request |
-//! | anything else, or pushback that is negative or unreadable | nothing |
+//! | anything else, or a wait that cannot be read, or negative pushback | nothing |
 //!
+//! Mount it inside a layer that follows redirects, so that each request is retried on its own.
 //! When it gives up, the caller gets the last response or error as it came.
 
 mod body;
 mod builder;
+mod delay;
 mod policy;
 mod service;
 mod setback;

@@ -11,7 +11,8 @@ use tower::retry::Policy;
 use tower::retry::budget::{Budget, TpsBudget};
 
 use super::builder::Settings;
-use super::setback::{Delay, Reach, Setback};
+use super::delay::Delay;
+use super::setback::{Reach, Setback};
 use super::{ReplayBody, RetryBuilder};
 use crate::clock::Nanos;
 use crate::protocol::{BoxError, Flavor, Head};
@@ -78,11 +79,12 @@ impl RetryPolicy {
         &self.state.settings
     }
 
-    fn is_safe(&self, reach: Reach, head: &Head<'_>) -> bool {
+    fn is_safe<B>(&self, reach: Reach, request: &Request<ReplayBody<B>>) -> bool {
         match reach {
-            Reach::NeverSent => true,
+            // If the body was read, the request went out and a later step was stopped, such as following a redirect.
+            Reach::Stopped if !request.body().was_read() => true,
             Reach::Refused if self.settings().trusts_refusals => true,
-            Reach::Refused | Reach::Unknown => (self.settings().is_repeatable)(head),
+            Reach::Stopped | Reach::Refused | Reach::Unknown => (self.settings().is_repeatable)(&request.into()),
         }
     }
 
@@ -125,7 +127,7 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
     ) -> Option<Sleep> {
         let setback = Setback::of(result)?;
         let head = Head::from(&*request);
-        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(setback.reach, &head) {
+        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(setback.reach, request) {
             return None;
         }
         let wait = self.wait(setback.delay)?;
