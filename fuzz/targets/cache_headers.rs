@@ -30,6 +30,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let age = held.saturating_add(stated_age);
         assert!(age < LAST_GOOD_SECONDS && lifetime(&reply).is_none_or(|most| age < most), "replayed at {age} s");
         assert!(digits(replayed["age"].to_str().unwrap()) >= Some(age), "too young: {replayed:?}");
+        assert!(oldest_wanted(&later).is_none_or(|most| age <= most), "too old for the request: {age} s");
         check_privacy(&reply, &first, &later);
         let own = ["age", "x-degraded", "cache-control"];
         for name in members(&reply, "connection").unwrap_or_default() {
@@ -81,9 +82,30 @@ fn check_privacy(reply: &HeaderMap, first: &HeaderMap, later: &HeaderMap) {
     assert!(!says(first, "no-store") && !says(later, "no-store") && !says(later, "no-cache"));
     assert!(!reply.contains_key("set-cookie"));
     assert!(!["authorization", "cookie"].iter().any(|name| first.contains_key(*name) || later.contains_key(*name)));
-    for name in members(reply, "vary").unwrap_or_default().into_iter().chain(["host"]) {
+    for name in members(reply, "vary").unwrap_or_default() {
         assert!(name != "*" && first.get_all(name) == later.get_all(name), "the reply varies on {name}");
     }
+    assert_eq!(hosts(first), hosts(later));
+}
+
+/// Letter case, the default port and a repeated line make no difference.
+fn hosts(request: &HeaderMap) -> Vec<Vec<u8>> {
+    let normal = |host: &[u8]| match host {
+        [name @ .., b':', b'8', b'0'] | [name @ .., b':'] | name => name.to_ascii_lowercase(),
+    };
+    let mut hosts: Vec<_> = request.get_all("host").iter().map(|host| normal(host.as_bytes())).collect();
+    hosts.dedup();
+    hosts
+}
+
+/// The greatest age in seconds that a request takes, if it says so and makes no exception for errors.
+fn oldest_wanted(request: &HeaderMap) -> Option<u64> {
+    let directives = directives(request)?;
+    let has_exception = request
+        .get_all("cache-control")
+        .iter()
+        .any(|line| String::from_utf8_lossy(line.as_bytes()).to_lowercase().contains("stale-if-error"));
+    directives.iter().find(|(name, _)| name == "max-age" && !has_exception).and_then(|(_, most)| digits((*most)?))
 }
 
 /// The age in seconds from which the reply forbids its own replay, if there is one.

@@ -96,13 +96,13 @@ async fn each_variant_goes_only_to_a_request_with_the_same_headers() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_get_of_the_same_uri_is_answered() {
+async fn only_a_read_of_the_same_uri_is_answered() {
     let rig = Rig::new(caching());
     rig.feed(request("GET", "http://a/x?p=1"), reply(200, &[], "good")).await;
     for uri in ["http://a/x?p=2", "http://a/x", "http://b/x?p=1", "https://a/x?p=1"] {
         assert_eq!(rig.stale(request("GET", uri)).await, None, "{uri}");
     }
-    for method in ["HEAD", "POST", "DELETE"] {
+    for method in ["OPTIONS", "POST", "DELETE"] {
         assert_eq!(rig.stale(request(method, "http://a/x?p=1")).await, None, "{method}");
     }
     assert!(rig.stale(request("GET", "http://a/x?p=1")).await.is_some());

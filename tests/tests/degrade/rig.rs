@@ -5,10 +5,10 @@ use std::future::ready;
 
 use axum::body::Body;
 use http::{Request, Response};
-use tower::{Layer, ServiceExt, service_fn};
+use tower::{Layer, Service, service_fn};
 use tower_weir::degrade::DegradeBuilder;
 use tower_weir::{DegradeLayer, ResponseBody};
-use weir_tests::{SECOND, get, text};
+use weir_tests::{SECOND, get, log, text};
 
 pub(crate) type Headers<'a> = &'a [(&'a str, &'a str)];
 pub(crate) type Answer = Response<ResponseBody<DegradeLayer, Body>>;
@@ -18,7 +18,12 @@ pub(crate) fn caching() -> DegradeBuilder {
 }
 
 pub(crate) fn request(method: &str, uri: &str) -> Request<()> {
-    Request::builder().method(method).uri(uri).body(()).unwrap()
+    request_with(method, uri, &[])
+}
+
+pub(crate) fn request_with(method: &str, uri: &str, headers: Headers<'_>) -> Request<()> {
+    let head = headers.iter().fold(Request::builder(), |head, (name, value)| head.header(*name, *value));
+    head.method(method).uri(uri).body(()).unwrap()
 }
 
 pub(crate) fn reply(status: u16, headers: Headers<'_>, body: impl Into<Body>) -> Response<Body> {
@@ -30,14 +35,21 @@ pub(crate) struct Rig(pub(crate) DegradeLayer);
 
 impl Rig {
     pub(crate) fn new(builder: DegradeBuilder) -> Self {
+        log::start();
         Self(builder.build().unwrap())
+    }
+
+    /// Sends a request now. The backend's `reply` comes when the future is awaited.
+    pub(crate) fn start(&self, request: Request<()>, reply: Response<Body>) -> impl Future<Output = Answer> + use<> {
+        let reply = std::rc::Rc::new(std::cell::Cell::new(Some(reply)));
+        let backend = service_fn(move |_| ready(Ok::<_, Infallible>(reply.take().unwrap())));
+        let call = self.0.layer(backend).call(request);
+        async { call.await.unwrap() }
     }
 
     /// What the caller gets when the backend sends `reply`.
     pub(crate) async fn answer(&self, request: Request<()>, reply: Response<Body>) -> Answer {
-        let reply = std::cell::Cell::new(Some(reply));
-        let backend = service_fn(|_| ready(Ok::<_, Infallible>(reply.take().unwrap())));
-        self.0.layer(backend).oneshot(request).await.unwrap()
+        self.start(request, reply).await
     }
 
     /// Passes a reply through to a caller who reads all of it.

@@ -20,6 +20,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         .set("cache_bytes", whole, B::cache_bytes, "keeps at most {} bytes of replies")
         .set("max_body_bytes", whole, B::max_body_bytes, "keeps no body over {} bytes")
         .each("credential_header", header, B::credential_header, "takes the header {} for a credential")
+        .each("non_credential_header", header, B::non_credential_header, "does not take the header {} for a credential")
         .set(
             "fallback",
             registered(&site.registry.fallbacks, "fallback"),

@@ -1,6 +1,5 @@
 //! Degrade's settings.
 
-use std::collections::BTreeSet;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use http::request::Parts;
 use http::{HeaderName, Response};
 
 use super::cache::{CacheLimits, LastGood};
+use super::credentials::Credentials;
 use super::feature::Feature;
 use super::layer::State;
 use super::substitute::Fallback;
@@ -39,7 +39,7 @@ pub struct DegradeBuilder<P: Protocol = HttpServer> {
     last_good: Option<Duration>,
     cache_bytes: usize,
     max_body_bytes: Option<usize>,
-    credential_headers: Vec<HeaderName>,
+    credentials: Credentials,
 }
 
 common_settings!(DegradeBuilder);
@@ -66,7 +66,7 @@ impl DegradeBuilder {
             last_good: None,
             cache_bytes: 32 << 20,
             max_body_bytes: None,
-            credential_headers: Vec::new(),
+            credentials: Credentials::default(),
         }
     }
 
@@ -154,15 +154,17 @@ impl DegradeBuilder {
         self
     }
 
-    /// Keeps the last good reply to each GET, and replays it, with an `Age`, until it is `max_age` old.
+    /// Keeps the last good reply to each GET, and replays it to a GET or HEAD, with an `Age`, until it is `max_age` old.
     ///
     /// - It follows the rules of a shared cache: `Vary`, `no-store`, `no-cache`, `private`, `must-revalidate`,
-    ///   `s-maxage` and `stale-if-error`. A write that succeeds through this layer drops the replies for its URI.
+    ///   `s-maxage` and `stale-if-error`. A write that succeeds through this layer drops the replies for its URI,
+    ///   its `Location` and its `Content-Location`. A 304, or a reply to HEAD, renews the reply that it matches.
     /// - It keeps only a complete 200, 203 or 204 that has no trailers, and hands out no cookie, session or token
     ///   in its headers. Nothing is held back for it. A later redirect, 401, 403, 404 or 410 drops it.
     /// - Without a [`key`](Self::key), it leaves alone any request with a cookie or a credential: a header that is
     ///   marked sensitive, is a [`credential_header`](Self::credential_header), or has a word such as `auth`, `token`,
     ///   `key`, `session` or `user` in its name. A credential in the query is part of the URI, and so is safe.
+    ///   The log names each such header once, and [`non_credential_header`](Self::non_credential_header) exempts one.
     ///
     /// **Inside a nested axum router, turn on the `axum` feature.** Without it the layer cannot see the prefix that
     /// axum removed, and takes `/a/items` and `/b/items` for one resource.
@@ -185,7 +187,15 @@ impl DegradeBuilder {
 
     /// Names one more header that says who is asking.
     pub fn credential_header(mut self, name: HeaderName) -> Self {
-        self.credential_headers.push(name);
+        self.credentials.named.push(name);
+        self
+    }
+
+    /// Names a header that looks like a credential but has no bearing on the reply, such as the `l5d-client-id` or
+    /// `x-forwarded-client-cert` that a service mesh adds. Callers then share replies, whatever its value, unless a
+    /// reply names it in `Vary`. `Authorization`, `Proxy-Authorization`, `Cookie` and `Set-Cookie` cannot be named.
+    pub fn non_credential_header(mut self, name: HeaderName) -> Self {
+        self.credentials.exempt.push(name);
         self
     }
 
@@ -209,6 +219,7 @@ impl DegradeBuilder {
     fn make(self, previous: Option<&State<HttpServer>>) -> Result<DegradeLayer, ConfigError> {
         let subject = self.common.subject();
         self.keying.check(subject)?;
+        self.credentials.check(subject)?;
         self.time_budget.map_or(Ok(()), |time| subject.not_zero("time_budget", time))?;
         if self.keying.is_keyed() && self.last_good.is_none() {
             return Err(subject.error("key", "only tells whose last good reply is whose; add last_good, or drop it"));
@@ -223,14 +234,14 @@ impl DegradeBuilder {
             None => Arc::new(empty),
         });
         let feature = Feature::new(self.pressure, self.grade, self.min_stay.into());
-        let credentials = Origin::of(self.credential_headers.iter().map(HeaderName::as_str).collect::<BTreeSet<_>>());
+        let credentials = self.credentials.origin();
         Ok(DegradeLayer::new(State {
             common,
             feature: previous.iter().fold(feature, |feature, previous| feature.following(&previous.feature)),
             cache,
             cache_rules: (credentials, Origin::of((credentials, self.keying.origin))),
             keying: self.keying,
-            credential_headers: self.credential_headers,
+            credentials: self.credentials,
             http_fallback: self.http_fallback,
             grpc_fallback: self.grpc_fallback,
             fallback_reads: self.fallback_reads,

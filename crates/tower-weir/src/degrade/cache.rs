@@ -1,116 +1,53 @@
-//! The last good reply for each resource.
+//! The last good replies, and their bounds.
 //!
-//! A resource has an index entry, which says what its replies vary on, and an entry for each variant and user. Those
-//! are named after the index's serial number, so removing the index puts all of them out of reach at once.
+//! A resource has an index entry. Under it is an index for each view, which says what its replies vary on, and under
+//! that a reply for each variant. An entry is named after the serial number of the index above it, so removing an index
+//! puts all that is under it out of reach at once.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use http::header::{AGE, HOST};
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderName};
 use quick_cache::Weighter;
-use sha2::{Digest, Sha256};
 
-use super::cache_rules::{self, Terms};
+use super::credentials::Warnings;
 use super::entries::Entries;
-use super::kept::Kept;
-use super::recorder::Recorder;
+use super::in_flight::{InFlight, Serial};
+use super::read::Read;
+use super::stored::Stored;
+use super::target::{EntryId, IdWriter, Target};
 use crate::atomic::Shared;
-use crate::clock::{Clock, Moment, Nanos};
-use crate::key::{Key, Origin};
-use crate::protocol::{BoxError, Head};
+use crate::clock::{Clock, Nanos};
+use crate::protocol::BoxError;
 use crate::sync::{AtomicU64, AtomicUsize};
 
 /// What an entry takes beside its content, counted generously.
 const ENTRY_OVERHEAD: usize = 256;
 const FIELD_OVERHEAD: usize = 96;
 
-static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-
-/// A SHA-256, so that no request can be made to collide with another's.
-pub(super) type EntryId = [u8; 32];
-
-#[derive(Default)]
-struct IdWriter(Sha256);
-
-impl IdWriter {
-    fn part(mut self, part: &[u8]) -> Self {
-        self.0.update((part.len() as u64).to_le_bytes());
-        self.0.update(part);
-        self
-    }
-
-    fn uri(self, uri: &Uri) -> Self {
-        self.part(uri.scheme_str().unwrap_or_default().as_bytes())
-            .part(uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()))
-            .part(uri.path_and_query().map_or(&[], |path| path.as_str().as_bytes()))
-    }
-
-    /// All the lines of one header. An absent one differs from an empty one.
-    fn field(self, headers: &HeaderMap, name: &HeaderName) -> Self {
-        let values = headers.get_all(name);
-        let id = self.part(&(values.iter().count() as u64).to_le_bytes());
-        values.iter().fold(id, |id, value| id.part(value.as_bytes()))
-    }
-
-    fn finish(self) -> EntryId {
-        self.0.finalize().into()
-    }
-}
-
-/// Where a request's reply belongs.
-#[derive(Clone, Copy)]
-pub(super) struct Target {
-    resource: EntryId,
-    user: Key,
-    /// The settings that decide whose reply it is. One that was kept under others must not be replayed.
-    rules: Origin,
-}
-
-impl Target {
-    pub(super) fn new(head: &Head<'_>, user: Key, rules: Origin) -> Self {
-        let id = IdWriter::default().part(b"resource").uri(head.uri());
-        // A nested axum router takes its prefix off the URI, and a proxy rewrites it. Both forms must match.
-        #[cfg(feature = "axum")]
-        let id = id.uri(head.extensions().get::<axum::extract::OriginalUri>().map_or(head.uri(), |original| original));
-        let id = id.field(head.headers(), &HOST).field(head.headers(), &X_FORWARDED_HOST);
-        Self { resource: id.finish(), user, rules }
-    }
-}
-
 pub(super) struct Index {
-    serial: u64,
-    vary: Vec<HeaderName>,
+    serial: Serial,
+    pub(super) vary: Vec<HeaderName>,
 }
 
 impl Index {
-    /// The headers of a request that its reply varies on.
-    fn varying(&self, request: &Kept) -> HeaderMap {
-        request.headers(|name| self.vary.iter().any(|varies| varies.as_str().as_bytes() == name))
+    fn view_id(&self, target: &Target) -> EntryId {
+        IdWriter::new("index").part(&self.serial.0.to_le_bytes()).part(&target.view).finish()
     }
 
-    fn variant(&self, Target { user, rules, .. }: &Target, request: &HeaderMap) -> EntryId {
-        let id = IdWriter::default().part(&self.serial.to_le_bytes()).part(&rules.0.to_le_bytes()).part(user.encoded());
+    fn reply_id(&self, request: &HeaderMap) -> EntryId {
+        let id = IdWriter::new("reply").part(&self.serial.0.to_le_bytes());
         self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
     }
 }
 
-pub(super) struct Stored {
-    status: StatusCode,
-    fields: Vec<(HeaderName, HeaderValue)>,
-    pub(super) body: Bytes,
-    arrived: Moment,
-    age_on_arrival: Nanos,
-    /// The most that its headers allow.
-    max_age: Nanos,
-}
-
-impl Stored {
-    fn size(&self) -> usize {
-        let fields = self.fields.iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
-        ENTRY_OVERHEAD + fields.sum::<usize>() + self.body.len()
-    }
+/// What the cache has for one request.
+pub(super) struct Found {
+    pub(super) view_id: EntryId,
+    pub(super) view: Arc<Index>,
+    pub(super) reply_id: EntryId,
+    pub(super) stored: Option<Arc<Stored>>,
 }
 
 #[derive(Clone)]
@@ -128,7 +65,11 @@ impl Weighter<EntryId, Entry> for BySize {
             Entry::Index(index) => {
                 index.vary.iter().map(|name| name.as_str().len() + FIELD_OVERHEAD).sum::<usize>() + ENTRY_OVERHEAD
             }
-            Entry::Reply(stored) => stored.size(),
+            Entry::Reply(stored) => {
+                let fields =
+                    stored.fields.iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
+                ENTRY_OVERHEAD + fields.sum::<usize>() + stored.body.len()
+            }
         }) as u64
     }
 }
@@ -148,7 +89,9 @@ pub(super) struct LastGood {
     /// The bytes of replies that are still arriving. They have a bound of their own, equal to the cache's.
     pub(super) arriving: AtomicUsize,
     serials: AtomicU64,
-    clock: Clock,
+    in_flight: InFlight,
+    pub(super) warnings: Warnings,
+    pub(super) clock: Clock,
 }
 
 impl LastGood {
@@ -160,6 +103,8 @@ impl LastGood {
             max_body_bytes: Shared::new(limits.max_body_bytes),
             arriving: AtomicUsize::new(0),
             serials: AtomicU64::new(0),
+            in_flight: InFlight::default(),
+            warnings: Warnings::default(),
             clock: Clock::new(),
         })
     }
@@ -190,64 +135,93 @@ impl LastGood {
         self.entries.current().weight()
     }
 
-    fn index(&self, target: &Target) -> Option<Arc<Index>> {
-        match self.entries.current().get(&target.resource)? {
+    fn next_serial(&self) -> Serial {
+        Serial(self.serials.fetch_add(1, Relaxed))
+    }
+
+    fn index(&self, id: &EntryId) -> Option<Arc<Index>> {
+        match self.entries.current().get(id)? {
             Entry::Index(index) => Some(index),
             Entry::Reply(_) => None,
         }
     }
 
-    pub(super) fn replay(&self, target: &Target, request: &HeaderMap) -> Option<Response<Bytes>> {
-        let id = self.index(target).filter(|_| !cache_rules::forbids_replay(request))?.variant(target, request);
-        let (Entry::Reply(stored), now) = (self.entries.current().get(&id)?, self.clock.now()) else { return None };
-        if now + stored.age_on_arrival >= stored.arrived + stored.max_age.min(self.max_age.get()) {
-            self.entries.remove(&id);
+    fn reply(&self, id: &EntryId) -> Option<Arc<Stored>> {
+        match self.entries.current().get(id)? {
+            Entry::Reply(stored) => Some(stored),
+            Entry::Index(_) => None,
+        }
+    }
+
+    /// Replaces an index that varies on other headers.
+    fn index_for(&self, id: EntryId, vary: Vec<HeaderName>) -> Arc<Index> {
+        self.index(&id).filter(|index| index.vary == vary).unwrap_or_else(|| {
+            let index = Arc::new(Index { serial: self.next_serial(), vary });
+            self.entries.current().insert(id, Entry::Index(index.clone()));
+            index
+        })
+    }
+
+    pub(super) fn begin_read(&self, target: &Target) -> Serial {
+        let mut marks = self.in_flight.lock(&target.resource);
+        marks.join(target);
+        self.next_serial()
+    }
+
+    pub(super) fn end_read(&self, target: &Target) {
+        self.in_flight.lock(&target.resource).leave(target);
+    }
+
+    /// `request` gives the request's headers, or at least those that it is asked for.
+    pub(super) fn find<H: Borrow<HeaderMap>>(
+        &self,
+        target: &Target,
+        request: impl FnOnce(&[HeaderName]) -> H,
+    ) -> Option<Found> {
+        let view_id = self.index(&target.resource)?.view_id(target);
+        let view = self.index(&view_id)?;
+        let reply_id = view.reply_id(request(&view.vary).borrow());
+        Some(Found { view_id, view, reply_id, stored: self.reply(&reply_id) })
+    }
+
+    /// Where a read's reply is to be stored, unless the read has been overtaken.
+    pub(super) fn place(&self, read: &Read, vary: Vec<HeaderName>, request: &HeaderMap) -> Option<EntryId> {
+        let marks = self.in_flight.lock(&read.target.resource);
+        if marks.is_outdated(&read.target, read.serial) {
             return None;
         }
-        let mut response = Response::new(stored.body.clone());
-        *response.status_mut() = stored.status;
-        response.headers_mut().try_reserve(stored.fields.len() + 2).ok()?;
-        response.headers_mut().extend(stored.fields.iter().cloned());
-        response.headers_mut().insert(AGE, ((now + stored.age_on_arrival - stored.arrived).0 / Nanos::SECOND.0).into());
-        Some(response)
+        let view_id = self.index_for(read.target.resource, Vec::new()).view_id(&read.target);
+        Some(self.index_for(view_id, vary).reply_id(request))
     }
 
-    /// Starts to keep a response, if it may be kept.
-    pub(super) fn record<B>(
-        self: &Arc<Self>,
-        target: &Target,
-        request: &Kept,
-        response: &Response<B>,
-        credential_headers: &[HeaderName],
-    ) -> Option<Box<Recorder>> {
-        let (status, headers) = (response.status(), response.headers());
-        let index = self.index(target);
-        let terms = cache_rules::terms(status, headers, !target.user.is_none());
-        let Some(Terms { age, max_age, vary }) =
-            terms.filter(|_| !cache_rules::issues_credentials(headers, credential_headers))
-        else {
-            if let Some(index) = index.filter(|_| cache_rules::supersedes(status, headers)) {
-                self.entries.remove(&index.variant(target, &index.varying(request)));
-            }
-            return None;
-        };
-        let index = index.filter(|index| index.vary == vary).unwrap_or_else(|| {
-            let index = Arc::new(Index { serial: self.serials.fetch_add(1, Relaxed), vary });
-            self.entries.current().insert(target.resource, Entry::Index(index.clone()));
-            index
-        });
-        let (fields, arrived) = (cache_rules::stored_fields(headers), self.clock.now());
-        let stored = Stored { status, fields, body: Bytes::new(), arrived, age_on_arrival: age, max_age };
-        let id = index.variant(target, &index.varying(request));
-        Recorder::new(self.clone(), id, stored, cache_rules::content_length(headers))
+    pub(super) fn store(&self, read: &Read, id: EntryId, stored: Stored) {
+        let marks = self.in_flight.lock(&read.target.resource);
+        let has_newer = self.reply(&id).is_some_and(|kept| kept.is_newer_than(&stored, self.max_age.get()));
+        if !has_newer && !marks.is_outdated(&read.target, read.serial) {
+            self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
+        }
     }
 
-    pub(super) fn store(&self, id: EntryId, stored: Stored) {
-        self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
+    pub(super) fn expire(&self, target: &Target, id: &EntryId, stored: &Arc<Stored>) {
+        let _marks = self.in_flight.lock(&target.resource);
+        if self.reply(id).is_some_and(|kept| Arc::ptr_eq(&kept, stored)) {
+            self.entries.remove(id);
+        }
     }
 
-    /// Forgets every reply for a resource, whoever it was for.
-    pub(super) fn invalidate(&self, target: &Target) {
-        self.entries.remove(&target.resource);
+    /// Forgets an entry that a read's reply has made wrong, and what earlier reads of its view have yet to bring.
+    pub(super) fn forget(&self, read: &Read, id: Option<EntryId>) {
+        let mut marks = self.in_flight.lock(&read.target.resource);
+        marks.outdate(&read.target.view, read.serial);
+        if let Some(id) = id.filter(|id| self.reply(id).is_none_or(|kept| kept.serial < read.serial)) {
+            self.entries.remove(&id);
+        }
+    }
+
+    /// Forgets every reply for a resource, whoever it was for, and those that are on their way.
+    pub(super) fn invalidate(&self, resource: &EntryId) {
+        let mut marks = self.in_flight.lock(resource);
+        marks.outdate(resource, self.next_serial());
+        self.entries.remove(resource);
     }
 }

@@ -1,46 +1,11 @@
-//! What a shared cache may keep and replay (RFC 9111), made stricter about credentials.
+//! What a shared cache may keep and replay (RFC 9111).
 
 use std::time::{Duration, SystemTime};
 
-use http::header::{self, AGE, CACHE_CONTROL, CONNECTION, DATE, EXPIRES, PRAGMA, USER_AGENT, VARY};
+use http::header::{self, AGE, CACHE_CONTROL, CONNECTION, DATE, EXPIRES, PRAGMA, TRANSFER_ENCODING, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::substitute::X_DEGRADED;
 use crate::clock::Nanos;
-use crate::protocol::Head;
-
-/// A header whose name holds one of these is taken to say who is asking.
-const CREDENTIAL_WORDS: &[&str] = &[
-    "account",
-    "assertion",
-    "auth",
-    "bearer",
-    "cert",
-    "client-id",
-    "consumer",
-    "cookie",
-    "credential",
-    "customer",
-    "email",
-    "identity",
-    "jwt",
-    "key",
-    "login",
-    "oidc",
-    "passw",
-    "principal",
-    "secret",
-    "session",
-    "signature",
-    "tenant",
-    "token",
-    "-uid",
-    "user",
-];
-
-/// A reply's header whose name holds one of these is taken to hand its caller a credential.
-const ISSUING_WORDS: &[&str] =
-    &["access-token", "auth-token", "authorization", "csrf", "jwt", "refresh-token", "session", "set-cookie", "xsrf"];
 
 /// Fields about one connection, and quota figures that were true only for the first caller.
 const NOT_STORED: &[&str] = &[
@@ -62,7 +27,7 @@ const NOT_STORED: &[&str] = &[
 ];
 
 /// The members of a comma-separated field. A comma inside quotes splits too, which can only add restrictions.
-fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+pub(super) fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let lines = headers.get_all(name).into_iter();
     lines
         .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
@@ -114,65 +79,69 @@ fn lifetime(headers: &HeaderMap, name: &str) -> Option<Nanos> {
     directive(headers, name).map(|argument| seconds(argument).unwrap_or_default()).min()
 }
 
-fn date(headers: &HeaderMap, name: HeaderName) -> Option<SystemTime> {
+pub(super) fn date(headers: &HeaderMap, name: HeaderName) -> Option<SystemTime> {
     httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok()
 }
 
-fn holds_secret(headers: &HeaderMap, words: &[&str], also: &[HeaderName]) -> bool {
-    headers.iter().any(|(name, value)| {
-        let is_harmless = name == USER_AGENT || name == "sec-fetch-user";
-        value.is_sensitive()
-            || also.contains(name)
-            || (!is_harmless && words.iter().any(|word| name.as_str().contains(word)))
-    })
+/// The statuses whose replies are kept.
+pub(super) fn is_good(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 200 | 203 | 204)
 }
 
-pub(super) fn has_credentials(head: &Head<'_>, also: &[HeaderName]) -> bool {
-    holds_secret(head.headers(), CREDENTIAL_WORDS, also)
-        || head.uri().authority().is_some_and(|host| host.as_str().contains('@'))
+/// The resource has moved, gone or been locked.
+pub(super) fn is_withdrawn(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308 | 401 | 403 | 404 | 410 | 451)
 }
 
-pub(super) fn issues_credentials(response: &HeaderMap, also: &[HeaderName]) -> bool {
-    holds_secret(response, ISSUING_WORDS, also)
-}
-
-/// Whether a reply that is not kept makes the kept one wrong: the resource has changed, moved, gone or been locked.
-pub(super) fn supersedes(status: StatusCode, headers: &HeaderMap) -> bool {
-    matches!(status.as_u16(), 200 | 203 | 204 | 301..=303 | 307 | 308 | 401 | 403 | 404 | 410 | 451)
-        && !headers.contains_key(X_DEGRADED)
-}
-
+/// A reply may depend on the request's body, which is not part of its key.
 pub(super) fn forbids_storing(request: &HeaderMap) -> bool {
     says(request, "no-store")
+        || request.contains_key(TRANSFER_ENCODING)
+        || content_length(request).is_some_and(|length| length > 0)
 }
 
-pub(super) fn forbids_replay(request: &HeaderMap) -> bool {
-    says(request, "no-cache") || members(request, &PRAGMA).any(|member| member.eq_ignore_ascii_case(b"no-cache"))
+/// Whether a request takes a reply of this age (section 5.2.1, and RFC 5861).
+pub(super) fn accepts(request: &HeaderMap, age: Nanos, fresh_for: Nanos) -> bool {
+    if says(request, "no-cache") || members(request, &PRAGMA).any(|member| member.eq_ignore_ascii_case(b"no-cache")) {
+        return false;
+    }
+    let stale_for = Nanos(age.0.saturating_sub(fresh_for.0));
+    if let Some(most) = lifetime(request, "stale-if-error") {
+        return stale_for <= most;
+    }
+    // Without an argument, `max-stale` takes any staleness. `max-age=0` asks for a reload.
+    directive(request, "max-stale").filter_map(seconds).all(|most| stale_for <= most)
+        && lifetime(request, "max-age").is_none_or(|most| age <= most && most > Nanos::ZERO)
+        && lifetime(request, "min-fresh").is_none_or(|least| age.0.saturating_add(least.0) <= fresh_for.0)
+}
+
+/// The request headers that must match, in order. `None` if no request can match.
+pub(super) fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
+    let vary_on = |name: &[u8]| HeaderName::from_bytes(name).ok().filter(|_| name != b"*");
+    let mut vary = members(headers, &VARY).map(vary_on).collect::<Option<Vec<_>>>()?;
+    vary.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    vary.dedup();
+    Some(vary)
 }
 
 /// The terms on which a response may be replayed.
 pub(super) struct Terms {
+    pub(super) date: Option<SystemTime>,
     /// How old it was on arrival.
     pub(super) age: Nanos,
+    pub(super) fresh_for: Nanos,
+    /// The most that its headers allow.
     pub(super) max_age: Nanos,
-    /// The request headers that must match, in order.
-    pub(super) vary: Vec<HeaderName>,
 }
 
-/// `None` if the response must not be kept. `is_personal` means that only one user's key can reach it.
-pub(super) fn terms(status: StatusCode, headers: &HeaderMap, is_personal: bool) -> Option<Terms> {
-    let is_good = matches!(status, StatusCode::OK | StatusCode::NON_AUTHORITATIVE_INFORMATION | StatusCode::NO_CONTENT);
-    let is_forbidden =
-        says(headers, "no-store") || says(headers, "no-cache") || (!is_personal && says(headers, "private"));
-    if !is_good || is_forbidden || headers.contains_key(X_DEGRADED) {
+/// `None` if the response must not be kept. `is_personal` means that only one user's key can reach it, and `delay` is
+/// how long it took to come.
+pub(super) fn terms(headers: &HeaderMap, is_personal: bool, delay: Nanos) -> Option<Terms> {
+    if says(headers, "no-store") || says(headers, "no-cache") || (!is_personal && says(headers, "private")) {
         return None;
     }
-    let vary_on = |name: &[u8]| HeaderName::from_bytes(name).ok().filter(|_| name != b"*");
-    let mut vary = members(headers, &VARY).map(vary_on).collect::<Option<Vec<_>>>()?;
-    vary.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-
-    let now = SystemTime::now();
-    let made = date(headers, DATE).unwrap_or(now);
+    let (now, dated) = (SystemTime::now(), date(headers, DATE));
+    let made = dated.unwrap_or(now);
     let between = |from: SystemTime, to: SystemTime| Nanos::from(to.duration_since(from).unwrap_or_default());
     let stated_age = members(headers, &AGE).next().and_then(seconds).unwrap_or_default();
     let shared_max_age = lifetime(headers, "s-maxage");
@@ -186,7 +155,9 @@ pub(super) fn terms(status: StatusCode, headers: &HeaderMap, is_personal: bool) 
         Some(stale_for) => Nanos(fresh_for.0 + stale_for.0),
         None => Nanos::CENTURY,
     };
-    Some(Terms { age: stated_age.max(between(made, now)), max_age, vary })
+    // It may have been made as soon as it was asked for (section 4.2.3).
+    let age = Nanos(stated_age.0 + delay.0).max(between(made, now));
+    Some(Terms { date: dated, age, fresh_for, max_age })
 }
 
 /// The fields to keep, copied so that they hold on to no connection's buffer.

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder};
 
-use super::cache::{BySize, CacheLimits, Entry, EntryId};
+use super::cache::{BySize, CacheLimits, Entry};
+use super::target::EntryId;
 use crate::protocol::BoxError;
 
 pub(super) struct Entries {

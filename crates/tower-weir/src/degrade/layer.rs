@@ -10,12 +10,15 @@ use http::{HeaderName, Method, Request, Response};
 use http_body::Body;
 use tower_service::Service;
 
-use super::cache::{LastGood, Target};
+use super::cache::LastGood;
+use super::credentials::Credentials;
 use super::feature::Feature;
 use super::kept::Kept;
+use super::read::Read;
 use super::recorder::Recorder;
 use super::substitute::{Fallback, Later, Substitute, grpc_reply};
-use super::{Cause, DegradeBuilder, DegradeFuture, Degraded, Switch, cache_rules};
+use super::target::{Target, Write};
+use super::{Cause, DegradeBuilder, DegradeFuture, Degraded, Switch};
 use crate::admission::{Common, Mode, ResponseBody, Watches, layer_handle};
 use crate::clock::Nanos;
 use crate::key::{Key, Keying, Origin};
@@ -33,7 +36,7 @@ pub(super) struct State<P: Protocol> {
     pub(super) feature: Feature,
     pub(super) cache: Option<Arc<LastGood>>,
     pub(super) keying: Keying<P>,
-    pub(super) credential_headers: Vec<HeaderName>,
+    pub(super) credentials: Credentials,
     /// The [`Target`] rules of replies for anyone, and of those for one user.
     pub(super) cache_rules: (Origin, Origin),
     pub(super) http_fallback: Option<Fallback<Response<Bytes>>>,
@@ -45,24 +48,33 @@ pub(super) struct State<P: Protocol> {
 
 /// What a request has to do with the cache.
 pub(super) enum CacheUse {
-    Read(Target),
-    Write(Target),
+    Read(Arc<Read>),
+    Write(Box<Write>),
 }
 
 impl State<HttpServer> {
     #[inline]
     pub(super) fn cache_use(&self, head: &Head<'_>) -> Option<Box<CacheUse>> {
-        self.cache.as_ref()?;
+        self.use_of(self.cache.as_ref()?, head).map(Box::new)
+    }
+
+    fn use_of(&self, cache: &Arc<LastGood>, head: &Head<'_>) -> Option<CacheUse> {
         if !head.method().is_safe() {
-            return Some(Box::new(CacheUse::Write(Target::new(head, Key::NONE, self.cache_rules.0))));
+            return Some(CacheUse::Write(Box::new(Write::new(head))));
         }
-        if head.method() != Method::GET || cache_rules::forbids_storing(head.headers()) {
+        if head.method() != Method::GET && head.method() != Method::HEAD {
             return None;
         }
         let user = self.keying.key(head, &self.common.name).ok()?.unwrap_or(Key::NONE);
-        let is_safe = !user.is_none() || !cache_rules::has_credentials(head, &self.credential_headers);
+        let has_credentials = || {
+            cache.warnings.note(&self.common.name, self.credentials.in_request(head.headers()))
+                || head.uri().authority().is_some_and(|host| host.as_str().contains('@'))
+        };
+        if user.is_none() && has_credentials() {
+            return None;
+        }
         let rules = if user.is_none() { self.cache_rules.0 } else { self.cache_rules.1 };
-        is_safe.then(|| Box::new(CacheUse::Read(Target::new(head, user, rules))))
+        Some(CacheUse::Read(Read::begin(cache, head, Target::new(head, &user, rules), !user.is_none())))
     }
 
     /// Copies what will be needed of the head once the inner service has taken the request.
@@ -107,8 +119,8 @@ impl State<HttpServer> {
         cache_use: Option<&CacheUse>,
         cause: Cause,
     ) -> Option<Later<Substitute>> {
-        if let (Some(cache), Some(CacheUse::Read(target))) = (&self.cache, cache_use)
-            && let Some(stale) = cache.replay(target, &head.headers)
+        if let Some(CacheUse::Read(read)) = cache_use
+            && let Some(stale) = read.replay(&head.headers)
         {
             return Some(Box::pin(ready(Some(Degraded { cause, is_stale: true }.mark((stale, None))))));
         }
@@ -135,10 +147,12 @@ impl State<HttpServer> {
     ) -> Option<Box<Recorder>> {
         let cache = self.cache.as_ref()?;
         match cache_use {
-            CacheUse::Read(target) => cache.record(target, head?, response, &self.credential_headers),
-            CacheUse::Write(target) => {
+            CacheUse::Read(read) => read.learn(head, response, || {
+                cache.warnings.note(&self.common.name, self.credentials.in_reply(response.headers()))
+            }),
+            CacheUse::Write(write) => {
                 if response.status().is_success() || response.status().is_redirection() {
-                    cache.invalidate(target);
+                    write.changed_resources(response.headers()).for_each(|resource| cache.invalidate(&resource));
                 }
                 None
             }

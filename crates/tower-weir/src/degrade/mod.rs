@@ -28,15 +28,22 @@
 mod builder;
 mod cache;
 mod cache_rules;
+mod credentials;
 mod entries;
 mod feature;
 mod future;
+mod in_flight;
 mod kept;
 mod layer;
 #[cfg(test)]
 mod models;
+mod read;
 mod recorder;
+mod stored;
 mod substitute;
+mod target;
+mod uri;
+mod validators;
 
 pub use builder::DegradeBuilder;
 pub use feature::Switch;

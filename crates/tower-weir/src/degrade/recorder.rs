@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::cache::{EntryId, LastGood, Stored};
+use super::read::Read;
+use super::stored::Stored;
+use super::target::EntryId;
 use crate::admission::{BodyEnd, Watcher};
 
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
 pub struct Recorder {
-    cache: Arc<LastGood>,
+    read: Arc<Read>,
     id: EntryId,
     /// `None` once the reply is known to be no good.
     head: Option<Stored>,
@@ -22,25 +24,23 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// `None` for a reply that says that it is too long.
-    pub(super) fn new(cache: Arc<LastGood>, id: EntryId, head: Stored, length: Option<usize>) -> Option<Box<Self>> {
-        let fits = length.is_none_or(|length| length <= cache.limits().max_body_bytes);
-        fits.then(|| Box::new(Self { cache, id, head: Some(head), body: Vec::new(), length, counted: 0 }))
+    pub(super) fn new(read: Arc<Read>, id: EntryId, head: Stored, length: Option<usize>) -> Box<Self> {
+        Box::new(Self { read, id, head: Some(head), body: Vec::new(), length, counted: 0 })
     }
 
     fn give_up(&mut self) {
         (self.head, self.body) = (None, Vec::new());
-        self.cache.arriving.fetch_sub(std::mem::take(&mut self.counted), Relaxed);
+        self.read.cache.arriving.fetch_sub(std::mem::take(&mut self.counted), Relaxed);
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.cache.arriving.fetch_sub(self.counted, Relaxed);
+        self.read.cache.arriving.fetch_sub(self.counted, Relaxed);
         // hyper drops a body once it has sent the stated length, without polling for its end.
         if let Some(mut stored) = self.head.take().filter(|_| self.length == Some(self.counted)) {
             stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
-            self.cache.store(self.id, stored);
+            self.read.cache.store(&self.read, self.id, stored);
         }
     }
 }
@@ -50,10 +50,14 @@ impl Watcher for Box<Recorder> {
         if self.head.is_none() {
             return;
         }
-        let limits = self.cache.limits();
+        let limits = self.read.cache.limits();
         self.counted += data.len();
-        let arriving = self.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
-        if self.counted <= limits.max_body_bytes && arriving <= limits.max_bytes {
+        let arriving = self.read.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
+        if self.counted > limits.max_body_bytes {
+            // The reply that is kept is no longer the last good one.
+            self.read.cache.forget(&self.read, Some(self.id));
+            self.give_up();
+        } else if arriving <= limits.max_bytes {
             self.body.extend_from_slice(data);
         } else {
             self.give_up();
