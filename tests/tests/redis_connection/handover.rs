@@ -46,3 +46,15 @@ async fn demoted_primary_that_serves_nothing_is_left() {
     assert_eq!(count(&redis, "a").await.unwrap(), 2);
     assert!(primary.info("errorstat_MASTERDOWN").await.is_some());
 }
+
+#[tokio::test]
+async fn primary_that_refuses_every_write_is_not_flooded_with_sockets() {
+    let primary = RedisServer::start_with(&["min-replicas-to-write 1"]).await;
+    let redis = Redis::open(primary.url()).unwrap().with_timeout(PATIENCE);
+    let sockets = async || primary.info("total_connections_received").await.unwrap().parse::<u128>().unwrap();
+    let (before, start) = (sockets().await, std::time::Instant::now());
+    for _ in 0..20 {
+        assert!(count(&redis, "a").await.is_err());
+    }
+    assert!(sockets().await - before <= start.elapsed().as_millis() / 25 + 3);
+}

@@ -26,7 +26,8 @@ const MOST_REDIRECTS: usize = 5;
 /// Slots are read again at most this often, however many calls fail.
 const SHORTEST_MAP_LIFE: Duration = Duration::from_millis(100);
 /// No call fails when a replica joins, yet it must be known before the nodes that it replaces are gone.
-const LONGEST_MAP_LIFE: Duration = Duration::from_secs(30);
+const BETWEEN_SURVEYS: Duration = Duration::from_secs(30);
+const LONGEST_QUESTION: Duration = Duration::from_secs(3);
 const NODES_ASKED_FOR_SLOTS: usize = 5;
 
 pub(super) struct Cluster {
@@ -37,6 +38,7 @@ pub(super) struct Cluster {
     /// The other primaries and replicas of the latest map, and whatever a redirect has named since.
     discovered: Mutex<HashMap<Place, Arc<Node>>>,
     map: Latest<SlotMap>,
+    next_survey: Mutex<Instant>,
 }
 
 struct SlotMap {
@@ -54,7 +56,7 @@ struct SlotRange {
 
 impl SlotMap {
     fn is_good(&self) -> bool {
-        self.read_at.elapsed() < if self.doubted.load(Relaxed) { SHORTEST_MAP_LIFE } else { LONGEST_MAP_LIFE }
+        !self.doubted.load(Relaxed) || self.read_at.elapsed() < SHORTEST_MAP_LIFE
     }
 
     /// For a slot that nobody serves, any node gives the fitting error.
@@ -76,7 +78,8 @@ impl Drop for Doubt<'_> {
 
 impl Cluster {
     pub(super) fn new(model: Endpoint, seeds: HashMap<Place, Arc<Node>>) -> Arc<Self> {
-        Arc::new(Self { model, seeds, discovered: Mutex::default(), map: Latest::new() })
+        let next_survey = Mutex::new(Instant::now() + BETWEEN_SURVEYS);
+        Arc::new(Self { model, seeds, discovered: Mutex::default(), map: Latest::new(), next_survey })
     }
 
     pub(super) async fn send(self: &Arc<Self>, key: &[u8], command: &Cmd, care: Care) -> Result<Reply, Error> {
@@ -95,7 +98,18 @@ impl Cluster {
     }
 
     async fn map(self: &Arc<Self>) -> Result<Arc<SlotMap>, Error> {
-        self.map.get(SlotMap::is_good, || self.clone().read_map()).await
+        let map = self.map.get(SlotMap::is_good, || self.clone().read_map()).await?;
+        self.survey_if_due();
+        Ok(map)
+    }
+
+    /// Learns of new nodes in the background. The map in use still works, so no call waits for this or fails by it.
+    fn survey_if_due(self: &Arc<Self>) {
+        let (now, mut next_survey) = (Instant::now(), self.next_survey.lock());
+        if now >= *next_survey {
+            *next_survey = now + BETWEEN_SURVEYS;
+            tokio::spawn(self.clone().read_map());
+        }
     }
 
     async fn send_by(&self, map: &SlotMap, slot: u16, command: &Cmd, care: Care) -> Result<Reply, Error> {
@@ -129,7 +143,7 @@ impl Cluster {
     async fn read_map(self: Arc<Self>) -> Result<SlotMap, Error> {
         let mut known: Vec<Place> = self.seeds.keys().chain(self.discovered.lock().keys()).cloned().collect();
         fastrand::shuffle(&mut known);
-        let questions = known.iter().take(NODES_ASKED_FOR_SLOTS).map(|asked| self.read_rows(asked).boxed());
+        let questions = known.into_iter().take(NODES_ASKED_FOR_SLOTS).map(|asked| self.clone().ask(asked).boxed());
         let (rows, _) = select_ok(questions).await.map_err(Error::before_sending)?;
         self.remember(&rows);
         let range = |Row { last_slot, primary, .. }| SlotRange {
@@ -139,6 +153,13 @@ impl Cluster {
         };
         let ranges = rows.into_iter().map(range).collect();
         Ok(SlotMap { ranges, read_at: Instant::now(), doubted: AtomicBool::new(false) })
+    }
+
+    /// In a task of its own, since a question that was dropped would make a sound socket look silent.
+    async fn ask(self: Arc<Self>, asked: Place) -> Result<Vec<Row>, Error> {
+        let question = tokio::time::timeout(LONGEST_QUESTION, async move { self.read_rows(&asked).await });
+        let answer = tokio::spawn(question).await.map_err(Error::unreachable)?;
+        answer.unwrap_or_else(|_| Err(Error::unanswered(LONGEST_QUESTION)))
     }
 
     async fn read_rows(&self, asked: &Place) -> Result<Vec<Row>, Error> {

@@ -2,11 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use redis::{Cmd, Value};
+use tokio::time::Instant;
 
 use super::{Care, Error, endpoint::Endpoint, latest::Latest, line::Line, sentinel::Sentinels};
 
 const HOLD_CHECK: Duration = Duration::from_millis(10);
+/// A primary without its replicas refuses every write, and each refusal ends a socket. This keeps that from using up
+/// the machine's ports.
+const BETWEEN_SOCKETS: Duration = Duration::from_millis(25);
 
 #[derive(Clone)]
 pub(super) enum Target {
@@ -22,11 +27,12 @@ pub(super) struct Node {
     shared: Latest<Line>,
     /// For calls that wait for replicas, which would hold up the others.
     replicated: Latest<Line>,
+    last_opened: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Node {
     pub(super) fn new(target: Target) -> Arc<Self> {
-        Arc::new(Self { target, shared: Latest::new(), replicated: Latest::new() })
+        Arc::new(Self { target, shared: Latest::new(), replicated: Latest::new(), last_opened: Arc::default() })
     }
 
     pub(super) fn announced_name(&self) -> Option<&str> {
@@ -43,12 +49,17 @@ impl Node {
 
     pub(super) async fn line(&self, care: Care) -> Result<Arc<Line>, Error> {
         let connect = || {
-            let target = self.target.clone();
+            let (target, last_opened) = (self.target.clone(), self.last_opened.clone());
             async move {
-                match target {
+                let due = last_opened.lock().map(|opened| opened + BETWEEN_SOCKETS);
+                if let Some(due) = due.filter(|due| *due > Instant::now()) {
+                    tokio::time::sleep_until(due).await;
+                }
+                let line = match target {
                     Target::Fixed(server) => Line::open(&server).await,
                     Target::Watched(sentinels) => sentinels.open_primary().await,
-                }
+                };
+                line.inspect(|_| *last_opened.lock() = Some(Instant::now()))
             }
         };
         let latest = if care.replicas > 0 { &self.replicated } else { &self.shared };
