@@ -123,3 +123,25 @@ async fn a_store_gets_a_hash_of_a_token_and_the_usual_bytes_of_other_keys() {
     }
     assert_eq!(key::bearer().key("abc").to_string(), "token ba7816bf");
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_method_sends_a_token_to_the_store() {
+    let store = Recorder::default();
+    let layer = once_for(key::bearer()).name("limit").store(store.clone()).build().unwrap();
+    let limiter = layer.limiter();
+    _ = limiter.try_acquire_async("s3cret", 1).await;
+    _ = limiter.reserve_async("s3cret", 1).await;
+    _ = limiter.status_async("s3cret").await;
+    _ = limiter.charge_async("s3cret", 1).await;
+    _ = limiter.reset_async("s3cret").await;
+    layer.reply(get(&[("authorization", "Bearer s3cret")])).await;
+    let keys = store.0.lock().unwrap();
+    assert!(keys.len() >= 6 && keys.iter().all(|key| Some(key) == keys.last()), "{keys:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_names_its_circuit_under_any_prefix() {
+    let breaker = tower_weir::CircuitBreakerLayer::builder().key(key::address().ipv6_prefix(56)).build().unwrap();
+    breaker.circuit(client()).unwrap().force_open();
+    assert_eq!(breaker.statuses([CLIENT, "2001:db8:2::1"].map(|peer| via(peer, &[]))).await, [503, 200]);
+}

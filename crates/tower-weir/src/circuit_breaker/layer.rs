@@ -112,7 +112,7 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
 
     /// The circuit of one key. `None` if the breaker has no keys, or no room for this one.
     pub fn circuit(&self, key: impl Into<Key>) -> Option<Circuit> {
-        self.state.circuit_in(self.state.keyed.as_ref()?, &key.into())
+        self.state.circuit_in(self.state.keyed.as_ref()?, &self.state.keying.shape.key(key.into()))
     }
 
     /// Hears of each change of state from now on. A receiver that falls 64 behind misses the oldest.

@@ -33,7 +33,8 @@ impl RateLimiter {
     /// # Ok::<(), tower_weir::ConfigError>(())
     /// ```
     pub fn pace_body<B: Body>(&self, key: impl Into<Key>, body: B) -> PacedBody<B> {
-        PacedBody { body, limiter: self.clone(), key: key.into(), held: Bytes::new(), turn: None }
+        let (limiter, key) = self.caller(key);
+        PacedBody { body, limiter: limiter.into_owned(), key, held: Bytes::new(), turn: None }
     }
 
     /// Books as much of `length` as is best asked for at once.

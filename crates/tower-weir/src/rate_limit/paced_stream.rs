@@ -37,7 +37,8 @@ impl RateLimiter {
     /// # Ok(()) }
     /// ```
     pub fn pace_stream<S: Stream>(&self, key: impl Into<Key>, stream: S) -> PacedStream<S> {
-        PacedStream { stream, limiter: self.clone(), key: key.into(), held: None, turn: Stage::Unasked }
+        let (limiter, key) = self.caller(key);
+        PacedStream { stream, limiter: limiter.into_owned(), key, held: None, turn: Stage::Unasked }
     }
 }
 
