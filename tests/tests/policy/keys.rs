@@ -140,3 +140,42 @@ async fn nested_alternatives_cannot_pose_as_each_other() {
     let (_, service) = serve(&limit("key.or = [{ or = ['header:a', 'header:b'] }, 'header:c']\ndeny = { c = 'x' }"));
     assert_eq!([status(&service, &[("b", "x")]).await, status(&service, &[("c", "x")]).await], [200, 403]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn caller_may_be_listed_in_several_spellings() {
+    let quotas = format!("quotas_for = {{ key = 'shop.example:80', {} }}", daily(3));
+    for (overrides, expected) in [
+        ("allow = ['shop.example', 'shop.example:443']".to_owned(), 10),
+        ("deny = 'shop.example.'\nallow = 'shop.example'".to_owned(), 0),
+        (format!("allow = 'shop.example'\n{quotas}"), 10),
+        (format!("deny = 'shop.example'\n{quotas}"), 0),
+    ] {
+        let (_, service) = serve(&limit(&format!("key = 'host'\n{overrides}")));
+        assert_eq!(passes(&service, &[("host", "shop.example")]).await, expected, "{overrides}");
+    }
+    let (_, service) = serve(&limit("key = 'ip'\ndeny = ['192.0.2.7', '64:ff9b::192.0.2.7']"));
+    assert_eq!(status_from(&service, "192.0.2.7", &[]).await, 403);
+}
+
+#[test]
+fn mistaken_override_does_not_show_its_token() {
+    for (settings, mend) in [
+        ("key = ['bearer', 'route']\ndeny = ['s3cret']", "a list of 2 values"),
+        ("key = ['ip', 'bearer']\ndeny = [['s3cret', '192.0.2.7']]", "an address"),
+        ("key = 'bearer'\nquotas_for = ['s3cret']", "a table"),
+        ("key.or = ['header:x-api-key', 'bearer']\ndeny = ['s3cret']", "{ \"bearer\" = ... }"),
+    ] {
+        let message = describe(api(&limit(settings))).unwrap_err().to_string();
+        assert!(message.contains(mend) && !message.contains("s3cret"), "{message}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_like_a_range_is_still_text_beside_a_key_from_code() {
+    let names = names().key("tenant", key::from_fn(|_| Some("acme")));
+    let (_, service) =
+        serve_with(names, &limit("key.or = ['header:a', 'tenant']\ndeny = ['10.0.0.0/8', '10.0.0.0/88']"));
+    for value in ["10.0.0.0/8", "10.0.0.0/88"] {
+        assert_eq!(status(&service, &[("a", value)]).await, 403, "{value}");
+    }
+}

@@ -145,3 +145,79 @@ async fn an_address_names_its_circuit_under_any_prefix() {
     breaker.circuit(client()).unwrap().force_open();
     assert_eq!(breaker.statuses([CLIENT, "2001:db8:2::1"].map(|peer| via(peer, &[]))).await, [503, 200]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_token_in_a_combined_key_is_denied_or_the_mend_is_named() {
+    type Name = fn(Key) -> Key;
+    let (bearer, route, other) = (key::bearer, key::route, || key::header("x-other"));
+    let cases: [(KeySource, Name); 7] = [
+        (other().or(bearer()), |token| ((), token).into()),
+        (other().or(bearer()).or(key::host()), |token| ((), token).into()),
+        (route().and(bearer()), |token| ("unmatched", token).into()),
+        (route().and(bearer().or(key::address())), |token| ("unmatched", token).into()),
+        (bearer().and(route()).and(route()), |token| ((token, "unmatched"), "unmatched").into()),
+        (bearer().or(key::address()).and(route()), |token| (token, "unmatched").into()),
+        (bearer().or(other()).and(route()).and(route()), |token| ((token, "unmatched"), "unmatched").into()),
+    ];
+    for (case, (source, name)) in cases.into_iter().enumerate() {
+        for length in (6..70).chain([600]) {
+            let token = &"s3cret".repeat(100)[..length];
+            let credentials = format!("Bearer {token}");
+            let headers = [("authorization", credentials.as_str())];
+            let layer = once_for(source.clone()).build().unwrap();
+            let shown = format!("{:?}", layer.limiter().key(name(token.into())));
+            assert!(!shown.contains("s3cret"), "{case} {shown}");
+            match layer.limiter().deny(name(token.into())) {
+                Ok(()) => assert_eq!(layer.statuses([via(CLIENT, &headers)]).await, [403], "{case} {length}"),
+                Err(error) => assert!(error.to_string().contains("key::bearer().key(token)"), "{error}"),
+            }
+            assert_names(source.clone(), name(bearer().key(token)), &headers).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_text_beside_a_token_still_names_its_caller() {
+    for length in (1..70).chain([600]) {
+        let text = "a".repeat(length);
+        let (user, token) = (|| key::header("x-user"), key::bearer().key("abc"));
+        let headers = [("x-user", text.as_str()), ("authorization", "Bearer abc")];
+        assert_names(user().and(key::bearer()), (&text, token), &headers).await;
+        assert_names(key::bearer().or(user()), ((), &text), &headers[..1]).await;
+        assert_names(key::bearer().or(key::address()).and(user()), (client(), &text), &headers[..1]).await;
+    }
+}
+
+#[test]
+fn a_range_alone_is_refused_where_the_address_is_part_of_a_pair() {
+    let pair = || key::address().and(key::route());
+    for source in [pair(), key::header("x-user").or(pair())] {
+        let error = once_for(source.clone()).deny("10.0.0.0/8").build().unwrap_err().to_string();
+        assert!(error.contains("10.0.0.0/8") && error.contains("name both parts"), "{error}");
+        assert!(once_for(source).build().unwrap().limiter().deny(key::range("10.0.0.0/8").unwrap()).is_err());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_key_of_a_request_keeps_a_port_that_is_another_schemes_default() {
+    let to = |uri: String| http::Request::get(uri).body(()).unwrap();
+    for source in [key::host(), key::host().and(key::route()), key::header("x-user").or(key::host())] {
+        for host in (1..70).map(|length| "h".repeat(length)) {
+            let [odd, usual] =
+                [format!("http://{host}:443/"), format!("http://{host}/")].map(|uri| source.key_of(&to(uri)).unwrap());
+            let layer = once_for(source.clone()).build().unwrap();
+            assert_eq!(layer.limiter().key(odd), odd);
+            layer.limiter().charge(odd, 1);
+            assert_eq!([odd, usual].map(|key| layer.limiter().status(key)[0].remaining), [0, 1], "{host}");
+        }
+    }
+    assert_eq!(key::host().key(key::host().key("http://H:443")), "h:443".into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paced_body_spends_the_budget_of_the_caller_it_names() {
+    use http_body_util::{BodyExt, Full};
+    let layer = once_for(key::bearer()).build().unwrap();
+    layer.limiter().pace_body("abc", Full::new(&b"x"[..])).collect().await.unwrap();
+    assert_eq!(layer.statuses([get(&[("authorization", "Bearer abc")])]).await, [429]);
+}

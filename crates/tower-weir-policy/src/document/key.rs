@@ -29,6 +29,7 @@ enum Shape {
     Global,
     Text,
     Host,
+    Bearer,
     Address,
     /// Code chose it, so it may be of any kind.
     Unknown,
@@ -102,7 +103,7 @@ impl Keying {
             ("global", None) => Ok(Self::global()),
             ("ip", None) => Ok(Self::address(proxies)),
             ("host", None) => Ok(Self::new(key::host(), Shape::Host, "host", "host")),
-            ("bearer", None) => Ok(Self::new(key::bearer(), Shape::Text, "bearer", "bearer token")),
+            ("bearer", None) => Ok(Self::new(key::bearer(), Shape::Bearer, "bearer", "bearer token")),
             #[cfg(feature = "axum")]
             ("route", None) => Ok(Self::new(key::route(), Shape::Text, "route", "route")),
             #[cfg(not(feature = "axum"))]
@@ -123,7 +124,43 @@ impl Keying {
 
     /// The key that this source gives for the caller whom `value` names.
     pub(crate) fn value(&self, value: Value<'_>) -> Read<Key> {
-        self.find(value).map(|key| (key, quoted(&key.to_string())))
+        let key = self.find(value).map_err(|problem| self.without_tokens(value, problem))?;
+        Ok((key, quoted(&key.to_string())))
+    }
+
+    /// Errors are logged, and under a bearer key any text in a mistaken `value` may be a token.
+    pub(crate) fn without_tokens(&self, value: Value<'_>, mut problem: Problem) -> Problem {
+        if !self.has_bearer() {
+            return problem;
+        }
+        let inside = match value.toml {
+            DeValue::Array(_) => value.items(),
+            DeValue::Table(_) => value.entries().unwrap_or_default(),
+            _ => {
+                problem.cause = problem.cause.replace(&format!(" is {value};"), " has a value that does not fit;");
+                Vec::new()
+            }
+        };
+        inside.into_iter().fold(problem, |problem, item| self.without_tokens(item, problem))
+    }
+
+    fn has_bearer(&self) -> bool {
+        match &self.shape {
+            Shape::All(parts) | Shape::FirstOf(parts) => parts.iter().any(Self::has_bearer),
+            shape => matches!(shape, Shape::Bearer),
+        }
+    }
+
+    /// How `value` writes its caller. All spellings of a range count as one.
+    pub(crate) fn spelling(value: Value<'_>) -> Vec<String> {
+        let entry = |entry: Value<'_>| [vec![entry.key.to_owned()], Self::spelling(entry)].concat();
+        match value.toml {
+            DeValue::Array(_) => value.items().into_iter().flat_map(Self::spelling).collect(),
+            DeValue::Table(_) => value.entries().unwrap_or_default().into_iter().flat_map(entry).collect(),
+            DeValue::String(text) if is_range(text) => Vec::new(),
+            DeValue::String(text) => vec![text.trim().to_owned()],
+            _ => vec![value.to_string()],
+        }
     }
 
     fn find(&self, value: Value<'_>) -> Result<Key, Problem> {
@@ -166,7 +203,14 @@ impl Keying {
         } else {
             let is_address = address(value).is_ok() || value.toml.as_str().is_some_and(is_range);
             let fits = |part: &Self| matches!(part.shape, Shape::Address) == is_address;
-            (parts.iter().position(fits).unwrap_or(0), value)
+            let position = parts.iter().position(fits).unwrap_or(0);
+            let part = &parts[position];
+            // A token that was taken for other text would match nobody, and show in the layer's description.
+            if !matches!(part.shape, Shape::Address) && !part.has_bearer() && parts.iter().any(Self::has_bearer) {
+                let tables: Vec<_> = parts.iter().map(|part| format!("{{ {:?} = ... }}", part.label)).collect();
+                return Err(value.expected(format_args!("a table that names its source: {}", tables.join(" or "))));
+            }
+            (position, value)
         };
         let before = parts[..position].iter().map(Self::alternatives).sum::<usize>();
         Ok((0..before).fold(parts[position].find(value)?, |key, _| ((), key).into()))

@@ -10,7 +10,7 @@ use tower_weir::{Key, Quota, RateLimitLayer};
 use super::common::{Site, WHEN_KEY_MISSING};
 use super::quota;
 use super::shapes::QUOTAS;
-use crate::document::Described;
+use crate::document::{Described, Keying};
 use crate::error::{Problem, quoted};
 use crate::registry::{Named, Registry, registered};
 use crate::syntax::{Read, Settings, Value, choice, date, duration, whole};
@@ -119,7 +119,8 @@ struct Budgets<'a> {
     site: &'a Site<'a>,
     /// Every quota with its place, since a builder's error names only the setting.
     quotas: Vec<(Value<'a>, Quota)>,
-    overridden: HashSet<Key>,
+    /// With its spelling. Of two spellings of one caller, the one that is read last wins.
+    overridden: HashSet<(Key, Vec<String>)>,
 }
 
 impl<'a> Budgets<'a> {
@@ -152,7 +153,10 @@ impl<'a> Budgets<'a> {
     }
 
     fn quotas_for(&mut self, table: Value<'a>) -> Read<(Key, Vec<Quota>)> {
-        let [key, quotas] = table.fields(["key", "quotas"])?;
+        let [key, quotas] = table.fields(["key", "quotas"]).map_err(|problem| match &self.site.entry.keying {
+            Some(keying) => keying.without_tokens(table, problem),
+            None => problem,
+        })?;
         let (key, key_words) = self.key(key.needed("\"alice\"")?)?;
         let (quotas, words) = self.quotas(quotas.needed(QUOTAS)?)?;
         Ok(((key, quotas), format!("allows {key_words} {words}")))
@@ -162,7 +166,7 @@ impl<'a> Budgets<'a> {
         let keying = self.site.entry.keying.as_ref();
         let (key, words) =
             keying.ok_or_else(|| value.fault("but the limit has no key to match; give it one"))?.value(value)?;
-        if !self.overridden.insert(key) {
+        if !self.overridden.insert((key, Keying::spelling(value))) {
             return Err(
                 value.problem(format_args!("{words} is in allow, deny and quotas_for more than once; keep one"))
             );

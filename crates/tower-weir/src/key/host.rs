@@ -20,15 +20,24 @@ pub fn host() -> KeySource {
     })
 }
 
-pub(super) fn key(authority: &str, scheme: Option<&str>) -> Key {
+/// The key for a host that a person names. A scheme before it says which port is the default.
+pub(super) fn named(name: Key) -> Key {
+    match name.as_text().filter(|_| !name.has_final_host()) {
+        Some(text) => text.split_once("://").map_or_else(|| key(text, None), |(scheme, host)| key(host, Some(scheme))),
+        None => name,
+    }
+}
+
+fn key(authority: &str, scheme: Option<&str>) -> Key {
     let authority = authority.rsplit('@').next().unwrap_or_default();
     let (host, port) = split_port(authority);
     let (plain_host, plain_port) = (plain_host(host), port.and_then(|port| plain_port(port, scheme)));
-    match plain_port {
+    let key = match plain_port {
         None => Key::from(&*plain_host),
         Some(_) if plain_host == host && plain_port == port => authority.into(),
         Some(port) => format!("{plain_host}:{port}").into(),
-    }
+    };
+    key.with_final_host()
 }
 
 fn split_port(authority: &str) -> (&str, Option<&str>) {

@@ -26,13 +26,18 @@ impl Shape {
     pub(crate) fn key(&self, name: Key) -> Key {
         match self {
             Self::Any | Self::Text => name,
-            Self::Host => name.as_text().map_or(name, |text| host::key(text, None)),
+            _ if name.is_long_pair_without_token() => match self.has_bearer() && !self.may_make_long_pair(&name) {
+                true => name.unmatchable_secret(),
+                false => name,
+            },
+            Self::Host => host::named(name),
+            Self::Bearer if name.parts().is_some() => name.unmatchable_secret(),
             Self::Bearer => name.as_text().map_or_else(|| name.hidden(), bearer::named),
             Self::Address { ipv6_prefix } => address_key(name, *ipv6_prefix),
             Self::Pair(shapes) => match name.parts() {
                 Some([first, second]) => shapes[0].key(first).join(&shapes[1].key(second)),
-                None if matches!(shapes[0], Self::Bearer) && name.is_long_pair_of_text() => Key::unmatchable("a token"),
-                None if self.has(&|shape| matches!(shape, Self::Bearer)) => name.hidden(),
+                None if self.may_hold_address() && is_range(&name) => Key::unmatchable(&name.to_string()),
+                None if self.has_bearer() && name.is_text() => name.unmatchable_secret(),
                 None => name,
             },
             Self::FirstOf(shapes) => key_among(shapes, name),
@@ -43,9 +48,11 @@ impl Shape {
     /// key can be text. Keys that code makes could be either.
     pub(crate) fn keys_in_setting(&self, name: Key) -> impl Iterator<Item = Key> {
         let range = name.as_text().filter(|_| self.may_hold_address()).and_then(range::in_text);
-        let keys = match (self, range) {
-            (Self::Any, range) => [Some(name), range.filter(|range| !range.is_unmatchable())],
-            (_, range) => [Some(self.key(range.unwrap_or(name))), None],
+        let keys = match range {
+            _ if !self.has(&|shape| matches!(shape, Self::Address { .. })) => {
+                [Some(self.key(name)), range.filter(|range| !range.is_unmatchable()).map(|range| self.key(range))]
+            }
+            _ => [Some(self.key(range.unwrap_or(name))), None],
         };
         keys.into_iter().flatten()
     }
@@ -64,6 +71,48 @@ impl Shape {
         if let Self::FirstOf(shapes) = self { shapes } else { std::slice::from_ref(self) }
     }
 
+    fn has_bearer(&self) -> bool {
+        self.has(&|shape| matches!(shape, Self::Bearer))
+    }
+
+    /// Whether a request could have this long pair, which holds no token's key. If not, a token went in as text, and
+    /// the pair's hash cannot be undone.
+    fn may_make_long_pair(&self, pair: &Key) -> bool {
+        let fits_second = |shape: &Self| !pair.second_was_text() || shape.may_be_text();
+        match self {
+            Self::Any => true,
+            _ if self.always_has_token() || (pair.starts_with_text() && !self.may_start_with_text()) => false,
+            Self::Pair(shapes) => fits_second(&shapes[1]),
+            Self::FirstOf(shapes) => shapes.iter().enumerate().any(|(position, shape)| match position {
+                0 => shape.may_make_long_pair(pair),
+                _ if pair.starts_with_text() || shape.always_has_token() => false,
+                1 => fits_second(shape),
+                _ => !pair.second_was_text() && !matches!(shape, Self::Address { .. }),
+            }),
+            _ => false,
+        }
+    }
+
+    fn always_has_token(&self) -> bool {
+        match self {
+            Self::Pair(shapes) => shapes.iter().any(Self::always_has_token),
+            Self::FirstOf(shapes) => shapes.iter().all(Self::always_has_token),
+            _ => matches!(self, Self::Bearer),
+        }
+    }
+
+    /// Only the first alternative can be bare text, since the others have `()` before them.
+    fn may_be_text(&self) -> bool {
+        matches!(self.alternatives()[0], Self::Any | Self::Text | Self::Host)
+    }
+
+    fn may_start_with_text(&self) -> bool {
+        match &self.alternatives()[0] {
+            Self::Pair(shapes) => shapes[0].may_start_with_text(),
+            shape => shape.may_be_text(),
+        }
+    }
+
     fn has(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
         match self {
             Self::Pair(shapes) => shapes.iter().any(|shape| shape.has(is_wanted)),
@@ -71,6 +120,10 @@ impl Shape {
             _ => is_wanted(self),
         }
     }
+}
+
+fn is_range(name: &Key) -> bool {
+    name.as_range().is_some() || name.as_text().and_then(range::in_text).is_some()
 }
 
 fn address_key(name: Key, ipv6_prefix: u8) -> Key {
@@ -95,6 +148,11 @@ fn key_among(shapes: &[Shape], mut name: Key) -> Key {
         (name, position) = (inner, position + 1);
     }
     let by_address = shapes.iter().find(|shape| matches!(shape, Shape::Address { .. }));
+    let by_address = by_address.or_else(|| shapes.iter().find(|shape| matches!(shape, Shape::Any)));
+    if by_address.is_none() && name.as_range().is_some() && shapes.iter().any(Shape::may_hold_address) {
+        // The address is only a part of a pair.
+        return Key::unmatchable(&name.to_string());
+    }
     let shape = by_address.filter(|_| name.as_address().is_some() || name.as_range().is_some());
     shape.unwrap_or(&shapes[position]).key(name).in_position(position)
 }

@@ -21,9 +21,14 @@ const DIGEST: usize = 32;
 const TOKEN_DIGEST: usize = 16;
 /// Where a key that is short enough has a note, which is no part of its value. A /64 notes the rest of the address that
 /// it was made from, so that a layer with a longer prefix can tell which client is meant.
-const NOTE: usize = SIZE - 8;
-/// The note of a long pair whose first part was long text.
-const FROM_LONG_TEXT: u64 = 1;
+const NOTE: usize = FLAGS - 8;
+/// Where a key that is not full has flags, which are no part of its value either.
+const FLAGS: usize = SIZE - 1;
+/// The host in this key has its final spelling. Text alone cannot say whether its port was the scheme's default.
+const FINAL_HOST: u8 = 1;
+// What is still known of a long pair. Two of those never fit in one key, so a pair can carry the flags of its parts.
+const STARTS_WITH_TEXT: u8 = 2;
+const SECOND_IS_TEXT: u8 = 4;
 
 const NONE: u8 = 0;
 const TEXT: u8 = 1;
@@ -33,6 +38,7 @@ const JOINED: u8 = 4;
 const LONG_TEXT: u8 = 5;
 const LONG_JOINED: u8 = 6;
 const TOKEN: u8 = 7;
+const LONG_WITH_TOKEN: u8 = 10;
 // No request has a key of these kinds. They only name callers in overrides.
 const RANGE: u8 = 8;
 const UNMATCHABLE: u8 = 9;
@@ -123,15 +129,18 @@ impl Key {
         let (first, second) = (self.encoded(), other.encoded());
         if first.len() + second.len() <= CAPACITY {
             let note = if self.note() == 0 { other.note() } else { self.note() };
-            return Self::new(JOINED, first, second).noting(note);
+            return Self::new(JOINED, first, second).noting(note).flagged(self.flags() | other.flags());
         }
         if let Some(lost) = [self, other].into_iter().find_map(|part| part.find(&[RANGE, UNMATCHABLE])) {
             return Self::unmatchable(&lost.to_string());
         }
         let digest = Sha256::new().chain_update(first).chain_update(second).finalize();
         let start = if self.0[0] == TEXT { self.content() } else { &[] };
-        let note = if self.0[0] == LONG_TEXT { FROM_LONG_TEXT } else { 0 };
-        Self::new(LONG_JOINED, &start[..start.len().min(CAPACITY - DIGEST)], &digest).noting(note)
+        let has_token = [self, other].iter().any(|part| part.find(&[TOKEN, LONG_WITH_TOKEN]).is_some());
+        let kind = if has_token { LONG_WITH_TOKEN } else { LONG_JOINED };
+        Self::new(kind, &start[..start.len().min(CAPACITY - DIGEST)], &digest)
+            .flagged(if self.starts_with_text() { STARTS_WITH_TEXT } else { 0 })
+            .flagged(if other.is_text() { SECOND_IS_TEXT } else { 0 })
     }
 
     /// This key, from an alternative that has `position` others before it. No text can pose as an address or a token.
@@ -144,13 +153,30 @@ impl Key {
 
     fn noting(mut self, note: u64) -> Self {
         if self.encoded().len() <= NOTE {
-            self.0[NOTE..].copy_from_slice(&note.to_le_bytes());
+            self.0[NOTE..FLAGS].copy_from_slice(&note.to_le_bytes());
         }
         self
     }
 
     fn note(&self) -> u64 {
-        self.0.last_chunk().filter(|_| self.encoded().len() <= NOTE).map_or(0, |note| u64::from_le_bytes(*note))
+        let note = self.0[..FLAGS].last_chunk().filter(|_| self.encoded().len() <= NOTE);
+        note.map_or(0, |note| u64::from_le_bytes(*note))
+    }
+
+    pub(super) fn with_final_host(self) -> Self {
+        self.flagged(FINAL_HOST)
+    }
+
+    fn flagged(mut self, flags: u8) -> Self {
+        if self.encoded().len() <= FLAGS {
+            self.0[FLAGS] |= flags;
+        }
+        self
+    }
+
+    /// A full key may have come from a request, so its host is left as it is.
+    fn flags(&self) -> u8 {
+        if self.encoded().len() <= FLAGS { self.0[FLAGS] } else { FINAL_HOST }
     }
 
     #[inline]
@@ -215,7 +241,7 @@ fn write_key(f: &mut fmt::Formatter<'_>, encoded: &[u8]) -> fmt::Result {
             f.write_str(" + ")?;
             write_key(f, second)
         }
-        [LONG_TEXT | LONG_JOINED, _, content @ ..] => {
+        [LONG_TEXT | LONG_JOINED | LONG_WITH_TOKEN, _, content @ ..] => {
             let (start, digest) = content.split_at(content.len() - DIGEST);
             write_text(f, start)?;
             f.write_str("...")?;

@@ -23,8 +23,8 @@ impl Callers {
 pub(super) fn matchable(key: Key) -> Result<Key, String> {
     match key.is_unmatchable() {
         true => Err(format!(
-            "({key}) matches no caller; write a range like 10.0.0.0/8, keep a pair with a range under 40 bytes of text, \
-             and in a long pair name a token with key::bearer().key(token)"
+            "({key}) matches no caller; where the key is a pair, name both parts; write a range like 10.0.0.0/8, in a \
+             pair with under 40 bytes of text; and name a token with key::bearer().key(token)"
         )),
         false => Ok(key),
     }

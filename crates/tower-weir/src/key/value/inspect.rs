@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
 use super::{
-    DEFAULT_IPV6_PREFIX, DIGEST, FROM_LONG_TEXT, HEADER, IPV4, IPV6, JOINED, Key, LONG_JOINED, LONG_TEXT, RANGE, TEXT,
-    TOKEN, TOKEN_DIGEST, UNMATCHABLE, padded,
+    DEFAULT_IPV6_PREFIX, DIGEST, FINAL_HOST, HEADER, IPV4, IPV6, JOINED, Key, LONG_JOINED, LONG_TEXT, RANGE,
+    SECOND_IS_TEXT, STARTS_WITH_TEXT, TEXT, TOKEN, TOKEN_DIGEST, UNMATCHABLE, padded,
 };
 
 impl Key {
@@ -40,12 +40,42 @@ impl Key {
     pub(in crate::key) fn parts(&self) -> Option<[Self; 2]> {
         let [JOINED, _, parts @ ..] = self.encoded() else { return None };
         let (first, second) = parts.split_at(HEADER + usize::from(parts[1]));
-        Some([first, second].map(|part| Self::new(part[0], &part[HEADER..], &[]).noting(self.note())))
+        Some(
+            [first, second]
+                .map(|part| Self::new(part[0], &part[HEADER..], &[]).noting(self.note()).flagged(self.flags())),
+        )
     }
 
-    /// Whether this is a pair that was too long to keep, and whose first part was text.
-    pub(in crate::key) fn is_long_pair_of_text(&self) -> bool {
-        self.0[0] == LONG_JOINED && (self.content().len() > DIGEST || self.note() == FROM_LONG_TEXT)
+    pub(in crate::key) fn has_final_host(&self) -> bool {
+        self.flags() & FINAL_HOST != 0
+    }
+
+    pub(in crate::key) fn is_text(&self) -> bool {
+        matches!(self.0[0], TEXT | LONG_TEXT)
+    }
+
+    /// Whether this is a pair that was too long to keep, and none of whose parts was a token's key.
+    pub(in crate::key) fn is_long_pair_without_token(&self) -> bool {
+        self.0[0] == LONG_JOINED
+    }
+
+    /// Whether this key, or its very first part, is known to be text.
+    pub(in crate::key) fn starts_with_text(&self) -> bool {
+        match self.0[0] {
+            LONG_JOINED => self.content().len() > DIGEST || self.flags() & STARTS_WITH_TEXT != 0,
+            _ => self.parts().map_or(self.is_text(), |[first, _]| first.starts_with_text()),
+        }
+    }
+
+    /// Whether the second part of this long pair is known to have been text.
+    pub(in crate::key) fn second_was_text(&self) -> bool {
+        self.flags() & SECOND_IS_TEXT != 0
+    }
+
+    /// Stands for a name that means no caller and may hold a token, so it keeps only a hash.
+    pub(in crate::key) fn unmatchable_secret(&self) -> Self {
+        let hash = Sha256::digest(self.encoded())[..8].iter().fold(0, |hash, byte| hash << 8 | u64::from(*byte));
+        Self::unmatchable(&format!("hidden name {hash:016x}"))
     }
 
     /// Text of any length becomes the key of that token.
