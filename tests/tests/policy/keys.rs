@@ -179,3 +179,11 @@ async fn text_like_a_range_is_still_text_beside_a_key_from_code() {
         assert_eq!(status(&service, &[("a", value)]).await, 403, "{value}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn header_value_that_looks_like_a_range_bans_no_address() {
+    let (_, service) =
+        serve(&limit("key.or = ['header:a', 'ip']\ndeny = [{ a = '10.0.0.0/8' }, { a = '10.0.0.0/88' }]"));
+    assert_eq!(status(&service, &[("a", "10.0.0.0/8")]).await, 403);
+    assert_eq!(status_from(&service, "10.0.0.1", &[]).await, 200);
+}

@@ -221,3 +221,11 @@ async fn a_paced_body_spends_the_budget_of_the_caller_it_names() {
     layer.limiter().pace_body("abc", Full::new(&b"x"[..])).collect().await.unwrap();
     assert_eq!(layer.statuses([get(&[("authorization", "Bearer abc")])]).await, [429]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_paced_stream_spends_the_budget_of_the_caller_it_names() {
+    use futures_util::{StreamExt, stream};
+    let layer = once_for(key::bearer()).build().unwrap();
+    assert_eq!(layer.limiter().pace_stream("abc", stream::iter([1])).count().await, 1);
+    assert_eq!(layer.statuses([get(&[("authorization", "Bearer abc")])]).await, [429]);
+}

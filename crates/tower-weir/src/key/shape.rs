@@ -47,7 +47,7 @@ impl Shape {
     /// What a builder's override is for. Its text comes from the operator, so it can be a range even where a request's
     /// key can be text. Keys that code makes could be either.
     pub(crate) fn keys_in_setting(&self, name: Key) -> impl Iterator<Item = Key> {
-        let range = name.as_text().filter(|_| self.may_hold_address()).and_then(range::in_text);
+        let range = name.as_text().filter(|_| self.may_hold_address() && !name.is_only_text()).and_then(range::in_text);
         let keys = match range {
             _ if !self.has(&|shape| matches!(shape, Self::Address { .. })) => {
                 [Some(self.key(name)), range.filter(|range| !range.is_unmatchable()).map(|range| self.key(range))]

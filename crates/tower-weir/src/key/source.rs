@@ -103,7 +103,8 @@ impl KeySource {
     /// A layer does this with every name that it is given. Call it yourself for the parts of a pair with more than
     /// 40 bytes of text, since a long pair is hashed as soon as it is made.
     pub fn key(&self, name: impl Into<Key>) -> Key {
-        self.1.key(name.into())
+        let key = self.1.key(name.into());
+        if matches!(self.1, Shape::Text) { key.only_text() } else { key }
     }
 }
 

@@ -29,6 +29,8 @@ const FINAL_HOST: u8 = 1;
 // What is still known of a long pair. Two of those never fit in one key, so a pair can carry the flags of its parts.
 const STARTS_WITH_TEXT: u8 = 2;
 const SECOND_IS_TEXT: u8 = 4;
+/// A source of text made this key, so it is no range, whatever it looks like.
+const ONLY_TEXT: u8 = 8;
 
 const NONE: u8 = 0;
 const TEXT: u8 = 1;
@@ -165,6 +167,14 @@ impl Key {
 
     pub(super) fn with_final_host(self) -> Self {
         self.flagged(FINAL_HOST)
+    }
+
+    pub(super) fn only_text(self) -> Self {
+        self.flagged(ONLY_TEXT)
+    }
+
+    pub(super) fn is_only_text(&self) -> bool {
+        self.flags() & ONLY_TEXT != 0
     }
 
     fn flagged(mut self, flags: u8) -> Self {
