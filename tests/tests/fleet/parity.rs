@@ -10,7 +10,7 @@ use tower_weir::store::Record;
 use tower_weir::{Enforcement, Quota, RateLimitLayer};
 use weir_tests::{Backend, MILLISECOND, SECOND, get, send, settle};
 
-use crate::rig::{MINUTE, Shelf, per_user, reply, statuses, timed};
+use crate::rig::{Condition, MINUTE, Shelf, per_user, reply, statuses, timed};
 
 fn kinds() -> [Quota; 7] {
     [
@@ -171,4 +171,36 @@ async fn week_and_lockout_are_recorded_as_fixed_windows() {
     assert_eq!(words[..2], [1, 0]);
     assert_eq!(words[2..14], [1, 1, 7 * 86_400 * NANOS, 1, 1, 0, 0, monday, 1, 0, 0, 0]);
     assert_eq!(words[14..], [1, 0, 1, 1, 0, 0, 60 * NANOS, monday, 0, 0, 0, 0]);
+}
+
+/// Ada has quotas of her own, so on the plan `pro` she draws on two budgets.
+fn with_two_budgets(shelf: &Shelf) -> RateLimitLayer {
+    let builder = shelf.layer(Quota::exact(100, MINUTE)).plan("pro", [Quota::exact(100, MINUTE)]);
+    let builder = builder.plan_fn(|head| if head.headers().contains_key("x-pro") { "pro" } else { "default" });
+    builder.quotas_for("ada", [Quota::exact(5, MINUTE)]).lockout(60 * MINUTE).build().unwrap()
+}
+
+const ADA_AS_PRO: [(&str, &str); 2] = [("x-user", "ada"), ("x-pro", "1")];
+
+#[tokio::test(start_paused = true)]
+async fn tries_on_another_plan_do_not_lengthen_a_lockout() {
+    let layer = with_two_budgets(&Shelf::new());
+    assert_eq!(statuses(&layer, "ada", 6).await, [200, 200, 200, 200, 200, 429]);
+    sleep(59 * MINUTE).await;
+    let tries = join_all((0..10).map(|_| reply(&layer, &ADA_AS_PRO))).await;
+    assert!(tries.iter().all(|reply| reply.status() == 429));
+    sleep(MINUTE + SECOND).await;
+    assert_eq!(reply(&layer, &ADA_AS_PRO).await.status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_by_one_budget_stands_when_the_other_cannot_be_reached() {
+    let shelf = Shelf::new();
+    let instance = || {
+        let builder = shelf.layer(Quota::exact(100, MINUTE)).plan("pro", [Quota::exact(100, MINUTE)]);
+        builder.plan_fn(|_| "pro").quotas_for("ada", [Quota::exact(1, MINUTE)]).build().unwrap()
+    };
+    assert_eq!(statuses(&instance(), "ada", 1).await, [200]);
+    shelf.set(Condition::FailingOnPlan("default"));
+    assert_eq!(statuses(&instance(), "ada", 1).await, [429]);
 }

@@ -21,6 +21,7 @@ pub(crate) enum Condition {
     /// It decides at once, and its answer takes this long.
     Distant(Duration),
     Failing,
+    FailingOnPlan(&'static str),
     Hanging,
     HangingFor(&'static str),
     Babbling,
@@ -86,6 +87,7 @@ impl Store for Shelf {
         Box::pin(async move {
             match condition {
                 Condition::Failing => return Err("out of order".into()),
+                Condition::FailingOnPlan(plan) if call.plan() == plan => return Err("out of order".into()),
                 Condition::Babbling => return Ok(Answer::new(Outcome::Done, Vec::new())),
                 Condition::Hanging => std::future::pending().await,
                 Condition::HangingFor(user) if call.key().ends_with(user.as_bytes()) => std::future::pending().await,

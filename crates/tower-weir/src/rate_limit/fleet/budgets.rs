@@ -72,16 +72,35 @@ impl Budgets {
         book: Operation,
         cost: u64,
     ) -> Result<(Answer, Option<Stamp>), Down> {
+        let Some(budget) = &self.second else { return Ok((remote.call(&self.first, book).await?, None)) };
+        let has_room = |standings: &[Standing]| standings.iter().all(|its| its.remaining >= cost.max(1));
+        // Bookings that are undone a moment later could start a second lockout, for a key that is locked out already.
+        let mut early = None;
+        if budget.plan.lockout.is_some() && !has_room(&remote.call(budget, Operation::Status).await?.standings) {
+            match remote.call(budget, book).await? {
+                refusal @ Answer { outcome: Outcome::Refused { .. }, .. } => return Ok((refusal, None)),
+                booked => early = Some(booked),
+            }
+        }
         let first = remote.call(&self.first, book).await?;
-        let Some(budget) = &self.second else { return Ok((first, None)) };
-        if let Outcome::Refused { .. } = first.outcome {
+        let is_refused = matches!(first.outcome, Outcome::Refused { .. });
+        if is_refused && early.is_none() {
+            // A refusal stands even if the store fails now.
+            let Ok(Answer { standings, .. }) = remote.call(budget, Operation::Status).await else {
+                return Ok((first, None));
+            };
             // Booking where there is room, only to undo it, could get another request refused.
-            let standings = remote.call(budget, Operation::Status).await?.standings;
-            if standings.iter().all(|its| its.remaining >= cost.max(1)) {
+            if has_room(&standings) {
                 return Ok((Answer::new(first.outcome, tighter(first.standings, standings)), None));
             }
         }
-        let second = remote.call(budget, book).await?;
+        let second = match early {
+            Some(booked) => booked,
+            None => match remote.call(budget, book).await {
+                Err(_) if is_refused => return Ok((first, None)),
+                second => second?,
+            },
+        };
         let wait = wait_of(&first).max(wait_of(&second));
         let (booked, at, refusal) = match (first.outcome, second.outcome) {
             (Outcome::Booked { at, .. }, Outcome::Booked { at: also_at, .. }) => {
