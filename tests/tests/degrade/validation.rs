@@ -149,3 +149,13 @@ async fn get_with_a_body_is_neither_kept_nor_answered() {
         assert_eq!(rig.stale(get(&[("content-length", "0")])).await.unwrap(), "good");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_304_that_varies_on_less_does_not_widen_who_gets_the_body() {
+    let (rig, gzip) = (Rig::new(caching()), ("accept-encoding", "gzip"));
+    rig.feed(get(&[gzip]), reply(200, &[("etag", "\"1\""), ("vary", "origin, accept-encoding")], "zipped")).await;
+    let revalidation = get(&[gzip, ("if-none-match", "\"1\"")]);
+    rig.feed(revalidation, reply(304, &[("etag", "\"1\""), ("vary", "origin")], "")).await;
+    assert_eq!(rig.stale(get(&[])).await, None);
+    assert_eq!(rig.stale(get(&[gzip])).await.unwrap(), "zipped");
+}

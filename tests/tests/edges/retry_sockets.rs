@@ -166,6 +166,17 @@ async fn a_post_is_not_sent_again_when_the_target_of_its_redirect_refuses_the_co
 }
 
 #[tokio::test]
+async fn a_post_of_an_empty_stream_is_not_sent_again_after_a_redirect() {
+    let (server, orders, _closed) = shop().await;
+    let client = Client::builder(TokioExecutor::new()).build_http::<Body>();
+    let client = policy().layer(service_fn(move |request| follow(client.clone(), request)));
+    let nothing = Body::from_stream(stream::empty::<Result<Bytes, Infallible>>());
+    let order = Request::post(format!("http://{server}/")).header("content-length", 0).body(nothing).unwrap();
+    assert!(client.oneshot(order).await.is_err());
+    assert_eq!(orders.load(SeqCst), 1);
+}
+
+#[tokio::test]
 async fn a_post_is_not_sent_again_when_a_local_limit_stops_its_redirect() {
     let (server, orders, _closed) = shop().await;
     let limit = RateLimitLayer::builder().quota(Quota::exact(1, 8 * SECOND)).build().unwrap();

@@ -1,7 +1,7 @@
 //! One kept reply: its age, how it is renewed, and the response that it makes.
 
 use bytes::Bytes;
-use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE};
+use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 use super::cache_rules::{self, Terms};
@@ -49,7 +49,10 @@ impl Stored {
         let describes_body = |name: &HeaderName| [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE].contains(name);
         // The old date would keep it old, even where the later reply has none.
         let stays = |name: &HeaderName| describes_body(name) || (name != DATE && !later.contains_key(name));
-        let old = self.fields.iter().map(|(name, value)| (name, value)).filter(|(name, _)| stays(name));
+        // The body still varies as it did, though a reply without a body may name fewer headers.
+        let still_varies = |name, value| name == VARY && later.get_all(VARY).iter().all(|its| its != value);
+        let old = self.fields.iter().map(|(name, value)| (name, value));
+        let old = old.filter(|&(name, value)| stays(name) || still_varies(name, value));
         let mut headers = HeaderMap::new();
         for (name, value) in old.chain(later.iter().filter(|(name, _)| !describes_body(name))) {
             headers.try_append(name, value.clone()).ok()?;

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::{Buf, Bytes};
 use http::HeaderMap;
+use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -103,8 +104,11 @@ impl<B> ReplayBody<B> {
     }
 
     /// Whether the latest attempt may have been sent, whatever its error says.
-    pub(super) fn was_read(&self) -> bool {
-        self.recording.lock().was_read
+    pub(super) fn may_have_been_sent(&self, headers: &HeaderMap) -> bool {
+        // A connection never reads a stream that is declared to be empty, so nothing tells whether that was sent.
+        let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.trim().parse().ok());
+        let recording = self.recording.lock();
+        recording.was_read || (length.or(self.whole_size.1) == Some(0) && !recording.has_ended)
     }
 
     /// Cuts off the earlier attempt, unless the body can no longer be replayed.

@@ -82,7 +82,7 @@ impl RetryPolicy {
     fn is_safe<B>(&self, reach: Reach, request: &Request<ReplayBody<B>>) -> bool {
         match reach {
             // If the body was read, the request went out and a later step was stopped, such as following a redirect.
-            Reach::Stopped if !request.body().was_read() => true,
+            Reach::Stopped if !request.body().may_have_been_sent(request.headers()) => true,
             Reach::Refused if self.settings().trusts_refusals => true,
             Reach::Stopped | Reach::Refused | Reach::Unknown => (self.settings().is_repeatable)(&request.into()),
         }
