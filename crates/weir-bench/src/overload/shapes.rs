@@ -161,7 +161,7 @@ pub(super) fn all() -> Vec<Shape> {
         ("capacity_back", SURVIVE, halving(eight, 1700..2200)),
         ("slower_under_load", SURVIVE, Scenario { changes: vec![(eight.time(400), slower)], ..eight.cold(700..1200) }),
         ("hot_instance", SURVIVE, warm().with_each(|index, it| it.weight = if index == 0 { 10 } else { 1 })),
-        ("during_restarts", UNFAIR, restarts(600..1400)),
+        ("during_restarts", SURVIVE, restarts(600..1400)),
         ("after_restarts", SURVIVE, restarts(1800..2400)),
         ("clocks_close", SURVIVE, skewed(70)),
         ("clocks_unrelated", UNFAIR, Scenario { measured: warm().measured, ..skewed(1_234_567) }),
