@@ -94,52 +94,38 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-pub mod circuit_breaker;
-pub mod concurrency_limit;
-#[cfg(feature = "connections")]
-pub mod connections;
-pub mod degrade;
-pub mod key;
-pub mod leaky_queue;
-pub mod machine;
-pub mod priority_shed;
-pub mod rate_limit;
-#[cfg(feature = "retry")]
-pub mod retry;
 pub mod store;
 
 mod admission;
-mod algorithm;
-mod any_layer;
-mod atomic;
-mod clock;
-mod config;
-mod deadline;
-mod name;
+mod base;
+mod keyed;
+mod layers;
 mod pressure;
-mod priority;
-mod protocol;
-mod quota;
-mod rejection;
+mod queue;
+mod rate;
+mod request;
+mod stack;
 mod stats;
-mod sync;
-mod wait_queue;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};
-pub use any_layer::AnyLayer;
-pub use circuit_breaker::{CircuitBreaker, CircuitBreakerLayer};
-pub use concurrency_limit::{Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
-pub use config::ConfigError;
-pub use deadline::Deadline;
-pub use degrade::{Degrade, DegradeLayer};
-pub use key::Key;
-pub use leaky_queue::{LeakyQueue, LeakyQueueLayer};
-pub use pressure::Pressure;
-pub use priority::Priority;
-pub use priority_shed::{PriorityShed, PriorityShedLayer};
-pub use protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply, Upload, watch_upload};
-pub use quota::Quota;
-pub use rate_limit::{RateLimit, RateLimitLayer, RateLimiter};
-pub use rejection::{Reason, Rejection};
+pub use base::config::ConfigError;
+pub use layers::circuit_breaker::{self, CircuitBreaker, CircuitBreakerLayer};
+pub use layers::concurrency_limit::{self, Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
+#[cfg(feature = "connections")]
+pub use layers::connections;
+pub use layers::degrade::{self, Degrade, DegradeLayer};
+pub use layers::leaky_queue::{self, LeakyQueue, LeakyQueueLayer};
+pub use layers::priority_shed::{self, PriorityShed, PriorityShedLayer};
+pub use layers::rate_limit::{self, RateLimit, RateLimitLayer, RateLimiter};
+#[cfg(feature = "retry")]
+pub use layers::retry;
+pub use pressure::{Pressure, machine};
+pub use queue::QueueOrder;
+pub use rate::quota::Quota;
+pub use request::deadline::Deadline;
+pub use request::key::{self, Key};
+pub use request::priority::Priority;
+pub use request::protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply, Upload, watch_upload};
+pub use request::rejection::{Reason, Rejection};
+pub use stack::any_layer::AnyLayer;
 pub use stats::Stats;
-pub use wait_queue::QueueOrder;

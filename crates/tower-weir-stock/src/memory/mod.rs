@@ -2,7 +2,7 @@
 
 mod ledger;
 #[cfg(test)]
-mod models;
+mod loom_tests;
 mod shelf;
 
 use std::{

@@ -7,7 +7,7 @@ use http::Response;
 use http_body::Body;
 
 use super::{BodyEnd, Gate, Permit, ResponseBody, Stay, Watcher, Watches};
-use crate::protocol::{
+use crate::request::protocol::{
     Blame, BoxError, Ending, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, Report,
 };
 

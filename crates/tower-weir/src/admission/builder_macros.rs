@@ -60,7 +60,7 @@ macro_rules! key_settings {
     ($builder:ident, $effect:literal) => {
         impl $builder {
             #[doc = concat!($effect, " The [`key`](crate::key) module has the sources.")]
-            pub fn key(mut self, source: impl Into<$crate::key::KeySource>) -> Self {
+            pub fn key(mut self, source: impl Into<$crate::request::key::KeySource>) -> Self {
                 self.keying.read_from(source.into());
                 self
             }
@@ -82,7 +82,7 @@ macro_rules! key_settings {
 
         impl<P: $crate::Protocol> $builder<P> {
             /// What happens to a request without a key. By default it is refused with a 400.
-            pub fn when_key_missing(mut self, choice: $crate::key::WhenMissing) -> Self {
+            pub fn when_key_missing(mut self, choice: $crate::request::key::WhenMissing) -> Self {
                 self.keying.when_missing = choice;
                 self
             }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Mode;
-use crate::atomic::{Shared, Word};
-use crate::clock::Nanos;
-use crate::config::{ConfigError, Subject};
-use crate::name::Name;
-use crate::protocol::{Flavor, Protocol, Refusal, Style};
-use crate::rejection::Rejection;
+use crate::base::atomic::{Shared, Word};
+use crate::base::clock::Nanos;
+use crate::base::config::{ConfigError, Subject};
+use crate::base::name::Name;
+use crate::request::protocol::{Flavor, Protocol, Refusal, Style};
+use crate::request::rejection::Rejection;
 use crate::stats::{Counters, Gauges, RefusedKeys};
 
 /// Whether a layer acts on its decisions.

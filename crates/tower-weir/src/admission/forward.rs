@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::time::{Sleep, sleep};
 use tower_service::Service;
 
-use crate::clock::Nanos;
+use crate::base::clock::Nanos;
 
 /// Polls `inner` once. If it is ready, the caller calls it, and so has the future written straight to its place.
 #[inline]

@@ -9,8 +9,8 @@ use tokio::time::{Instant, Sleep, sleep};
 use tower_service::Service;
 
 use super::{Answers, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, poll_once};
-use crate::protocol::{Flavor, Judgement, Protocol, Reads, Refusal, Report, Sealed};
-use crate::rejection::Reason;
+use crate::request::protocol::{Flavor, Judgement, Protocol, Reads, Refusal, Report, Sealed};
+use crate::request::rejection::Reason;
 
 type Refused<L> = <<L as Gate>::Protocol as Sealed>::Refused;
 

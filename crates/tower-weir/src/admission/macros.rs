@@ -156,7 +156,7 @@ macro_rules! admitting_layer {
         impl<S, P, Req> tower_service::Service<Req> for $service<S, P>
         where
             S: tower_service::Service<Req> + Clone,
-            P: $crate::protocol::Reads<Req> + $crate::admission::Answers<$layer<P>, S::Response, S::Error>,
+            P: $crate::request::protocol::Reads<Req> + $crate::admission::Answers<$layer<P>, S::Response, S::Error>,
         {
             type Response = P::Response;
             type Error = P::Error;

@@ -28,9 +28,9 @@ pub use future::ResponseFuture;
 pub(crate) use macros::{admitting_layer, layer_handle};
 pub(crate) use urgency::Urgency;
 
-use crate::clock::Nanos;
-use crate::key::Key;
-use crate::protocol::{Protocol, Refusal, Report};
+use crate::base::clock::Nanos;
+use crate::request::key::Key;
+use crate::request::protocol::{Protocol, Refusal, Report};
 
 /// A decision that takes time. Only requests that wait pay for the box.
 pub(crate) type Waiting<T> = Pin<Box<dyn Future<Output = Result<Option<T>, Refusal>> + Send>>;

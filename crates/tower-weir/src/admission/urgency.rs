@@ -1,9 +1,9 @@
 //! Reads what a queue needs to know of a request: its priority and its deadline.
 
-use crate::clock::{Clock, Moment};
-use crate::deadline::Deadline;
-use crate::priority::Priority;
-use crate::protocol::{HeadFn, Protocol};
+use crate::base::clock::{Clock, Moment};
+use crate::request::deadline::Deadline;
+use crate::request::priority::Priority;
+use crate::request::protocol::{HeadFn, Protocol};
 
 pub(crate) struct Urgency<P: Protocol> {
     pub(crate) priority: Option<HeadFn<P, Priority>>,

@@ -1,7 +1,8 @@
 //! A live reading of how busy something is.
 
 #[cfg(test)]
-mod models;
+mod loom_tests;
+pub mod machine;
 mod smoother;
 
 use std::fmt;

@@ -1,8 +1,8 @@
 //! A moving average over time, fed by whoever reads the pressure.
 
 use super::{Reading, Signal};
-use crate::atomic::Shared;
-use crate::clock::{Clock, Moment, Nanos};
+use crate::base::atomic::Shared;
+use crate::base::clock::{Clock, Moment, Nanos};
 
 const TIME_CONSTANT: Nanos = Nanos::from_millis(500);
 /// Keeps busy threads from writing to one cache line for every request.

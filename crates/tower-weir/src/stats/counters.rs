@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::{Event, Meter, REASONS, Stats, thread_number};
-use crate::clock::Nanos;
-use crate::name::Name;
-use crate::rejection::Reason;
-use crate::sync::AtomicU64;
+use crate::base::clock::Nanos;
+use crate::base::name::Name;
+use crate::base::sync::AtomicU64;
+use crate::request::rejection::Reason;
 
 /// The counts of one thread, which keeps cores off each other's cache lines. Stripe 0 is shared by any further threads.
 #[derive(Default)]

@@ -1,9 +1,9 @@
 //! What a layer has done so far.
 
 mod counters;
-mod meter;
 #[cfg(test)]
-mod models;
+mod loom_tests;
+mod meter;
 mod refused_keys;
 mod thread_number;
 
@@ -13,7 +13,7 @@ pub(crate) use counters::Counters;
 pub(crate) use meter::{Event, Gauges, Level, Meter, Queued};
 pub(crate) use refused_keys::RefusedKeys;
 
-use crate::rejection::Reason;
+use crate::request::rejection::Reason;
 
 const REASONS: usize = Reason::ALL.len();
 

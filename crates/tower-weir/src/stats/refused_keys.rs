@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::atomic::Shared;
-use crate::key::Key;
-use crate::sync::Mutex;
+use crate::base::atomic::Shared;
+use crate::base::sync::Mutex;
+use crate::request::key::Key;
 
 const MOST_LISTED: usize = 100;
 /// A key with more than one in this many refusals is sure to be among them.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{StaticU64, thread_local};
+use crate::base::sync::{StaticU64, thread_local};
 
 const UNASKED: usize = usize::MAX;
 

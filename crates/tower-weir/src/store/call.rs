@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Plan, Stamp};
-use crate::key::Key;
-use crate::name::Name;
-use crate::quota::Quota;
+use super::Stamp;
+use crate::base::name::Name;
+use crate::rate::plan::Plan;
+use crate::rate::quota::Quota;
+use crate::request::key::Key;
 
 /// What to do with the quotas of a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Call;
-use crate::quota::Quota;
+use crate::rate::quota::Quota;
 
 /// Why a store could not answer. The call may have taken effect all the same.
 pub type StoreError = Box<dyn Error + Send + Sync>;

@@ -3,8 +3,8 @@
 use metrics::{Counter, Gauge, Histogram, Label, Unit};
 
 use super::{Event, Level};
-use crate::name::Name;
-use crate::rejection::Reason;
+use crate::base::name::Name;
+use crate::request::rejection::Reason;
 
 /// Whose metrics they are.
 #[derive(Clone, Copy)]

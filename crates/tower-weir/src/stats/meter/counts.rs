@@ -6,9 +6,9 @@ use metrics::{Counter, Histogram};
 
 use super::catalogue::{Expected, Labels};
 use super::{Event, Gauges};
-use crate::clock::Nanos;
-use crate::name::Name;
-use crate::rejection::Reason;
+use crate::base::clock::Nanos;
+use crate::base::name::Name;
+use crate::request::rejection::Reason;
 use crate::stats::REASONS;
 
 const EVENTS: usize = Event::DecidedWithoutStore as usize + 1;

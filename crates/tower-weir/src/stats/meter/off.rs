@@ -1,9 +1,9 @@
 //! The meter of a build without the `metrics` feature.
 
 use super::{Event, Level};
-use crate::clock::Nanos;
-use crate::name::Name;
-use crate::rejection::Reason;
+use crate::base::clock::Nanos;
+use crate::base::name::Name;
+use crate::request::rejection::Reason;
 
 #[derive(Clone)]
 pub(crate) struct Meter(Gauges);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::spent::Spent;
-use crate::algorithm::{Locked, Usage};
-use crate::clock::Moment;
-use crate::quota::Quota;
-use crate::store::plan::MAX_QUOTAS;
+use crate::base::clock::Moment;
+use crate::rate::algorithm::{Locked, Usage};
+use crate::rate::plan::MAX_QUOTAS;
+use crate::rate::quota::Quota;
 
 /// No caller has a use for this quota. Its window starts when the lockout ends, and ends at the time to retry.
 const MARK: Quota = Quota::fixed_window(0, Duration::from_nanos(1));

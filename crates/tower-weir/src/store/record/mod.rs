@@ -7,9 +7,10 @@ mod spent;
 use std::time::{Duration, SystemTime};
 
 use self::spent::{BUILT, Spent};
-use super::{Answer, Ask, Call, Decision, Operation, Outcome, Plan, PlanId, Stamp, Standing, StoreError};
-use crate::algorithm::{Locked, Usage, Words};
-use crate::clock::{Moment, Nanos};
+use super::{Answer, Call, Operation, Outcome, Stamp, Standing, StoreError};
+use crate::base::clock::{Moment, Nanos};
+use crate::rate::algorithm::{Locked, Usage, Words};
+use crate::rate::plan::{Ask, Decision, Plan, PlanId};
 
 const VERSION: u64 = 1;
 /// A value that starts with a greater number is not a record at all.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::algorithm::{CalendarUnit, Words};
-use crate::clock::Nanos;
-use crate::quota::{Algorithm, Quota};
+use crate::base::clock::Nanos;
+use crate::rate::algorithm::{CalendarUnit, Words};
+use crate::rate::quota::{Algorithm, Quota};
 
 const UNITS: [CalendarUnit; 3] = [CalendarUnit::Hour, CalendarUnit::Day, CalendarUnit::Month];
 /// Marks a fixed window as a calendar week. A release without weeks ignores the mark, and so can still read the record.

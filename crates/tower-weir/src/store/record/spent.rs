@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::algorithm::{Rule, Usage, Words};
-use crate::clock::Moment;
-use crate::quota::Quota;
-use crate::store::plan::{MAX_QUOTAS, Plan};
+use crate::base::clock::Moment;
+use crate::rate::algorithm::{Rule, Usage, Words};
+use crate::rate::plan::{MAX_QUOTAS, Plan};
+use crate::rate::quota::Quota;
 
 /// Processes start at different times, so a smooth quota has been saving up since before any of them.
 pub(super) const BUILT: Moment = Moment::ZERO;

@@ -1,0 +1,165 @@
+//! The circuit breaker's decision.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+
+use super::call::{Call, Classifier};
+use super::circuit::Board;
+use super::machine::Settings;
+use super::{Circuit, CircuitBreakerBuilder, CircuitState, StateChange};
+use crate::admission::{Common, Mode, Verdict, admitting_layer};
+
+use crate::base::config::ConfigError;
+use crate::keyed::{KeyTable, Slots};
+use crate::pressure::Pressure;
+use crate::request::key::{Key, Keying};
+use crate::request::protocol::{Protocol, Refusal};
+use crate::request::rejection::Reason;
+use crate::stats::Stats;
+
+admitting_layer!(
+    /// Stops calling a backend that is failing or slow. See the [module](crate::circuit_breaker).
+    CircuitBreakerLayer, CircuitBreaker, CircuitBreakerBuilder, State, Call<P::Built>
+);
+
+pub(super) struct State<P: Protocol> {
+    pub(super) common: Common,
+    pub(super) board: Arc<Board>,
+    /// The only circuit without keys. With keys it takes no calls of its own, and forcing it forces them all.
+    pub(super) main: Circuit,
+    pub(super) keyed: Option<Arc<KeyTable<Slots<Circuit>>>>,
+    pub(super) keying: Keying<P>,
+    pub(super) classifier: Option<Classifier<P>>,
+    pub(super) pressure: Pressure,
+}
+
+impl<P: Protocol> State<P> {
+    #[inline(always)]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
+        match self.main.free_pass().filter(|_| self.keyed.is_none()) {
+            Some(pass) => Verdict::Go(Some(Call::new(self.main.clone(), self.classifier.clone(), pass, mode))),
+            None => self.ask_circuit(head, mode),
+        }
+    }
+
+    #[inline(never)]
+    fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
+        let circuit = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
+            None => self.main.clone(),
+            Some(table) => match self.keying.key(head, &self.common.name) {
+                Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
+                    Some(circuit) => circuit,
+                    None => return Verdict::Go(None),
+                },
+                Err(reason) => return Verdict::no(reason),
+            },
+        };
+        match circuit.admit() {
+            Ok(pass) => Verdict::Go(Some(Call::new(circuit, self.classifier.clone(), pass, mode))),
+            Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
+        }
+    }
+
+    /// Collected, because what is done to a circuit may call the user's listeners.
+    pub(super) fn circuits(&self) -> Vec<Circuit> {
+        let mut circuits = vec![self.main.clone()];
+        if let Some(table) = &self.keyed {
+            table.each(|_, shard, _| circuits.extend(shard.values_mut().map(|circuit| circuit.clone())));
+        }
+        circuits
+    }
+
+    fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
+        let (place, now) = (table.locate(key), self.board.clock.now());
+        let mut asked_for_room = false;
+        let found = table.update(place, now, |circuits, census| {
+            let found = circuits.entry(place, census, now, || Circuit::new(self.board.clone(), *key)).cloned();
+            if found.is_err() && !std::mem::replace(&mut asked_for_room, true) {
+                self.board.keys_without_room.fetch_add(1, Relaxed);
+            }
+            found
+        });
+        if asked_for_room {
+            self.board.keys_without_room.fetch_sub(1, Relaxed);
+        }
+        found.ok()
+    }
+}
+
+impl<P: Protocol> CircuitBreakerLayer<P> {
+    /// The layer's counts.
+    pub fn stats(&self) -> Stats {
+        let stats = self.state.common.counters.snapshot();
+        match &self.state.keyed {
+            Some(table) => table.report(stats),
+            None => stats,
+        }
+    }
+
+    /// How near the circuit is to opening, and 1.0 while it is open. It fades within seconds when calls stop or the
+    /// open time ends. With keys it is 0 unless the whole breaker is forced open.
+    pub fn pressure(&self) -> Pressure {
+        self.state.pressure.clone()
+    }
+
+    /// The circuit's state. With keys it is `Closed` unless the whole breaker is forced: see [`circuit`](Self::circuit).
+    pub fn state(&self) -> CircuitState {
+        self.state.main.state()
+    }
+
+    /// The circuit of one key. `None` if the breaker has no keys, or no room for this one.
+    pub fn circuit(&self, key: impl Into<Key>) -> Option<Circuit> {
+        self.state.circuit_in(self.state.keyed.as_ref()?, &self.state.keying.shape.key(key.into()))
+    }
+
+    /// Hears of each change of state from now on. A receiver that falls 64 behind misses the oldest.
+    pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
+        self.state.board.changes.subscribe()
+    }
+
+    /// Refuses every call, whatever its key, until [`reset`](Self::reset).
+    pub fn force_open(&self) {
+        self.state.main.force_open();
+    }
+
+    /// Lets every call through, unjudged, until [`reset`](Self::reset).
+    pub fn force_closed(&self) {
+        self.state.main.force_closed();
+    }
+
+    /// Closes every circuit, ends any forcing, and forgets all calls.
+    pub fn reset(&self) {
+        self.state.circuits().iter().for_each(Circuit::reset);
+    }
+
+    /// Changes the share of failed calls that opens the circuit.
+    pub fn set_failure_rate(&self, failure_rate: f64) -> Result<(), ConfigError> {
+        self.state.common.subject().share("failure_rate", failure_rate)?;
+        self.state.board.settings.rcu(|settings| Settings { failure_rate, ..**settings });
+        Ok(())
+    }
+
+    /// Changes the share of slow calls that opens the circuit.
+    pub fn set_slow_call_rate(&self, slow_call_rate: f64) -> Result<(), ConfigError> {
+        self.state.common.subject().share("slow_call_rate", slow_call_rate)?;
+        self.state.board.settings.rcu(|settings| Settings { slow_call_rate, ..**settings });
+        Ok(())
+    }
+
+    /// Changes the time beyond which a call is slow, for calls that start from now on.
+    pub fn set_slow_call(&self, time: Duration) -> Result<(), ConfigError> {
+        self.state.common.subject().not_zero("slow_call", time)?;
+        self.state.board.slow_call.set(time.into());
+        Ok(())
+    }
+
+    /// Changes how long the circuit stays open, from the next time that it opens.
+    pub fn set_open_for(&self, time: Duration) -> Result<(), ConfigError> {
+        self.state.common.subject().not_zero("open_for", time)?;
+        self.state.board.settings.rcu(|settings| Settings { open_for: time.into(), ..**settings });
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! The concurrency limit's settings.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::layer::State;
+use super::pool::{Limit, Pool, Settings};
+use super::{Adaptive, ConcurrencyLimitLayer};
+use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
+use crate::base::clock::{Clock, Nanos};
+use crate::base::config::{ConfigError, Subject};
+use crate::keyed::DEFAULT_MAX_KEYS;
+use crate::pressure::Pressure;
+use crate::queue::{Bounds, QueueOrder};
+use crate::request::key::Keying;
+use crate::request::protocol::{HttpServer, Protocol};
+
+/// Builds a [`ConcurrencyLimitLayer`]. It needs a [`limit`](Self::limit), an [`adaptive`](Self::adaptive) one, or a
+/// [`limit_per_key`](Self::limit_per_key).
+#[must_use]
+pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
+    common: CommonSettings,
+    keying: Keying<P>,
+    urgency: Urgency<P>,
+    limit: Option<usize>,
+    adaptive: Option<Adaptive>,
+    limit_per_key: Option<usize>,
+    max_keys: usize,
+    bounds: Bounds,
+    hold_for: Option<Duration>,
+    wall_clock: Option<SystemTime>,
+}
+
+common_settings!(ConcurrencyLimitBuilder);
+key_settings!(
+    ConcurrencyLimitBuilder,
+    "Makes keys take turns in the queue, where the longest line is the first to lose a place, and allows a \
+     [`limit_per_key`](Self::limit_per_key).",
+    when_missing
+);
+urgency_settings!(ConcurrencyLimitBuilder);
+
+impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            common: CommonSettings::new("concurrency limit"),
+            keying: Keying::new(),
+            urgency: Urgency::new(),
+            limit: None,
+            adaptive: None,
+            limit_per_key: None,
+            max_keys: DEFAULT_MAX_KEYS,
+            bounds: Bounds { capacity: 0, max_wait: Nanos::ZERO, order: QueueOrder::Adaptive },
+            hold_for: None,
+            wall_clock: None,
+        }
+    }
+
+    /// The most requests that may run at once. 0 refuses everything.
+    pub fn limit(mut self, requests: usize) -> Self {
+        self.limit = Some(requests);
+        self
+    }
+
+    /// Lets the limit find the backend's capacity by itself, in place of a fixed [`limit`](Self::limit).
+    pub fn adaptive(mut self, adaptive: Adaptive) -> Self {
+        self.adaptive = Some(adaptive);
+        self
+    }
+
+    /// The most requests that one key may have running or waiting, as nginx's `limit_conn`. More get a 429.
+    pub fn limit_per_key(mut self, requests: usize) -> Self {
+        self.limit_per_key = Some(requests);
+        self
+    }
+
+    /// The most keys that may have requests in progress. The default is 1,000,000. More are refused with a 503.
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.max_keys = keys;
+        self
+    }
+
+    /// Lets up to `capacity` requests wait up to `max_wait` for a slot. By default none wait.
+    ///
+    /// Higher priorities go first, and a full queue drops its lowest priority for a higher one.
+    pub fn queue(mut self, capacity: usize, max_wait: Duration) -> Self {
+        self.bounds = Bounds { capacity, max_wait: max_wait.into(), ..self.bounds };
+        self
+    }
+
+    /// Who goes first within a priority. The default is [`QueueOrder::Adaptive`].
+    pub fn order(mut self, order: QueueOrder) -> Self {
+        self.bounds.order = order;
+        self
+    }
+
+    /// Says what the date and time are at `build`, so that a test of an [`adaptive`](Self::adaptive) limit repeats
+    /// exactly. That limit times its probes by the wall clock.
+    ///
+    /// Either way the layer reads the date once, and follows a monotonic clock from there, also through a `rebuild`.
+    pub fn starting_at(mut self, time: SystemTime) -> Self {
+        self.wall_clock = Some(time);
+        self
+    }
+
+    /// Checks the settings and makes the layer, with the state that all its clones share.
+    pub fn build(self) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// - Requests in progress keep their slots, and count against the key that they came with, if any.
+    /// - Waiters keep their places, even if the queue is removed. A new layer in shadow or off lets them go.
+    /// - A limit that was adaptive and still is goes on from what it has learned, within the new `min` and `max`.
+    pub fn rebuild(
+        self,
+        previous: &ConcurrencyLimitLayer<impl Protocol<Built = P>>,
+    ) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        self.make(Some(&previous.state)).inspect(ConcurrencyLimitLayer::release_unless_enforcing)
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
+        let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
+        self.keying.check(subject)?;
+        self.hold_for.map_or(Ok(()), |max| subject.not_zero("hold_through_body", max))?;
+        if self.limit_per_key.is_some() && !is_keyed {
+            return Err(no_key(subject));
+        }
+        let limit = match (self.limit, self.adaptive, self.limit_per_key) {
+            (Some(_), Some(_), _) => return Err(subject.error("limit", "is given beside adaptive; keep one of them")),
+            (Some(limit), None, _) => Limit::Fixed(limit),
+            (None, Some(adaptive), _) => Limit::Adaptive(adaptive.controller(subject)?),
+            (None, None, Some(_)) if self.bounds.capacity == 0 => Limit::Fixed(usize::MAX),
+            (None, None, Some(_)) => {
+                return Err(subject.error("queue", "is never used by limit_per_key alone; add a limit"));
+            }
+            (None, None, None) => {
+                return Err(subject.error("limit", "is missing; give the most that may run at once, or adaptive"));
+            }
+        };
+        let settings = Settings {
+            limit,
+            bounds: self.bounds,
+            limit_per_key: self.limit_per_key,
+            max_keys: is_keyed.then_some(self.max_keys),
+            hold_for: self.hold_for.map(Nanos::from),
+        };
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let (pool, pressure) = match previous {
+            Some(State { pool, pressure, .. }) => {
+                pool.configure(settings);
+                (pool.clone(), pressure.clone())
+            }
+            None => {
+                let clock = self.wall_clock.map_or_else(Clock::wall, Clock::starting_at);
+                let pool = Arc::new(Pool::new(settings, clock, common.gauges().clone()));
+                (pool.clone(), Pressure::new(move || pool.reading()))
+            }
+        };
+        pool.per_key.table.set_layer(common.name);
+        Ok(ConcurrencyLimitLayer::new(State { common, pool, keying: self.keying, urgency: self.urgency, pressure }))
+    }
+}
+
+impl ConcurrencyLimitBuilder {
+    /// Keeps the slot until the response's body ends or is dropped, but for no longer than `max` after its head.
+    /// A body that outlasts `max` goes on without a slot. Putting the slot in the body takes one allocation.
+    pub fn hold_through_body(mut self, max: Duration) -> Self {
+        self.hold_for = Some(max);
+        self
+    }
+}
+
+pub(super) fn no_key(subject: Subject<'_>) -> ConfigError {
+    subject.error("limit_per_key", "needs a key; give one with key or key_fn")
+}

@@ -1,0 +1,167 @@
+//! The concurrency limit's decision.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pool::{Limit, Pool};
+use super::slot::Slot;
+use super::timing::{PathId, Timing};
+use super::{Adaptive, ConcurrencyLimitBuilder};
+use crate::admission::{Common, Mode, Urgency, Verdict, admitting_layer};
+use crate::base::clock::Moment;
+use crate::base::config::ConfigError;
+use crate::keyed::{Fingerprint, Place};
+use crate::pressure::Pressure;
+use crate::queue::{Arrival, wait};
+use crate::request::key::Keying;
+use crate::request::protocol::Protocol;
+use crate::request::rejection::Reason;
+use crate::stats::Stats;
+
+admitting_layer!(
+    /// Caps how many requests are in progress at once. See the [module](crate::concurrency_limit).
+    ConcurrencyLimitLayer, ConcurrencyLimit, ConcurrencyLimitBuilder, State, Slot, release_waiters
+);
+
+pub(super) struct State<P: Protocol> {
+    pub(super) common: Common,
+    pub(super) pool: Arc<Pool>,
+    pub(super) keying: Keying<P>,
+    pub(super) urgency: Urgency<P>,
+    pub(super) pressure: Pressure,
+}
+
+impl<P: Protocol> State<P> {
+    #[inline(always)]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Slot> {
+        self.try_admit(head, mode).unwrap_or_else(Verdict::no)
+    }
+
+    #[inline(always)]
+    fn try_admit(&self, head: &P::Head<'_>, mode: Mode) -> Result<Verdict<Slot>, Reason> {
+        let pool = &self.pool;
+        pool.reclaim_overdue_holds();
+        let deadline = self.urgency.deadline(head, &pool.clock);
+        let is_timed = deadline.is_some()
+            || pool.is_adaptive()
+            || (pool.has_queue() && Timing::is_sampled(pool.next_request_number()));
+        let path = is_timed.then(|| PathId::of(P::as_http(head).map_or("", |head| head.uri().path())));
+        let latest_start = match deadline.zip(path) {
+            Some((deadline, path)) => self.latest_start(deadline, path)?,
+            None => Moment::NEVER,
+        };
+        let key = self.enter_key(head)?;
+        if pool.is_adaptive() {
+            pool.note_arrival();
+        }
+        if pool.try_take() || (mode == Mode::Shadow && pool.try_take_in_shadow()) {
+            return Ok(Verdict::Go(Some(Slot::running(pool.clone(), key, path))));
+        }
+        let slot = Slot::waiting(pool.clone(), key);
+        match (pool.has_queue(), mode) {
+            (false, _) => Err(Reason::OverConcurrency),
+            (true, Mode::Shadow) => Err(Reason::QueueFull),
+            (true, Mode::Enforce) => {
+                let key = key.map_or(Fingerprint::NONE, |place| place.print);
+                self.join(slot, Arrival { priority: self.urgency.priority(head), key, latest_start }, path)
+            }
+        }
+    }
+
+    /// The last moment at which a request can start and still end in time.
+    fn latest_start(&self, deadline: Moment, path: PathId) -> Result<Moment, Reason> {
+        let now = self.pool.clock.now();
+        let latest_start = deadline - self.pool.timing.fastest(path, now);
+        if latest_start > now { Ok(latest_start) } else { Err(Reason::DeadlinePassed) }
+    }
+
+    #[inline]
+    fn enter_key(&self, head: &P::Head<'_>) -> Result<Option<Place>, Reason> {
+        if !self.keying.is_keyed() {
+            return Ok(None);
+        }
+        let per_key = &self.pool.per_key;
+        let Some(key) = self.keying.key(head, &self.common.name)? else { return Ok(None) };
+        let place = per_key.table.locate(&key);
+        per_key.enter(place, self.pool.clock.now()).map(|()| Some(place))
+    }
+
+    #[inline(never)]
+    fn join(&self, slot: Slot, arrival: Arrival, path: Option<PathId>) -> Result<Verdict<Slot>, Reason> {
+        let Some(ticket) = self.pool.join(arrival, self.pool.clock.now())? else {
+            return Ok(Verdict::Go(Some(slot.start(path, arrival.priority))));
+        };
+        let granted = wait(self.pool.clone(), ticket, self.common.gauges().queued());
+        Ok(Verdict::Wait(Box::pin(async move {
+            granted.await?;
+            Ok(Some(slot.start(path, arrival.priority)))
+        })))
+    }
+}
+
+impl<P: Protocol> ConcurrencyLimitLayer<P> {
+    /// The layer's counts.
+    pub fn stats(&self) -> Stats {
+        let pool = &self.state.pool;
+        pool.reclaim_overdue_holds();
+        let stats = Stats {
+            in_flight: pool.in_flight(),
+            waiting: pool.waiting(),
+            limit: Some(pool.limit()).filter(|&limit| limit < usize::MAX),
+            ..self.state.common.counters.snapshot()
+        };
+        pool.per_key.table.report(stats)
+    }
+
+    /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest
+    /// wait. With keys, one that hogs the queue counts for little.
+    pub fn pressure(&self) -> Pressure {
+        self.state.pressure.clone()
+    }
+
+    /// Whether the limit finds the backend's capacity by itself. [`Stats::limit`] has its value.
+    pub fn is_adaptive(&self) -> bool {
+        self.state.pool.is_adaptive()
+    }
+
+    /// How many requests may wait, and for how long. A capacity of 0 means no queue.
+    pub fn queue(&self) -> (usize, Duration) {
+        let bounds = self.state.pool.bounds();
+        (bounds.capacity, bounds.max_wait.into())
+    }
+
+    /// The limit for each key, if there is one.
+    pub fn limit_per_key(&self) -> Option<usize> {
+        Some(self.state.pool.per_key.limit.get()).filter(|&limit| limit < usize::MAX)
+    }
+
+    /// Fixes the limit, also one that was adaptive. Requests in progress go on, so a lower limit is reached as they end.
+    pub fn set_limit(&self, limit: usize) {
+        self.state.pool.set_limit(Limit::Fixed(limit));
+    }
+
+    /// Makes the limit adaptive, and starts its search afresh.
+    pub fn set_adaptive(&self, adaptive: Adaptive) -> Result<(), ConfigError> {
+        self.state.pool.set_limit(Limit::Adaptive(adaptive.controller(self.state.common.subject())?));
+        Ok(())
+    }
+
+    /// Changes the limit for each key. It fails if the layer has no key.
+    pub fn set_limit_per_key(&self, limit: usize) -> Result<(), ConfigError> {
+        let per_key = &self.state.pool.per_key;
+        if !per_key.table.is_keyed() {
+            return Err(super::builder::no_key(self.state.common.subject()));
+        }
+        per_key.limit.set(limit);
+        Ok(())
+    }
+
+    /// Changes the queue's bounds for requests that arrive from now on. A capacity of 0 means no queue.
+    pub fn set_queue(&self, capacity: usize, max_wait: Duration) {
+        self.state.pool.set_queue(capacity, max_wait.into());
+    }
+
+    fn release_waiters(&self) {
+        self.state.pool.release_all();
+    }
+}

@@ -1,0 +1,30 @@
+//! Caps how many requests are in progress at once.
+//!
+//! A slot returns when the response's head is ready, so a streaming body is not counted unless you ask for
+//! [`hold_through_body`](ConcurrencyLimitBuilder::hold_through_body). Without a
+//! [`queue`](ConcurrencyLimitBuilder::queue), a request that finds no free slot is refused at once, whatever its
+//! priority.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tower_weir::ConcurrencyLimitLayer;
+//!
+//! let workers = ConcurrencyLimitLayer::builder().limit(64).queue(256, Duration::from_millis(200)).build()?;
+//! assert_eq!(workers.stats().limit, Some(64));
+//! # Ok::<(), tower_weir::ConfigError>(())
+//! ```
+
+mod adaptive;
+mod builder;
+mod holds;
+mod layer;
+#[cfg(test)]
+mod loom_tests;
+mod per_key;
+mod pool;
+mod slot;
+mod timing;
+
+pub use adaptive::Adaptive;
+pub use builder::ConcurrencyLimitBuilder;
+pub use layer::{ConcurrencyLimit, ConcurrencyLimitLayer};

@@ -1,0 +1,74 @@
+//! The connection limit's settings.
+
+use std::fmt;
+
+use super::ConnectionLimit;
+use crate::admission::{CommonSettings, Enforcement};
+use crate::base::config::ConfigError;
+use crate::request::key;
+
+/// Builds a [`ConnectionLimit`]. It needs a [`limit`](Self::limit).
+#[must_use]
+pub struct ConnectionLimitBuilder {
+    common: CommonSettings,
+    limit: Option<usize>,
+    limit_per_address: usize,
+    ipv6_prefix: Option<u8>,
+}
+
+impl ConnectionLimitBuilder {
+    pub(super) fn new() -> Self {
+        let common = CommonSettings::new("connection limit");
+        Self { common, limit: None, limit_per_address: usize::MAX, ipv6_prefix: None }
+    }
+
+    /// The name in logs and rejections.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.common.name = name.into();
+        self
+    }
+
+    /// Whether connections over a cap are closed. The default is [`Enforcement::Enforce`].
+    pub fn enforcement(mut self, enforcement: Enforcement) -> Self {
+        self.common.enforcement = enforcement;
+        self
+    }
+
+    /// The most connections that may be open. Keep it below the process's limit on open files. 0 refuses all.
+    pub fn limit(mut self, connections: usize) -> Self {
+        self.limit = Some(connections);
+        self
+    }
+
+    /// The most connections that one address may have open. By default only the total is capped.
+    ///
+    /// The address is the socket's peer, so leave this unset behind a proxy.
+    pub fn limit_per_address(mut self, connections: usize) -> Self {
+        self.limit_per_address = connections;
+        self
+    }
+
+    /// How many leading bits of an IPv6 address make one client. The default is 64.
+    pub fn ipv6_prefix(mut self, bits: u8) -> Self {
+        self.ipv6_prefix = Some(bits);
+        self
+    }
+
+    /// Checks the settings and makes the limit, with the state that all its clones and listeners share.
+    pub fn build(self) -> Result<ConnectionLimit, ConfigError> {
+        let subject = self.common.subject();
+        let limit = self.limit.ok_or_else(|| subject.error("limit", "is missing; give the most that may be open"))?;
+        let grouping = match self.ipv6_prefix {
+            None => key::address(),
+            Some(bits @ ..=128) => key::address().ipv6_prefix(bits),
+            Some(bits) => return Err(subject.error("ipv6_prefix", format_args!("({bits}) is too long; give 0 to 128"))),
+        };
+        Ok(ConnectionLimit::new(self.common.build_after(None)?, grouping, limit, self.limit_per_address))
+    }
+}
+
+impl fmt::Debug for ConnectionLimitBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectionLimitBuilder").field("name", &self.common.name).finish_non_exhaustive()
+    }
+}

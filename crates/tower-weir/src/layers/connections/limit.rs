@@ -1,0 +1,194 @@
+//! Counts open connections, and decides on a new one.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::net::TcpListener;
+
+use super::{ConnectionLimitBuilder, LimitedListener};
+use crate::admission::{Common, Enforcement};
+use crate::base::atomic::Shared;
+use crate::base::sync::{AtomicU64, Mutex};
+use crate::pressure::{Pressure, Reading, Signal};
+use crate::request::key::{ClientAddress, Key};
+use crate::request::rejection::{Reason, Rejection};
+use crate::stats::Stats;
+
+/// A table this small is not worth shrinking.
+const SMALL_TABLE: usize = 1024;
+
+struct Tally {
+    limit: Shared<usize>,
+    limit_per_address: Shared<usize>,
+    /// Written only under the lock of `by_address`.
+    open: Shared<usize>,
+    /// An address leaves with its last connection, so the total bounds the table. One lock is enough: each visit
+    /// follows a system call that costs far more.
+    by_address: Mutex<HashMap<Key, usize>>,
+}
+
+impl Tally {
+    fn enter(&self, address: Key) -> Result<(), Reason> {
+        let mut by_address = self.by_address.lock();
+        let held = by_address.get(&address).copied().unwrap_or(0);
+        if held >= self.limit_per_address.get() {
+            return Err(Reason::KeyConcurrencyExceeded);
+        }
+        if self.open.get() >= self.limit.get() {
+            return Err(Reason::OverConcurrency);
+        }
+        by_address.insert(address, held + 1);
+        self.open.set(self.open.get() + 1);
+        Ok(())
+    }
+
+    fn leave(&self, address: &Key) {
+        let mut by_address = self.by_address.lock();
+        self.open.set(self.open.get() - 1);
+        match by_address.get_mut(address) {
+            Some(held) if *held > 1 => *held -= 1,
+            _ => _ = by_address.remove(address),
+        }
+        let addresses = by_address.len();
+        if by_address.capacity() > SMALL_TABLE.max(addresses * 8) {
+            by_address.shrink_to(addresses * 2);
+        }
+    }
+
+    fn reading(&self) -> Reading {
+        let (open, limit) = (self.open.get(), self.limit.get());
+        Reading { level: if open < limit { open as f64 / limit as f64 } else { 1.0 }, signal: Signal::Occupancy }
+    }
+}
+
+struct State {
+    common: Common,
+    grouping: ClientAddress,
+    tally: Arc<Tally>,
+    pressure: Pressure,
+    accept_errors: AtomicU64,
+}
+
+/// A cap on open connections, and its own handle. Every clone and every listener draws on one budget.
+#[derive(Clone)]
+pub struct ConnectionLimit(Arc<State>);
+
+impl ConnectionLimit {
+    /// Starts a builder.
+    pub fn builder() -> ConnectionLimitBuilder {
+        ConnectionLimitBuilder::new()
+    }
+
+    pub(super) fn new(common: Common, grouping: ClientAddress, limit: usize, limit_per_address: usize) -> Self {
+        let tally = Arc::new(Tally {
+            limit: Shared::new(limit),
+            limit_per_address: Shared::new(limit_per_address),
+            open: Shared::default(),
+            by_address: Mutex::default(),
+        });
+        let watched = tally.clone();
+        let pressure = Pressure::new(move || watched.reading());
+        Self(Arc::new(State { common, grouping, tally, pressure, accept_errors: AtomicU64::new(0) }))
+    }
+
+    /// Puts `listener` under this limit.
+    pub fn listener(&self, listener: TcpListener) -> LimitedListener {
+        LimitedListener::new(listener, self.clone())
+    }
+
+    /// Decides on one connection from `peer`, for a listener of your own. Keep the permit while it is open.
+    pub fn admit(&self, peer: IpAddr) -> Result<ConnectionPermit, Rejection> {
+        let State { common, grouping, tally, .. } = &*self.0;
+        let (address, enforcement) = (grouping.key(peer), common.enforcement());
+        let place = match (enforcement != Enforcement::Off).then(|| tally.enter(address)) {
+            None => None,
+            Some(Ok(())) => Some((tally.clone(), address)),
+            Some(Err(_)) if enforcement == Enforcement::Shadow => {
+                common.counters.would_refuse();
+                None
+            }
+            Some(Err(reason)) => {
+                common.counters.refused(reason);
+                return Err(Rejection::new(reason, common.name, None));
+            }
+        };
+        common.counters.admitted();
+        Ok(ConnectionPermit(place))
+    }
+
+    /// The name in logs and rejections.
+    pub fn name(&self) -> &str {
+        self.0.common.name.as_str()
+    }
+
+    /// Counts of connections. `in_flight` is those open now, and `keys` the addresses that hold them.
+    ///
+    /// A refusal is for [`Reason::OverConcurrency`] at the total cap, and [`Reason::KeyConcurrencyExceeded`] at an
+    /// address's. A connection that passed only because the limit was off or in shadow holds no place.
+    pub fn stats(&self) -> Stats {
+        let Tally { limit, open, by_address, .. } = &*self.0.tally;
+        let keys = by_address.lock().len();
+        Stats { in_flight: open.get(), limit: Some(limit.get()), keys, ..self.0.common.counters.snapshot() }
+    }
+
+    /// How often the operating system has failed to accept a connection, as when the process is out of files.
+    pub fn accept_errors(&self) -> u64 {
+        self.0.accept_errors.load(Relaxed)
+    }
+
+    pub(super) fn count_accept_error(&self) {
+        self.0.accept_errors.fetch_add(1, Relaxed);
+    }
+
+    /// The share of the total cap that is in use.
+    pub fn pressure(&self) -> Pressure {
+        self.0.pressure.clone()
+    }
+
+    /// Changes the total cap. Lowering it closes nothing that is open.
+    pub fn set_limit(&self, connections: usize) {
+        self.0.tally.limit.set(connections);
+    }
+
+    /// Changes the cap for each address. Connections that are open count towards it.
+    pub fn set_limit_per_address(&self, connections: usize) {
+        self.0.tally.limit_per_address.set(connections);
+    }
+
+    /// Whether connections over a cap are closed.
+    pub fn enforcement(&self) -> Enforcement {
+        self.0.common.enforcement()
+    }
+
+    /// Changes whether connections over a cap are closed.
+    pub fn set_enforcement(&self, enforcement: Enforcement) {
+        self.0.common.set_enforcement(enforcement);
+    }
+}
+
+impl fmt::Debug for ConnectionLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectionLimit").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// One connection's place under a [`ConnectionLimit`]. Dropping it frees the place.
+#[must_use]
+pub struct ConnectionPermit(Option<(Arc<Tally>, Key)>);
+
+impl Drop for ConnectionPermit {
+    fn drop(&mut self) {
+        if let Some((tally, address)) = &self.0 {
+            tally.leave(address);
+        }
+    }
+}
+
+impl fmt::Debug for ConnectionPermit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectionPermit").finish_non_exhaustive()
+    }
+}

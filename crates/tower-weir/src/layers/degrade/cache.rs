@@ -1,0 +1,227 @@
+//! The last good replies, and their bounds.
+//!
+//! A resource has an index entry. Under it is an index for each view, which says what its replies vary on, and under
+//! that a reply for each variant. An entry is named after the serial number of the index above it, so removing an index
+//! puts all that is under it out of reach at once.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::{HeaderMap, HeaderName};
+use quick_cache::Weighter;
+
+use super::credentials::Warnings;
+use super::entries::Entries;
+use super::in_flight::{InFlight, Serial};
+use super::read::Read;
+use super::stored::Stored;
+use super::target::{EntryId, IdWriter, Target};
+use crate::base::atomic::Shared;
+use crate::base::clock::{Clock, Nanos};
+use crate::base::sync::{AtomicU64, AtomicUsize};
+use crate::request::protocol::BoxError;
+
+/// What an entry takes beside its content, counted generously.
+const ENTRY_OVERHEAD: usize = 256;
+const FIELD_OVERHEAD: usize = 96;
+
+pub(super) struct Index {
+    serial: Serial,
+    pub(super) vary: Vec<HeaderName>,
+}
+
+impl Index {
+    fn view_id(&self, target: &Target) -> EntryId {
+        IdWriter::new("index").part(&self.serial.0.to_le_bytes()).part(&target.view).finish()
+    }
+
+    fn reply_id(&self, request: &HeaderMap) -> EntryId {
+        let id = IdWriter::new("reply").part(&self.serial.0.to_le_bytes());
+        self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
+    }
+}
+
+/// What the cache has for one request.
+pub(super) struct Found {
+    pub(super) view_id: EntryId,
+    pub(super) view: Arc<Index>,
+    pub(super) reply_id: EntryId,
+    pub(super) stored: Option<Arc<Stored>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Entry {
+    Index(Arc<Index>),
+    Reply(Arc<Stored>),
+}
+
+#[derive(Clone)]
+pub(super) struct BySize;
+
+impl Weighter<EntryId, Entry> for BySize {
+    fn weight(&self, _: &EntryId, entry: &Entry) -> u64 {
+        (match entry {
+            Entry::Index(index) => {
+                index.vary.iter().map(|name| name.as_str().len() + FIELD_OVERHEAD).sum::<usize>() + ENTRY_OVERHEAD
+            }
+            Entry::Reply(stored) => {
+                let fields =
+                    stored.fields.iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
+                ENTRY_OVERHEAD + fields.sum::<usize>() + stored.body.len()
+            }
+        }) as u64
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CacheLimits {
+    pub(super) max_age: Nanos,
+    pub(super) max_bytes: usize,
+    pub(super) max_body_bytes: usize,
+}
+
+pub(super) struct LastGood {
+    entries: Entries,
+    max_age: Shared<Nanos>,
+    max_bytes: Shared<usize>,
+    max_body_bytes: Shared<usize>,
+    /// The bytes of replies that are still arriving. They have a bound of their own, equal to the cache's.
+    pub(super) arriving: AtomicUsize,
+    serials: AtomicU64,
+    in_flight: InFlight,
+    pub(super) warnings: Warnings,
+    pub(super) clock: Clock,
+}
+
+impl LastGood {
+    pub(super) fn new(limits: CacheLimits) -> Result<Self, BoxError> {
+        Ok(Self {
+            entries: Entries::new(limits)?,
+            max_age: Shared::new(limits.max_age),
+            max_bytes: Shared::new(limits.max_bytes),
+            max_body_bytes: Shared::new(limits.max_body_bytes),
+            arriving: AtomicUsize::new(0),
+            serials: AtomicU64::new(0),
+            in_flight: InFlight::default(),
+            warnings: Warnings::default(),
+            clock: Clock::new(),
+        })
+    }
+
+    pub(super) fn limits(&self) -> CacheLimits {
+        CacheLimits {
+            max_age: self.max_age.get(),
+            max_bytes: self.max_bytes.get(),
+            max_body_bytes: self.max_body_bytes.get(),
+        }
+    }
+
+    /// Takes on the limits of `empty`, also for the replies that it holds.
+    pub(super) fn limit_as(&self, empty: Self) {
+        let (before, CacheLimits { max_age, max_bytes, max_body_bytes }) = (self.limits(), empty.limits());
+        self.max_age.set(max_age);
+        self.max_bytes.set(max_bytes);
+        self.max_body_bytes.set(max_body_bytes);
+        if max_body_bytes < before.max_body_bytes {
+            let is_too_large =
+                |entry: &Entry| matches!(entry, Entry::Reply(stored) if stored.body.len() > max_body_bytes);
+            self.entries.current().retain(|_, entry| !is_too_large(entry));
+        }
+        self.entries.resize_as(empty.entries);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.entries.current().weight()
+    }
+
+    fn next_serial(&self) -> Serial {
+        Serial(self.serials.fetch_add(1, Relaxed))
+    }
+
+    fn index(&self, id: &EntryId) -> Option<Arc<Index>> {
+        match self.entries.current().get(id)? {
+            Entry::Index(index) => Some(index),
+            Entry::Reply(_) => None,
+        }
+    }
+
+    fn reply(&self, id: &EntryId) -> Option<Arc<Stored>> {
+        match self.entries.current().get(id)? {
+            Entry::Reply(stored) => Some(stored),
+            Entry::Index(_) => None,
+        }
+    }
+
+    /// Replaces an index that varies on other headers.
+    fn index_for(&self, id: EntryId, vary: Vec<HeaderName>) -> Arc<Index> {
+        self.index(&id).filter(|index| index.vary == vary).unwrap_or_else(|| {
+            let index = Arc::new(Index { serial: self.next_serial(), vary });
+            self.entries.current().insert(id, Entry::Index(index.clone()));
+            index
+        })
+    }
+
+    pub(super) fn begin_read(&self, target: &Target) -> Serial {
+        let mut marks = self.in_flight.lock(&target.resource);
+        marks.join(target);
+        self.next_serial()
+    }
+
+    pub(super) fn end_read(&self, target: &Target) {
+        self.in_flight.lock(&target.resource).leave(target);
+    }
+
+    /// `request` gives the request's headers, or at least those that it is asked for.
+    pub(super) fn find<H: Borrow<HeaderMap>>(
+        &self,
+        target: &Target,
+        request: impl FnOnce(&[HeaderName]) -> H,
+    ) -> Option<Found> {
+        let view_id = self.index(&target.resource)?.view_id(target);
+        let view = self.index(&view_id)?;
+        let reply_id = view.reply_id(request(&view.vary).borrow());
+        Some(Found { view_id, view, reply_id, stored: self.reply(&reply_id) })
+    }
+
+    /// Where a read's reply is to be stored, unless the read has been overtaken.
+    pub(super) fn place(&self, read: &Read, vary: Vec<HeaderName>, request: &HeaderMap) -> Option<EntryId> {
+        let marks = self.in_flight.lock(&read.target.resource);
+        if marks.is_outdated(&read.target, read.serial) {
+            return None;
+        }
+        let view_id = self.index_for(read.target.resource, Vec::new()).view_id(&read.target);
+        Some(self.index_for(view_id, vary).reply_id(request))
+    }
+
+    pub(super) fn store(&self, read: &Read, id: EntryId, stored: Stored) {
+        let marks = self.in_flight.lock(&read.target.resource);
+        let has_newer = self.reply(&id).is_some_and(|kept| kept.is_newer_than(&stored, self.max_age.get()));
+        if !has_newer && !marks.is_outdated(&read.target, read.serial) {
+            self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
+        }
+    }
+
+    pub(super) fn expire(&self, target: &Target, id: &EntryId, stored: &Arc<Stored>) {
+        let _marks = self.in_flight.lock(&target.resource);
+        if self.reply(id).is_some_and(|kept| Arc::ptr_eq(&kept, stored)) {
+            self.entries.remove(id);
+        }
+    }
+
+    /// Forgets an entry that a read's reply has made wrong, and what earlier reads of its view have yet to bring.
+    pub(super) fn forget(&self, read: &Read, id: Option<EntryId>) {
+        let mut marks = self.in_flight.lock(&read.target.resource);
+        marks.outdate(&read.target.view, read.serial);
+        if let Some(id) = id.filter(|id| self.reply(id).is_none_or(|kept| kept.serial < read.serial)) {
+            self.entries.remove(&id);
+        }
+    }
+
+    /// Forgets every reply for a resource, whoever it was for, and those that are on their way.
+    pub(super) fn invalidate(&self, resource: &EntryId) {
+        let mut marks = self.in_flight.lock(resource);
+        marks.outdate(resource, self.next_serial());
+        self.entries.remove(resource);
+    }
+}

@@ -1,0 +1,93 @@
+//! The replies that stand in for the backend's.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+
+use bytes::{BufMut, Bytes};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use tokio::time::timeout;
+
+use crate::base::clock::Nanos;
+use crate::request::protocol::{Flavor, grpc};
+use crate::request::rejection::Reason;
+
+pub(super) const X_DEGRADED: HeaderName = HeaderName::from_static("x-degraded");
+
+/// Why a request is not answered by its backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The feature was switched off by hand.
+    SwitchedOff,
+    /// The feature has stepped aside under pressure.
+    Pressure,
+    /// The backend gave an error, a 5xx or a server-side gRPC status.
+    Failure,
+    /// A layer further in refused the request.
+    Refused(Reason),
+    /// The backend overran the time budget, or never became ready.
+    Slow,
+}
+
+/// In the extensions of a response that did not come from the backend just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Degraded {
+    /// Why.
+    pub cause: Cause,
+    /// Whether it is a last good reply, rather than the fallback's.
+    pub is_stale: bool,
+}
+
+/// A whole reply: a response, and the trailers that follow its body.
+pub(super) type Substitute = (Response<Bytes>, Option<HeaderMap>);
+pub(super) type Later<T> = Pin<Box<dyn Future<Output = Option<T>> + Send>>;
+/// A user's fallback, which declines with `None`.
+pub(super) type Fallback<T> = Box<dyn Fn(Parts, Cause) -> Later<T> + Send + Sync>;
+
+/// Declines once `limit` has passed. An answer that is ready at once needs no timer.
+pub(super) fn within(limit: Nanos, mut later: Later<Substitute>) -> Later<Substitute> {
+    Box::pin(async move {
+        match poll_fn(|cx| Poll::Ready(later.as_mut().poll(cx))).await {
+            Poll::Ready(substitute) => substitute,
+            Poll::Pending => timeout(limit.into(), later).await.ok()?,
+        }
+    })
+}
+
+impl Degraded {
+    pub(super) fn mark(self, (mut response, trailers): Substitute) -> Substitute {
+        let headers = response.headers_mut();
+        headers.insert(X_DEGRADED, HeaderValue::from_static(if self.is_stale { "stale" } else { "fallback" }));
+        if !self.is_stale {
+            // Or a cache further out could go on serving the fallback after the feature is back.
+            headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        }
+        response.extensions_mut().insert(self);
+        (response, trailers)
+    }
+}
+
+/// A successful gRPC reply of one message. `None` if the message is too long for a frame.
+pub(super) fn grpc_reply(message: &[u8], flavor: Flavor) -> Option<Substitute> {
+    const UNCOMPRESSED: u8 = 0;
+    const WEB_TRAILERS: u8 = 0x80;
+    let mut body = Vec::with_capacity(message.len() + 32);
+    let mut frame = |flag: u8, content: &[u8]| {
+        body.put_u8(flag);
+        body.put_u32(content.len().try_into().ok()?);
+        body.put_slice(content);
+        Some(())
+    };
+    frame(UNCOMPRESSED, message)?;
+    let trailers = match flavor {
+        Flavor::GrpcWeb => frame(WEB_TRAILERS, b"grpc-status:0\r\n").and(None),
+        _ => Some(HeaderMap::from_iter([(grpc::STATUS.clone(), HeaderValue::from(0))])),
+    };
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(CONTENT_TYPE, flavor.content_type());
+    Some((response, trailers))
+}

@@ -1,0 +1,146 @@
+//! The leaky queue's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::LeakyQueueLayer;
+use super::layer::State;
+use super::shaper::{Outlet, Pace, Rate};
+use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
+use crate::base::clock::Nanos;
+use crate::base::config::{ConfigError, Subject};
+use crate::keyed::DEFAULT_MAX_KEYS;
+use crate::pressure::Pressure;
+use crate::queue::{Bounds, QueueOrder};
+use crate::rate::algorithm::Bucket;
+use crate::request::key::Keying;
+use crate::request::protocol::{HttpServer, Protocol};
+
+/// Builds a [`LeakyQueueLayer`]. It needs a [`rate`](Self::rate).
+#[must_use]
+pub struct LeakyQueueBuilder<P: Protocol = HttpServer> {
+    common: CommonSettings,
+    keying: Keying<P>,
+    urgency: Urgency<P>,
+    rate: Option<(u64, Duration)>,
+    without_delay: u64,
+    bounds: Bounds,
+    max_keys: usize,
+    max_waiting: usize,
+}
+
+common_settings!(LeakyQueueBuilder);
+key_settings!(LeakyQueueBuilder, "Gives each key a rate and a queue of its own.", when_missing);
+urgency_settings!(LeakyQueueBuilder);
+
+impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            common: CommonSettings::new("leaky queue"),
+            keying: Keying::new(),
+            urgency: Urgency::new(),
+            rate: None,
+            without_delay: 1,
+            bounds: Bounds { capacity: 1000, max_wait: Nanos::from_secs(30), order: QueueOrder::Arrival },
+            max_keys: DEFAULT_MAX_KEYS,
+            max_waiting: 100_000,
+        }
+    }
+
+    /// Lets `count` requests out in each `period`, evenly spaced. A count of 0 refuses everything.
+    pub fn rate(mut self, count: u64, period: Duration) -> Self {
+        self.rate = Some((count, period));
+        self
+    }
+
+    /// How many requests an idle queue lets through at once. The default, and the least, is 1.
+    pub fn without_delay(mut self, requests: u64) -> Self {
+        self.without_delay = requests;
+        self
+    }
+
+    /// How many requests may wait. The default is 1,000. A full queue drops its lowest priority for a higher one.
+    pub fn capacity(mut self, requests: usize) -> Self {
+        self.bounds.capacity = requests;
+        self
+    }
+
+    /// The longest that a request may wait. The default is 30 s.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.bounds.max_wait = wait.into();
+        self
+    }
+
+    /// Who goes first within a priority. The default is [`QueueOrder::Arrival`].
+    pub fn order(mut self, order: QueueOrder) -> Self {
+        self.bounds.order = order;
+        self
+    }
+
+    /// The most keys to track. The default is 1,000,000. Beyond that, new keys are refused with a 503.
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.max_keys = keys;
+        self
+    }
+
+    /// With keys, the most requests that may wait over all of them. The default is 100,000.
+    pub fn max_waiting(mut self, requests: usize) -> Self {
+        self.max_waiting = requests;
+        self
+    }
+
+    /// Checks the settings and makes the layer, with the state that all its clones share.
+    pub fn build(self) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        self.make(None)
+    }
+
+    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
+    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    ///
+    /// Turns that were taken stay taken. Waiters keep their places and go at the new rate, or at once if the new layer
+    /// is in shadow or off. If the key changes, they stay in the queue that they joined, and a new key has a new queue.
+    pub fn rebuild(
+        self,
+        previous: &LeakyQueueLayer<impl Protocol<Built = P>>,
+    ) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        self.make(Some(&previous.state)).inspect(LeakyQueueLayer::release_unless_enforcing)
+    }
+
+    fn make(self, previous: Option<&State<P>>) -> Result<LeakyQueueLayer<P>, ConfigError> {
+        let subject = self.common.subject();
+        self.keying.check(subject)?;
+        let (count, period) =
+            self.rate.ok_or_else(|| subject.error("rate", "is missing; give a count and a period"))?;
+        let rate = Rate { count, period, without_delay: self.without_delay };
+        let pace = Pace { rate, bucket: bucket(subject, rate)?, bounds: self.bounds };
+        let max_keys = self.keying.is_keyed().then_some(self.max_keys);
+        let common = self.common.build_after(previous.map(|previous| &previous.common))?;
+        let (outlet, pressure) = match previous {
+            Some(State { outlet, pressure, .. }) => {
+                outlet.configure(pace, max_keys, self.max_waiting);
+                (outlet.clone(), pressure.clone())
+            }
+            None => {
+                let outlet = Arc::new(Outlet::new(pace, max_keys, self.max_waiting));
+                (outlet.clone(), Pressure::new(move || outlet.reading()))
+            }
+        };
+        outlet.table.set_layer(common.name);
+        Ok(LeakyQueueLayer::new(State { common, outlet, keying: self.keying, urgency: self.urgency, pressure }))
+    }
+}
+
+pub(super) fn bucket(subject: Subject<'_>, rate: Rate) -> Result<Bucket, ConfigError> {
+    let Rate { count, period, without_delay: burst } = rate;
+    if period.is_zero() {
+        return Err(subject.error("rate", format_args!("({count} in 0s) has no period; give a time above zero")));
+    }
+    if burst == 0 {
+        return Err(subject.error("without_delay", "is 0, but an idle queue always lets one through; give 1 or more"));
+    }
+    let bucket = Bucket::new(count, period.into(), burst);
+    if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
+        return Err(subject.error("without_delay", format_args!("({burst}) is over 100 years at this rate; lower it")));
+    }
+    Ok(bucket)
+}

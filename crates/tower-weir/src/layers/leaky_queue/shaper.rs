@@ -1,0 +1,306 @@
+//! A token bucket for each key, with a wait queue in front of it while anyone waits.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::base::atomic::Shared;
+use crate::base::clock::{Clock, Moment};
+use crate::base::sync::{AtomicUsize, Mutex};
+use crate::keyed::{Census, Contents, Expires, Full, KeyTable, Place, Slots};
+use crate::pressure::{Reading, Signal};
+use crate::queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
+use crate::rate::algorithm::{AFTER_RELEASE, Algorithm, Bucket, CATCH_UP, FineMoment};
+use crate::request::protocol::Refusal;
+use crate::request::rejection::Reason;
+
+/// The rate as it was given.
+#[derive(Clone, Copy)]
+pub(super) struct Rate {
+    pub(super) count: u64,
+    pub(super) period: Duration,
+    pub(super) without_delay: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    pub(super) rate: Rate,
+    pub(super) bucket: Bucket,
+    pub(super) bounds: Bounds,
+}
+
+impl Pace {
+    /// How many can wait before either bound is reached.
+    fn room(&self) -> usize {
+        let by_time = usize::try_from(self.bucket.tokens_in(self.bounds.max_wait)).unwrap_or(usize::MAX);
+        self.bounds.capacity.min(by_time)
+    }
+}
+
+#[derive(Default)]
+struct Line {
+    full_at: FineMoment,
+    catches_up_until: Moment,
+    queue: Option<Box<WaitQueue>>,
+}
+
+impl Expires for Line {
+    fn idle_at(&self) -> Moment {
+        if self.queue.is_some() { Moment::NEVER } else { self.full_at.ceil() }
+    }
+}
+
+impl Line {
+    fn waiting(&self) -> usize {
+        self.queue.as_ref().map_or(0, |queue| queue.waiting())
+    }
+
+    /// Releases the waiters whose turn has come, and tells when the next turn is.
+    fn release_due(&mut self, bucket: &Bucket, now: Moment) -> Moment {
+        let Some(queue) = &mut self.queue else { return Moment::NEVER };
+        // A turn that nobody claimed is simply lost.
+        queue.take_returned(now);
+        while let Some(arrived) = queue.next_arrived().filter(|_| bucket.capacity() > 0) {
+            let due = bucket.earliest(&self.full_at, arrived.max(now - CATCH_UP), 1);
+            if due > now {
+                return due;
+            }
+            if queue.offer(due, now) {
+                bucket.charge(&mut self.full_at, due, 1);
+                self.catches_up_until = now + AFTER_RELEASE;
+            }
+        }
+        Moment::NEVER
+    }
+
+    /// Takes a turn if one is free and nobody waits for it.
+    #[inline]
+    fn try_pass(&mut self, bucket: &Bucket, now: Moment) -> bool {
+        let from = if now < self.catches_up_until { now - CATCH_UP } else { now };
+        let due = bucket.earliest(&self.full_at, from, 1);
+        let passes = due <= now && bucket.capacity() > 0 && self.waiting() == 0;
+        if passes {
+            bucket.charge(&mut self.full_at, due, 1);
+        }
+        passes
+    }
+
+    /// When the turn of a newcomer would come, unless that is too late.
+    fn predict(&self, pace: &Pace, arrival: Arrival, now: Moment) -> Result<Moment, Refusal> {
+        let ahead = self.queue.as_ref().map_or(0, |queue| queue.ahead_of(arrival.priority));
+        let next = pace.bucket.earliest(&self.full_at, now, 1);
+        let turn = next + pace.bucket.time_for(ahead as u64);
+        match turn {
+            _ if pace.bucket.capacity() == 0 => Err(Reason::QueueFull.into()),
+            _ if pace.bounds.capacity == 0 => Err(Refusal::retry_after(Reason::QueueFull, next - now)),
+            _ if turn - now > pace.bounds.max_wait => {
+                Err(Refusal::retry_after(Reason::WaitTooLong, turn - pace.bounds.max_wait - now))
+            }
+            _ if turn > arrival.latest_start => Err(Reason::DeadlinePassed.into()),
+            _ => Ok(turn),
+        }
+    }
+}
+
+/// One visit to a line.
+struct Round {
+    /// The line's part of `Outlet::waiting`, which is put right when the visit ends.
+    counted: usize,
+    next_turn: Moment,
+}
+
+pub(super) struct Shard {
+    pace: Pace,
+    lines: Slots<Line>,
+}
+
+impl Contents for Shard {
+    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
+        Contents::sweep(&mut self.lines, before, census)
+    }
+}
+
+pub(super) struct Outlet {
+    pub(super) clock: Clock,
+    pub(super) table: KeyTable<Shard>,
+    pace: Mutex<Pace>,
+    waiting: AtomicUsize,
+    /// The most that may wait over all keys, if there are keys.
+    max_waiting: Shared<usize>,
+    room: Shared<usize>,
+}
+
+impl Outlet {
+    pub(super) fn new(pace: Pace, max_keys: Option<usize>, max_waiting: usize) -> Self {
+        Self {
+            clock: Clock::new(),
+            table: KeyTable::new(max_keys, || Shard { pace, lines: Slots::default() }),
+            waiting: AtomicUsize::new(0),
+            max_waiting: Shared::new(max_waiting),
+            room: Shared::new(pace.room()),
+            pace: Mutex::new(pace),
+        }
+    }
+
+    pub(super) fn configure(&self, pace: Pace, max_keys: Option<usize>, max_waiting: usize) {
+        self.max_waiting.set(max_waiting);
+        self.table.set_max_keys(max_keys);
+        self.set_pace(|_| pace);
+    }
+
+    pub(super) fn pace(&self) -> Pace {
+        *self.pace.lock()
+    }
+
+    fn max_waiting(&self) -> Option<usize> {
+        self.table.is_keyed().then(|| self.max_waiting.get())
+    }
+
+    #[inline]
+    pub(super) fn try_pass(&self, place: Place, now: Moment) -> Result<bool, Full> {
+        self.table.update(place, now, |Shard { pace, lines }, census| {
+            Ok(lines.entry(place, census, now, Line::default)?.try_pass(&pace.bucket, now))
+        })
+    }
+
+    /// Queues a request. `None` means that its turn came in the meantime.
+    pub(super) fn join(&self, place: Place, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
+        let joined = self.visit(place, now, |line, pace, round| {
+            if line.try_pass(&pace.bucket, now) {
+                return Ok(None);
+            }
+            line.predict(pace, arrival, now)?;
+            let retry_after = pace.bucket.earliest(&line.full_at, now, 1) - now;
+            // With every place taken, a newcomer can only replace a waiter of its own key.
+            let has_place = self.max_waiting().is_none_or(|most| self.take_place(most, round));
+            let bounds = if has_place { pace.bounds } else { Bounds { capacity: 0, ..pace.bounds } };
+            let ticket = line.queue.get_or_insert_default().join(arrival, bounds, now);
+            ticket.map(Some).map_err(|reason| Refusal::retry_after(reason, retry_after))
+        });
+        joined.unwrap_or_else(|Full| Err(self.no_room(now)))
+    }
+
+    /// The refusal of a key that the table has no room for.
+    #[cold]
+    pub(super) fn no_room(&self, now: Moment) -> Refusal {
+        Refusal { retry_after: self.table.room_in(now), ..Reason::TooManyKeys.into() }
+    }
+
+    /// Checks and counts in one step, since keys of other shards are joining too.
+    fn take_place(&self, most: usize, round: &mut Round) -> bool {
+        let is_taken = self.waiting.try_update(Relaxed, Relaxed, |all| (all < most).then(|| all + 1)).is_ok();
+        round.counted += usize::from(is_taken);
+        is_taken
+    }
+
+    /// Books the turn that a request would have waited for, without the wait.
+    pub(super) fn pretend_to_join(&self, place: Place, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
+        let booked = self.visit(place, now, |line, pace, _| {
+            let turn = line.predict(pace, arrival, now)?;
+            if turn - now > pace.bucket.time_for(pace.bounds.capacity as u64) {
+                return Err(Reason::QueueFull.into());
+            }
+            pace.bucket.charge(&mut line.full_at, turn, 1);
+            Ok(())
+        });
+        booked.unwrap_or_else(|Full| Err(self.no_room(now)))
+    }
+
+    fn visit<T>(
+        &self,
+        place: Place,
+        now: Moment,
+        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
+    ) -> Result<T, Full> {
+        let mut wakers = Vec::new();
+        let result = self.table.visit(place, |Shard { pace, lines }, census| {
+            Ok(self.tend(lines.entry(place, census, now, Line::default)?, pace, now, &mut wakers, visit))
+        });
+        wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    /// Releases what is due before and after `visit`, and keeps the count of waiters.
+    fn tend<T>(
+        &self,
+        line: &mut Line,
+        pace: &Pace,
+        now: Moment,
+        wakers: &mut Vec<Waker>,
+        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
+    ) -> T {
+        let mut round = Round { counted: line.waiting(), next_turn: line.release_due(&pace.bucket, now) };
+        let result = visit(line, pace, &mut round);
+        let next_turn = line.release_due(&pace.bucket, now);
+        self.waiting.fetch_add(line.waiting().wrapping_sub(round.counted), Relaxed);
+        if let Some(queue) = &mut line.queue {
+            wakers.append(&mut queue.take_wakers(next_turn));
+        }
+        line.queue.take_if(|queue| queue.is_unused());
+        result
+    }
+
+    /// Changes the pace of every key. Turns that were taken stay taken.
+    pub(super) fn set_pace(&self, change: impl FnOnce(Pace) -> Pace) {
+        let (now, mut wakers) = (self.clock.now(), Vec::new());
+        let mut current = self.pace.lock();
+        let changed = change(*current);
+        *current = Pace { bucket: changed.bucket.following(&current.bucket), ..changed };
+        self.room.set(current.room());
+        self.table.each(|_, Shard { pace, lines }, _| {
+            let old = std::mem::replace(pace, *current);
+            if old.bucket == pace.bucket {
+                return;
+            }
+            for line in lines.values_mut() {
+                pace.bucket.adopt(&old.bucket, &mut line.full_at, now);
+                self.tend(line, pace, now, &mut wakers, |_, _, _| {});
+            }
+        });
+        drop(current);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn release_all(&self) {
+        if self.waiting() == 0 {
+            return;
+        }
+        let (now, mut wakers) = (self.clock.now(), Vec::new());
+        self.table.each(|_, Shard { pace, lines }, _| {
+            for line in lines.values_mut() {
+                self.tend(line, pace, now, &mut wakers, |line, _, _| {
+                    line.queue.as_mut().map(|queue| queue.grant_all(now))
+                });
+            }
+        });
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting.load(Relaxed)
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        let share_of = |most: usize| (self.waiting() as f64 / most.max(1) as f64).min(1.0);
+        match self.max_waiting() {
+            // One key's queue says nothing about the service.
+            Some(most) => Reading { level: share_of(most), signal: Signal::Occupancy },
+            None if self.waiting() == 0 => Reading { level: 0.0, signal: Signal::Queue },
+            None => Reading { level: 1.0 + share_of(self.room.get()), signal: Signal::Queue },
+        }
+    }
+}
+
+/// The queue of one key.
+pub(super) struct KeyQueue(pub(super) Arc<Outlet>, pub(super) Place);
+
+impl Owner for KeyQueue {
+    fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut WaitQueue, Moment) -> T) -> Option<T> {
+        self.0.visit(self.1, now, |line, _, round| Some(visit(line.queue.as_mut()?, round.next_turn))).ok()?
+    }
+}

@@ -1,0 +1,12 @@
+//! Level 4: each layer's builder, decision and handle. No layer imports another.
+
+pub mod circuit_breaker;
+pub mod concurrency_limit;
+#[cfg(feature = "connections")]
+pub mod connections;
+pub mod degrade;
+pub mod leaky_queue;
+pub mod priority_shed;
+pub mod rate_limit;
+#[cfg(feature = "retry")]
+pub mod retry;

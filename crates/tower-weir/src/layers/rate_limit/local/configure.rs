@@ -1,0 +1,178 @@
+//! A limiter's plans and overrides, and how they change while it runs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Memory;
+use super::ledger::{Ledger, Site};
+use crate::base::clock::Moment;
+use crate::base::name::Name;
+use crate::rate::algorithm::Lockout;
+use crate::rate::plan::{Plan, PlanId};
+use crate::request::key::Key;
+
+/// For the builder's overrides, and again for those set by hand.
+const MAX_OVERRIDES: usize = 100_000;
+
+/// The keys that have a plan of their own.
+#[derive(Default)]
+pub(crate) struct Overrides(HashMap<Key, Arc<Plan>>);
+
+impl Overrides {
+    /// The error is the rest of a sentence.
+    pub(crate) fn insert(&mut self, key: Key, plan: Arc<Plan>) -> Result<(), String> {
+        if self.0.len() >= MAX_OVERRIDES && !self.0.contains_key(&key) {
+            return Err(format!("would give more than {MAX_OVERRIDES} keys their own quotas; use plans for groups"));
+        }
+        self.0.insert(key, plan);
+        Ok(())
+    }
+}
+
+/// All that a builder says of a limiter's memory.
+pub(crate) struct Layout {
+    /// The first is the default.
+    pub(crate) plans: Vec<(Name, Plan)>,
+    /// The plans from this place on have quotas of their own, but draw on the default plan's budget.
+    pub(crate) first_variant: usize,
+    pub(crate) overrides: Overrides,
+    /// `None` without keys.
+    pub(crate) max_keys: Option<usize>,
+    /// For every plan and override.
+    pub(crate) lockout: Option<Lockout>,
+}
+
+/// A plan's name and id. While one of these lives, its id is not given to another plan, so requests through a replaced
+/// layer are never charged to the wrong one.
+#[derive(Clone)]
+pub(crate) struct NamedPlan {
+    pub(crate) id: PlanId,
+    pub(crate) name: Arc<Name>,
+}
+
+/// What setters need. They take this lock before any shard's, and so run one at a time.
+#[derive(Default)]
+pub(super) struct Settings {
+    /// By id, with those that only a replaced layer still has.
+    plans: Vec<(Arc<Name>, Arc<Plan>)>,
+    /// What the latest builder gave, whether or not it has been changed by hand since.
+    from_builder: Overrides,
+    by_hand: Overrides,
+    lockout: Option<Lockout>,
+}
+
+impl Memory {
+    /// Takes on a builder's settings, and gives its plans in their order. What has been spent stays spent.
+    pub(crate) fn configure(&self, layout: Layout, now: Moment) -> Vec<NamedPlan> {
+        let mut settings = self.settings.lock();
+        self.table.set_max_keys(layout.max_keys);
+        if std::mem::replace(&mut settings.lockout, layout.lockout) != layout.lockout {
+            for (key, plan) in &settings.by_hand.0 {
+                self.apply_override(key, Some(plan.clone().locking(layout.lockout)), now);
+            }
+        }
+        // Claimed first, so that a new plan cannot take the id of one that stands after it.
+        let known: Vec<_> = layout.plans.iter().map(|(name, _)| settings.find(name)).collect();
+        let adopt = |(place, ((name, plan), known)): (usize, ((Name, Plan), Option<NamedPlan>))| match known {
+            Some(known) => {
+                self.replan(&mut settings, known.id, plan, now);
+                known
+            }
+            None => self.add_plan(&mut settings, name, plan, place >= layout.first_variant, now),
+        };
+        let plans = layout.plans.into_iter().zip(known).enumerate().map(adopt).collect();
+        self.replace_overrides(&mut settings, layout.overrides, now);
+        plans
+    }
+
+    pub(crate) fn plan(&self, id: PlanId) -> Arc<Plan> {
+        self.settings.lock().plans[id.0].1.clone()
+    }
+
+    pub(crate) fn set_plan(&self, id: PlanId, plan: Plan, now: Moment) {
+        self.replan(&mut self.settings.lock(), id, plan, now);
+    }
+
+    /// Gives a key its own plan by hand. The error is the rest of a sentence.
+    pub(crate) fn set_override(&self, key: &Key, plan: Plan, now: Moment) -> Result<(), String> {
+        let (mut settings, plan) = (self.settings.lock(), Arc::new(plan));
+        settings.by_hand.insert(*key, plan.clone())?;
+        self.apply_override(key, Some(plan.locking(settings.lockout)), now);
+        Ok(())
+    }
+
+    pub(crate) fn clear_override(&self, key: &Key, now: Moment) {
+        let mut settings = self.settings.lock();
+        settings.by_hand.0.remove(key);
+        self.apply_override(key, None, now);
+    }
+
+    pub(crate) fn overrides_by_hand(&self) -> Vec<(Key, Arc<Plan>)> {
+        self.settings.lock().by_hand.0.iter().map(|(key, plan)| (*key, plan.clone())).collect()
+    }
+
+    fn add_plan(&self, settings: &mut Settings, name: Name, plan: Plan, is_variant: bool, now: Moment) -> NamedPlan {
+        let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
+        let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
+        let plan = Arc::new(plan).locking(settings.lockout);
+        self.table.each(|shard, ledger, census| {
+            self.refusals[shard].clear();
+            let now = ledger.advance(now);
+            ledger.close_book(id, census, now, self.built);
+            ledger.open_book(id, plan.clone(), is_variant);
+        });
+        match settings.plans.get_mut(id.0) {
+            Some(unused) => *unused = (name.clone(), plan),
+            None => settings.plans.push((name.clone(), plan)),
+        }
+        NamedPlan { id, name }
+    }
+
+    fn replan(&self, settings: &mut Settings, id: PlanId, plan: Plan, now: Moment) {
+        let (_, current) = &mut settings.plans[id.0];
+        let plan = Arc::new(plan.following(current)).locking(settings.lockout);
+        if plan == *current {
+            return;
+        }
+        let unkeyed = self.table.locate(&Key::NONE);
+        self.table.each(|shard, ledger, census| {
+            let now = ledger.advance(now);
+            self.refusals[shard].clear();
+            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, census, now, self.built);
+            match shard == self.table.shard_of(unkeyed) {
+                true => self.open_site(ledger, census, unkeyed, now, replan),
+                false => ledger.replan(id, &plan, census, now, self.built),
+            }
+        });
+        *current = plan;
+    }
+
+    /// Where both name a key, the later word counts: one set by hand stays until a builder says something new of it.
+    fn replace_overrides(&self, settings: &mut Settings, overrides: Overrides, now: Moment) {
+        let Settings { from_builder: Overrides(before), by_hand: Overrides(by_hand), lockout, .. } = settings;
+        for key in before.keys().filter(|key| !overrides.0.contains_key(key) && !by_hand.contains_key(key)) {
+            self.apply_override(key, None, now);
+        }
+        for (key, plan) in &overrides.0 {
+            if before.get(key) != Some(plan) || !by_hand.contains_key(key) {
+                by_hand.remove(key);
+                self.apply_override(key, Some(plan.clone().locking(*lockout)), now);
+            }
+        }
+        *before = overrides.0;
+    }
+
+    fn apply_override(&self, key: &Key, plan: Option<Arc<Plan>>, now: Moment) {
+        let place = self.table.locate(key);
+        self.table.visit(place, |ledger, census| {
+            self.open_site(ledger, census, place, now, |ledger, site| ledger.set_override(site, plan));
+        });
+    }
+}
+
+impl Settings {
+    fn find(&self, name: &Name) -> Option<NamedPlan> {
+        let id = self.plans.iter().position(|(known, _)| **known == *name)?;
+        Some(NamedPlan { id: PlanId(id), name: self.plans[id].0.clone() })
+    }
+}

@@ -1,0 +1,54 @@
+//! Holds each caller to a count in a period.
+//!
+//! Mount a CORS layer outside this one, or browsers cannot read its refusals and their preflights spend quota.
+//!
+//! ```
+//! use std::time::Duration;
+//! use axum::{Router, routing::post};
+//! use tower_weir::{Quota, RateLimitLayer, key};
+//!
+//! let per_buyer = RateLimitLayer::builder()
+//!     .name("buyer")
+//!     .key(key::header("x-user-id"))
+//!     .quota(Quota::exact(2, Duration::from_secs(5)))
+//!     .quota(Quota::fixed_window(1000, Duration::from_secs(86_400)))
+//!     .build()?;
+//! let app: Router = Router::new().route("/buy", post("sold")).layer(per_buyer.clone());
+//!
+//! // Any clone is a handle, also while traffic flows.
+//! per_buyer.set_quotas([Quota::exact(5, Duration::from_secs(5))])?;
+//! assert_eq!(per_buyer.limiter().status("alice")[0].remaining, 5);
+//! # Ok::<(), tower_weir::ConfigError>(())
+//! ```
+
+mod builder;
+mod callers;
+mod headers;
+mod layer;
+mod limiter;
+mod limiter_builder;
+mod local;
+#[cfg(test)]
+mod loom_tests;
+mod paced_body;
+mod paced_stream;
+mod permit;
+mod ranges;
+mod remote;
+mod reservation;
+mod settings;
+mod waiting;
+
+pub use builder::RateLimitBuilder;
+pub use headers::LegacyReset;
+pub use layer::{RateLimit, RateLimitLayer};
+pub use limiter::RateLimiter;
+pub use limiter_builder::RateLimiterBuilder;
+pub use paced_body::PacedBody;
+pub use paced_stream::PacedStream;
+pub use remote::WhenStoreDown;
+pub use reservation::Reservation;
+pub use settings::WhenFull;
+
+pub use crate::rate::algorithm::CalendarUnit;
+pub use crate::rate::plan::QuotaStatus;

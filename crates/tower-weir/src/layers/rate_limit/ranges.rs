@@ -1,0 +1,166 @@
+//! Overrides for ranges of addresses.
+//!
+//! A range sends its keys to a plan that the user does not see. So each keeps a budget of its own, counts towards
+//! `max_keys`, and can still have an override, which comes before any plan.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::local::NamedPlan;
+use crate::base::atomic::Shared;
+use crate::base::name::Name;
+use crate::rate::plan::{Plan, PlanId};
+use crate::rate::quota::Quota;
+use crate::request::key::{Key, Origin};
+
+/// For the builder's ranges, and again for those set by hand.
+const MAX_RANGES: usize = 100_000;
+const MAX_QUOTA_LISTS: usize = 64;
+
+/// `None` denies.
+type Quotas = Option<Vec<Quota>>;
+
+/// What a builder says of ranges.
+#[derive(Default)]
+pub(super) struct RangeLayout {
+    /// Ranges with equal quotas share a plan, which is named after the first of them.
+    plans: Vec<(Name, Quotas)>,
+    /// Each with its place in `plans`.
+    ranges: HashMap<Key, usize>,
+}
+
+impl RangeLayout {
+    /// With the plans that deny and allow, so that ranges can be put on those by hand.
+    pub(super) fn for_addresses() -> Result<Self, String> {
+        let plans = vec![(Name::new("<denied ranges>")?, None), (Name::new("<allowed ranges>")?, Some(Vec::new()))];
+        Ok(Self { plans, ranges: HashMap::new() })
+    }
+
+    /// The error is the rest of a sentence.
+    pub(super) fn insert(&mut self, range: Key, quotas: &Quotas) -> Result<(), String> {
+        if self.plans.is_empty() {
+            return Err(no_addresses(&range));
+        }
+        if self.ranges.len() >= MAX_RANGES {
+            return Err(too_many());
+        }
+        let place = self.plans.iter().position(|(_, known)| known == quotas).unwrap_or(self.plans.len());
+        if place == self.plans.len() {
+            if place - 2 == MAX_QUOTA_LISTS {
+                return Err(format!(
+                    "gives ranges over {MAX_QUOTA_LISTS} different lists of quotas; let some share one"
+                ));
+            }
+            let twins = self.ranges.contains_key(&range).then_some(place);
+            self.plans.push((Name::new(&format!("<range {:x}>", Origin::of((range, twins)).0))?, quotas.clone()));
+        }
+        self.ranges.insert(range, place);
+        Ok(())
+    }
+
+    pub(super) fn plans(&self) -> Result<Vec<(Name, Plan)>, String> {
+        let plan = |quotas: &Quotas| quotas.clone().map_or_else(|| Ok(Plan::denying()), Plan::new);
+        self.plans.iter().map(|(name, quotas)| Ok((*name, plan(quotas)?))).collect()
+    }
+}
+
+fn no_addresses(range: &Key) -> String {
+    format!("({range}) is a range, but the key holds no address; key by key::address()")
+}
+
+fn too_many() -> String {
+    format!("would name more than {MAX_RANGES} ranges; join some into wider ones")
+}
+
+#[derive(Default)]
+struct Table {
+    in_force: HashMap<Key, NamedPlan>,
+    /// Every prefix length in `in_force`, and perhaps some that have left it.
+    prefixes: BTreeSet<u8>,
+    from_builder: HashMap<Key, Quotas>,
+    by_hand: HashSet<Key>,
+}
+
+/// The part that outlasts a rebuild.
+#[derive(Default)]
+struct InForce {
+    is_any: Shared<bool>,
+    table: RwLock<Table>,
+}
+
+pub(super) struct Ranges {
+    in_force: Arc<InForce>,
+    /// In the order of the layout's, so the first denies and the second allows.
+    plans: Vec<NamedPlan>,
+}
+
+impl Ranges {
+    /// As with keys, what was set by hand stays until a builder says something new of that range.
+    pub(super) fn new(layout: RangeLayout, plans: Vec<NamedPlan>, previous: Option<&Self>) -> Self {
+        let ranges = Self { in_force: previous.map_or_else(Arc::default, |its| its.in_force.clone()), plans };
+        ranges.edit(|Table { in_force, prefixes, from_builder, by_hand }| {
+            let before = std::mem::take(from_builder);
+            for (range, place) in layout.ranges {
+                let quotas = &layout.plans[place].1;
+                if before.get(&range) != Some(quotas) || !by_hand.contains(&range) {
+                    by_hand.remove(&range);
+                    in_force.insert(range, ranges.plans[place].clone());
+                }
+                from_builder.insert(range, quotas.clone());
+            }
+            in_force.retain(|range, _| from_builder.contains_key(range) || by_hand.contains(range));
+            *prefixes = in_force.keys().filter_map(Key::range_prefix).collect();
+        });
+        ranges
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        !self.in_force.is_any.get()
+    }
+
+    /// The plan of the narrowest range around the key.
+    #[inline]
+    pub(super) fn plan_of(&self, key: &Key) -> Option<PlanId> {
+        if self.is_empty() { None } else { self.search(key) }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: &Key) -> Option<PlanId> {
+        let table = self.in_force.table.read();
+        table.prefixes.iter().rev().find_map(|&prefix| Some(table.in_force.get(&key.widened(prefix)?)?.id))
+    }
+
+    /// Puts a range on a plan by hand. The error is the rest of a sentence.
+    pub(super) fn set(&self, range: Key, plan: &Plan) -> Result<(), String> {
+        if !plan.quotas().is_empty() {
+            return Err(format!("({range}) is a range; give it quotas in the builder, and rebuild"));
+        }
+        let plan = self.plans.get(usize::from(*plan != Plan::denying())).ok_or_else(|| no_addresses(&range))?;
+        self.edit(|table| {
+            if table.by_hand.len() >= MAX_RANGES && !table.by_hand.contains(&range) {
+                return Err(too_many());
+            }
+            table.by_hand.insert(range);
+            table.prefixes.extend(range.range_prefix());
+            table.in_force.insert(range, plan.clone());
+            Ok(())
+        })
+    }
+
+    pub(super) fn clear(&self, range: &Key) {
+        self.edit(|table| {
+            table.by_hand.remove(range);
+            table.in_force.remove(range);
+        });
+    }
+
+    fn edit<T>(&self, edit: impl FnOnce(&mut Table) -> T) -> T {
+        let mut table = self.in_force.table.write();
+        let result = edit(&mut table);
+        self.in_force.is_any.set(!table.in_force.is_empty());
+        result
+    }
+}

@@ -1,0 +1,160 @@
+//! Calls to the store: each within the deadline, and counted.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
+
+use super::acquire_future::Begun;
+use super::budgets::Budget;
+use super::exhausted::Exhausted;
+use super::health::Health;
+use super::settings::check;
+use super::{StoreSettings, WhenStoreDown};
+use crate::base::atomic::Shared;
+use crate::base::clock::{Clock, Moment, Nanos, after};
+use crate::base::name::Name;
+use crate::base::sync::AtomicU64;
+use crate::layers::rate_limit::settings::KIND;
+use crate::rate::plan::Plan;
+use crate::stats::{Event, Meter, Stats};
+use crate::store::{Answer, Call, Operation, Outcome, Store, StoreError};
+
+/// The store failed, or is being left alone. That is already counted and logged.
+pub(super) struct Down;
+
+/// What has come of calls so far. It outlasts a rebuild.
+#[derive(Default)]
+struct History {
+    health: Health,
+    /// For corrections that are made on other threads.
+    runtime: OnceLock<Handle>,
+    calls: AtomicU64,
+    failures: AtomicU64,
+    decided_without: AtomicU64,
+}
+
+pub(crate) struct Remote {
+    store: Box<dyn Store>,
+    name: Name,
+    clock: Clock,
+    timeout: Nanos,
+    history: Arc<History>,
+    meter: Meter,
+    logged_misuse: Shared<bool>,
+    pub(super) when_down: WhenStoreDown,
+    pub(super) exhausted: Arc<Exhausted>,
+}
+
+impl Remote {
+    /// `None` without a store.
+    pub(crate) fn new(
+        settings: StoreSettings,
+        name: Name,
+        meter: &Meter,
+        clock: &Clock,
+        previous: Option<&Self>,
+    ) -> Option<Self> {
+        let store = settings.store?;
+        if name.as_str() == KIND.replace(' ', "_") {
+            tracing::warn!("a rate limit has a store but no name, so it shares budgets with every other such limit");
+        }
+        let history = previous.map_or_else(Arc::default, |previous| previous.history.clone());
+        if let Ok(runtime) = Handle::try_current() {
+            history.runtime.get_or_init(|| runtime);
+        }
+        // Another name has other budgets, of which these refusals say nothing.
+        let namesake = previous.filter(|previous| previous.name == name);
+        let exhausted = namesake.map_or_else(|| Arc::new(Exhausted::new()), |previous| previous.exhausted.clone());
+        exhausted.longest.set(settings.remember_refusals.into());
+        Some(Self {
+            store,
+            name,
+            clock: clock.clone(),
+            timeout: settings.timeout.into(),
+            history,
+            meter: meter.clone(),
+            logged_misuse: Shared::default(),
+            when_down: settings.when_down,
+            exhausted,
+        })
+    }
+
+    /// Whether the store can hold a key to the plan. The error is the rest of a sentence.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<(), String> {
+        check(&*self.store, plan)
+    }
+
+    pub(super) async fn call(&self, budget: &Budget, operation: Operation) -> Result<Answer, Down> {
+        let sent = self.clock.now();
+        if !self.history.health.may_call(sent) {
+            return Err(Down);
+        }
+        self.history.runtime.get_or_init(Handle::current);
+        self.history.calls.fetch_add(1, Relaxed);
+        self.meter.count(Event::StoreCall);
+        let (Budget { key, plan_name, plan, .. }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
+        let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
+        let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
+            Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {
+                self.history.health.answered(&self.name, self.clock.now());
+                return Ok(answer);
+            }
+            Ok(Ok(answer)) => format!("{answer:?} is no answer to {operation:?}").into(),
+            Ok(Err(error)) => error,
+            Err(_) => format!("no answer within the store_timeout of {:?}", Duration::from(self.timeout)).into(),
+        };
+        self.failed(&error, sent);
+        Err(Down)
+    }
+
+    fn failed(&self, error: &StoreError, sent: Moment) {
+        self.history.failures.fetch_add(1, Relaxed);
+        self.meter.count(Event::StoreError);
+        self.history.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
+    }
+
+    /// Sees a correction through without its caller. Within a runtime it starts at once, and so precedes the next call.
+    pub(super) fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let Begun::Pending(work) = Begun::new(work) else { return };
+        match Handle::try_current().ok().or_else(|| self.history.runtime.get().cloned()) {
+            Some(runtime) => drop(runtime.spawn(work)),
+            None => self.failed(&"a correction is lost, as there is no tokio runtime to send it".into(), Moment::NEVER),
+        }
+    }
+
+    /// Logs, once, that a method which cannot wait was asked for the store's answer.
+    #[cold]
+    pub(crate) fn misused(&self, method: &'static str) {
+        if self.logged_misuse.change(false, true) {
+            let layer = self.name.as_str();
+            tracing::error!(layer, "{method} cannot wait for this limiter's store; call {method}_async instead");
+        }
+    }
+
+    pub(super) fn note_decided_without(&self) {
+        self.history.decided_without.fetch_add(1, Relaxed);
+        self.meter.count(Event::DecidedWithoutStore);
+    }
+
+    pub(crate) fn report(&self, stats: Stats) -> Stats {
+        Stats {
+            store_calls: self.history.calls.load(Relaxed),
+            store_failures: self.history.failures.load(Relaxed),
+            store_is_failing: self.history.health.is_failing(),
+            decided_without_store: self.history.decided_without.load(Relaxed),
+            ..stats
+        }
+    }
+}
+
+fn fits(answer: &Answer, operation: Operation, plan: &Plan) -> bool {
+    let tells_all = answer.standings.len() == plan.quotas().len();
+    match operation {
+        Operation::Book { .. } => tells_all && answer.outcome != Outcome::Done,
+        Operation::Status => tells_all,
+        _ => true,
+    }
+}

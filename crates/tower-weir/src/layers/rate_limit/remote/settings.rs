@@ -1,0 +1,51 @@
+//! The settings that concern a store.
+
+use std::time::Duration;
+
+use crate::rate::plan::Plan;
+use crate::store::Store;
+
+/// What a request meets when the store fails, or does not answer in time. Either way it is counted in
+/// [`Stats::decided_without_store`](crate::Stats::decided_without_store).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenStoreDown {
+    /// This process holds it to the same quotas on its own, without knowing what was spent in the store.
+    #[default]
+    LimitLocally,
+    /// It passes, and nothing is recorded for it.
+    Allow,
+    /// It is refused with a 503.
+    Refuse,
+}
+
+pub(crate) struct StoreSettings {
+    pub(crate) store: Option<Box<dyn Store>>,
+    pub(crate) timeout: Duration,
+    pub(crate) when_down: WhenStoreDown,
+    pub(crate) remember_refusals: Duration,
+}
+
+impl Default for StoreSettings {
+    fn default() -> Self {
+        Self {
+            store: None,
+            timeout: Duration::from_millis(250),
+            when_down: WhenStoreDown::default(),
+            remember_refusals: Duration::from_secs(1),
+        }
+    }
+}
+
+impl StoreSettings {
+    /// The plan, unless there is a store that cannot keep it. The error is the rest of a sentence.
+    pub(crate) fn storable(&self, plan: Plan) -> Result<Plan, String> {
+        self.store.iter().try_for_each(|store| check(&**store, &plan)).map(|()| plan)
+    }
+}
+
+pub(super) fn check(store: &dyn Store, plan: &Plan) -> Result<(), String> {
+    plan.quotas().iter().try_for_each(|quota| {
+        store.check(quota).map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
+    })
+}

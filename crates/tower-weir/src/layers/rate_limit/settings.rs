@@ -1,0 +1,167 @@
+//! Checks the settings of the limiter itself, and starts it from them.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::RateLimiter;
+use super::callers::{Callers, matchable};
+use super::limiter::Engine;
+use super::local::{Layout, Memory, Overrides};
+use super::ranges::{RangeLayout, Ranges};
+use super::remote::{Remote, StoreSettings};
+use crate::base::clock::{Clock, Moment, Nanos};
+use crate::base::config::{ConfigError, Subject};
+use crate::base::name::Name;
+use crate::keyed::DEFAULT_MAX_KEYS;
+use crate::rate::algorithm::Lockout;
+use crate::rate::plan::Plan;
+use crate::rate::quota::Quota;
+use crate::request::key::{Key, Shape};
+use crate::stats::Meter;
+
+pub(super) const KIND: &str = "rate limit";
+const DEFAULT_PLAN: &str = "default";
+const MAX_PLANS: usize = 64;
+
+/// What a new key meets when the table is full of keys that are all still limited. Either way it is counted in
+/// [`Stats::table_full`](crate::Stats::table_full).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It is refused with a 503.
+    #[default]
+    Refuse,
+    /// It passes, and nothing is recorded for it.
+    Allow,
+}
+
+#[derive(Default)]
+pub(super) struct LimiterSettings {
+    pub(super) quotas: Vec<Quota>,
+    pub(super) plans: Vec<(String, Vec<Quota>)>,
+    /// `None` denies the key.
+    pub(super) overrides: Vec<(Key, Option<Vec<Quota>>)>,
+    pub(super) lockout: Option<Duration>,
+    /// The layer's, within which a refusal starts no lockout.
+    pub(super) max_wait: Nanos,
+    pub(super) max_keys: Option<usize>,
+    pub(super) when_full: WhenFull,
+    pub(super) store: StoreSettings,
+    pub(super) wall_clock: Option<SystemTime>,
+    #[cfg(feature = "quanta")]
+    pub(super) cpu_clock: bool,
+}
+
+/// Settings that have been checked.
+pub(super) struct Checked {
+    /// Its plans are the user's, and then those of `ranges`.
+    layout: Layout,
+    ranges: RangeLayout,
+    shape: Shape,
+}
+
+/// A plan that limits. An empty list is more likely a mistake than a wish for no limit.
+pub(super) fn limited(
+    subject: Subject<'_>,
+    setting: &'static str,
+    quotas: impl IntoIterator<Item = Quota>,
+) -> Result<Plan, ConfigError> {
+    let plan = Plan::new(quotas).map_err(|problem| subject.error(setting, problem))?;
+    match plan.quotas() {
+        [] => Err(subject.error(setting, "is missing; give at least one, such as Quota::token_bucket(count, period)")),
+        _ => Ok(plan),
+    }
+}
+
+impl LimiterSettings {
+    /// Checks every setting, so that `start` cannot fail halfway. A limit without keys has no `shape`.
+    pub(super) fn layout(&self, subject: Subject<'_>, shape: Option<&Shape>) -> Result<Checked, ConfigError> {
+        subject.not_zero("store_timeout", self.store.timeout)?;
+        if let Some(length) = self.lockout {
+            subject.not_zero("lockout", length)?;
+        }
+        let lockout = self.lockout.map(|length| Lockout { length: length.into(), max_wait: self.max_wait });
+        let max_keys = shape.map(|_| self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
+        let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));
+        let (overrides, ranges) = self.checked_overrides(subject, &shape)?;
+        plans.extend(ranges.plans().map_err(|problem| subject.error("quotas_for", problem))?);
+        Ok(Checked {
+            layout: Layout { plans, first_variant: 1 + self.plans.len(), overrides, max_keys, lockout },
+            ranges,
+            shape,
+        })
+    }
+
+    fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {
+        if self.plans.len() > MAX_PLANS {
+            return Err(subject.error("plan", format_args!("is given over {MAX_PLANS} times; use quotas_for instead")));
+        }
+        let default = ("quota", DEFAULT_PLAN, Ok(limited(subject, "quota", self.quotas.iter().copied())?));
+        let others = self.plans.iter().map(|(name, quotas)| ("plan", &**name, Plan::new(quotas.iter().copied())));
+        let mut plans = Vec::new();
+        for (setting, name, plan) in std::iter::once(default).chain(others) {
+            let error = |problem: String| subject.error(setting, problem);
+            let checked = Name::new(name).map_err(error)?;
+            if plans.iter().any(|(known, _)| *known == checked) {
+                return Err(error(format!("({name:?}) exists already; give it another name")));
+            }
+            plans.push((checked, plan.and_then(|plan| self.store.storable(plan)).map_err(error)?));
+        }
+        Ok(plans)
+    }
+
+    fn checked_overrides(&self, subject: Subject<'_>, shape: &Shape) -> Result<(Overrides, RangeLayout), ConfigError> {
+        let ranges = if shape.may_hold_address() { RangeLayout::for_addresses() } else { Ok(RangeLayout::default()) };
+        let (mut overrides, mut ranges) =
+            (Overrides::default(), ranges.map_err(|problem| subject.error("key", problem))?);
+        for (name, quotas) in &self.overrides {
+            for key in shape.keys_in_setting(*name) {
+                let (setting, plan) = match quotas {
+                    Some(quotas) => ("quotas_for", Plan::new(quotas.iter().copied())),
+                    None => ("deny", Ok(Plan::denying())),
+                };
+                let insert = |plan| match matchable(key)?.range_prefix() {
+                    Some(_) => ranges.insert(key, quotas),
+                    None => overrides.insert(key, Arc::new(plan)),
+                };
+                plan.and_then(|plan| self.store.storable(plan))
+                    .and_then(insert)
+                    .map_err(|problem| subject.error(setting, problem))?;
+            }
+        }
+        Ok((overrides, ranges))
+    }
+
+    pub(super) fn start(self, name: Name, meter: &Meter, checked: Checked, previous: Option<&Engine>) -> RateLimiter {
+        let Checked { layout, ranges, shape } = checked;
+        let clock = match previous {
+            // What has been spent is dated by this clock.
+            Some(previous) => previous.clock.clone(),
+            None => Clock::starting_at(self.wall_clock.unwrap_or_else(SystemTime::now)),
+        };
+        #[cfg(feature = "quanta")]
+        let clock = clock.on_cpu(self.cpu_clock);
+        let memory = previous.map_or_else(|| Arc::new(Memory::new(&layout, clock.start())), |its| its.memory.clone());
+        memory.table.set_layer(name);
+        let remote = Remote::new(self.store, name, meter, &clock, previous.and_then(|its| its.remote.as_deref()));
+        match &remote {
+            Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
+            None => memory.spent_in_store.note(0.0, Moment::ZERO),
+        }
+        let mut plans = memory.configure(layout, clock.now());
+        let ranges =
+            Ranges::new(ranges, plans.split_off(1 + self.plans.len()), previous.map(|its| &its.callers.ranges));
+        let (remote, callers) = (remote.map(Arc::new), Callers { shape, ranges });
+        RateLimiter::new(Engine { clock, memory, remote, name, plans, callers, when_full: self.when_full })
+    }
+}
+
+/// An override that was set by hand may be older than the store.
+fn clear_unstorable_overrides(memory: &Memory, remote: &Remote, layer: &Name, now: Moment) {
+    for (key, plan) in memory.overrides_by_hand() {
+        if let Err(problem) = remote.check(&plan) {
+            memory.clear_override(&key, now);
+            tracing::warn!(layer = layer.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The retry policy's settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use tower::retry::budget::TpsBudget;
+
+use super::RetryPolicy;
+use crate::base::config::{ConfigError, Subject};
+use crate::request::protocol::{Head, HeadFn, HttpServer};
+
+const SUBJECT: Subject<'static> = Subject { kind: "client policy", name: "retry" };
+const MOST_ATTEMPTS: u32 = 100;
+const BUDGET_WINDOW: Duration = Duration::from_secs(10);
+const SMALLEST_SHARE: f64 = 0.001;
+const MOST_PER_SECOND: u32 = 100_000;
+
+/// Whether a request may run twice by HTTP's rules: its method is idempotent, or it has an `Idempotency-Key`.
+pub fn is_idempotent(head: &Head<'_>) -> bool {
+    let is_blank = |key: &[u8]| matches!(key.trim_ascii(), b"" | b"\"\"");
+    head.method().is_idempotent() || head.headers().get("idempotency-key").is_some_and(|key| !is_blank(key.as_bytes()))
+}
+
+pub(super) struct Settings {
+    pub(super) max_attempts: u32,
+    pub(super) backoff: Duration,
+    pub(super) max_wait: Duration,
+    pub(super) max_body_bytes: usize,
+    pub(super) trusts_refusals: bool,
+    pub(super) is_repeatable: HeadFn<HttpServer, bool>,
+}
+
+/// Builds a [`RetryPolicy`]. Every setting has a default.
+#[must_use]
+pub struct RetryBuilder {
+    settings: Settings,
+    budget_share: f64,
+    budget_per_second: u32,
+}
+
+impl RetryBuilder {
+    pub(super) fn new() -> Self {
+        let settings = Settings {
+            max_attempts: 3,
+            backoff: Duration::from_millis(100),
+            max_wait: Duration::from_secs(10),
+            max_body_bytes: 64 * 1024,
+            trusts_refusals: false,
+            is_repeatable: Box::new(is_idempotent),
+        };
+        Self { settings, budget_share: 0.1, budget_per_second: 1 }
+    }
+
+    /// The most times that one request is sent, the first included: 1 to 100. The default is 3.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.settings.max_attempts = attempts;
+        self
+    }
+
+    /// The wait before the first retry, which doubles for each further one. The default is 100 ms.
+    ///
+    /// Each wait is drawn from between half of that and all of it.
+    pub fn backoff(mut self, first: Duration) -> Self {
+        self.settings.backoff = first;
+        self
+    }
+
+    /// The longest wait before a retry. If the server asks for more, there is no retry. The default is 10 s.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.settings.max_wait = wait;
+        self
+    }
+
+    /// Over the last 10 s, allows retries for `share` of the calls, and `per_second` more so that a quiet client can
+    /// retry too. The default is 0.1 and 1.
+    ///
+    /// The share is 0, or from 0.001 to 1, and is rounded down to one in a whole number of calls.
+    pub fn budget(mut self, share: f64, per_second: u32) -> Self {
+        (self.budget_share, self.budget_per_second) = (share, per_second);
+        self
+    }
+
+    /// How much of a request's body the layer keeps for a retry. The default is 64 KiB.
+    pub fn max_body_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_body_bytes = bytes;
+        self
+    }
+
+    /// Which requests do no harm if they run twice. It replaces the default, [`is_idempotent`].
+    pub fn repeatable_if(mut self, rule: impl Fn(&Head<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.settings.is_repeatable = Box::new(rule);
+        self
+    }
+
+    /// Takes a 429 or 503 with `Retry-After`, or gRPC pushback, as proof that the server did no work, so that any
+    /// request is sent again. Off by default.
+    ///
+    /// That holds for this crate's layers. It does not for a handler that passes on a refusal after doing half its job,
+    /// nor when redirects are followed inside this layer, since the refusal may then be the second request's.
+    pub fn trust_refusals(mut self) -> Self {
+        self.settings.trusts_refusals = true;
+        self
+    }
+
+    /// Checks the settings and makes the policy, with the budget that all its clones share.
+    pub fn build(self) -> Result<RetryPolicy, ConfigError> {
+        let attempts = self.settings.max_attempts;
+        if !(1..=MOST_ATTEMPTS).contains(&attempts) {
+            let problem = format_args!("({attempts}) is out of range; give 1 to {MOST_ATTEMPTS}, counting the first");
+            return Err(SUBJECT.error("max_attempts", problem));
+        }
+        SUBJECT.not_zero("backoff", self.settings.backoff)?;
+        SUBJECT.not_zero("max_wait", self.settings.max_wait)?;
+        let budget = self.checked_budget()?;
+        Ok(RetryPolicy::new(self.settings, budget))
+    }
+
+    fn checked_budget(&self) -> Result<TpsBudget, ConfigError> {
+        let (share, per_second) = (self.budget_share, self.budget_per_second);
+        if !(share == 0.0 || (SMALLEST_SHARE..=1.0).contains(&share)) || per_second > MOST_PER_SECOND {
+            let mend = format_args!("a share of 0 or {SMALLEST_SHARE} to 1, and at most {MOST_PER_SECOND} a second");
+            return Err(SUBJECT.error("budget", format_args!("({share}, {per_second}) is out of range; give {mend}")));
+        }
+        // tower truncates the share's inverse, which would allow too much. Aim at the middle of the next whole number.
+        let share = 1.0 / ((1.0 / share - 1e-9).ceil() + 0.5);
+        Ok(TpsBudget::new(BUDGET_WINDOW, per_second, share as f32))
+    }
+}
+
+impl fmt::Debug for RetryBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RetryBuilder").field("max_attempts", &self.settings.max_attempts).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! Decides whether to send a request again, and after how long.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, Request, Response};
+use tokio::time::{Instant, Sleep, sleep};
+use tower::retry::Policy;
+use tower::retry::budget::{Budget, TpsBudget};
+
+use super::builder::Settings;
+use super::delay::Delay;
+use super::retryable_failure::{Reach, Setback};
+use super::{ReplayBody, RetryBuilder};
+use crate::base::clock::Nanos;
+use crate::request::protocol::{BoxError, Flavor, Head};
+
+/// A stated wait is stretched by up to this share, so that clients that were refused together return apart.
+const SPREAD: f64 = 0.2;
+
+/// A policy's counts since it was built.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RetryStats {
+    /// Requests that callers made.
+    pub calls: u64,
+    /// Further attempts.
+    pub retries: u64,
+    /// Retries not made because the budget was spent.
+    pub over_budget: u64,
+    /// Retries not made because the body had outgrown its limit, or had failed.
+    pub body_lost: u64,
+}
+
+struct State {
+    settings: Settings,
+    budget: TpsBudget,
+    calls: AtomicU64,
+    retries: AtomicU64,
+    over_budget: AtomicU64,
+    body_lost: AtomicU64,
+}
+
+/// When to retry. Every clone draws on one budget.
+///
+/// It is a layer, which takes any request body and any error. It is also a [`Policy`] for `tower::retry`, over a service
+/// that takes a [`ReplayBody`] and fails with a `BoxError`.
+#[derive(Clone)]
+pub struct RetryPolicy {
+    state: Arc<State>,
+    /// tower clones the policy for each request, so this counts for one request.
+    retries_made: u32,
+}
+
+impl RetryPolicy {
+    /// Starts a builder.
+    pub fn builder() -> RetryBuilder {
+        RetryBuilder::new()
+    }
+
+    pub(super) fn new(settings: Settings, budget: TpsBudget) -> Self {
+        let [calls, retries, over_budget, body_lost] = Default::default();
+        Self { state: Arc::new(State { settings, budget, calls, retries, over_budget, body_lost }), retries_made: 0 }
+    }
+
+    /// What this policy and its clones have done so far.
+    pub fn stats(&self) -> RetryStats {
+        RetryStats {
+            calls: self.state.calls.load(Relaxed),
+            retries: self.state.retries.load(Relaxed),
+            over_budget: self.state.over_budget.load(Relaxed),
+            body_lost: self.state.body_lost.load(Relaxed),
+        }
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.state.settings
+    }
+
+    fn is_safe<B>(&self, reach: Reach, request: &Request<ReplayBody<B>>) -> bool {
+        match reach {
+            // If the body was read, the request went out and a later step was stopped, such as following a redirect.
+            Reach::Stopped if !request.body().may_have_been_sent(request.headers()) => true,
+            Reach::Refused if self.settings().trusts_refusals => true,
+            Reach::Stopped | Reach::Refused | Reach::Unknown => (self.settings().is_repeatable)(&request.into()),
+        }
+    }
+
+    /// `None` if the server asks for longer than `max_wait`: coming back early would only be refused again.
+    fn wait(&self, delay: Delay) -> Option<Duration> {
+        let Settings { backoff, max_wait, .. } = *self.settings();
+        let ceiling = backoff.saturating_mul(2_u32.saturating_pow(self.retries_made)).min(max_wait);
+        let random_part = |span: Duration, most: f64| Duration::from(Nanos::from(span).scaled(most * fastrand::f64()));
+        let backoff = ceiling.saturating_sub(random_part(ceiling, 0.5));
+        match delay {
+            Delay::Unstated => Some(backoff),
+            Delay::AtLeast(asked) | Delay::Exactly(asked) if asked > max_wait => None,
+            Delay::AtLeast(asked) => Some(asked.saturating_add(random_part(asked, SPREAD)).clamp(backoff, max_wait)),
+            Delay::Exactly(asked) => Some(asked),
+        }
+    }
+
+    /// Pays for a retry, and gives it the body. The earlier attempt keeps its body unless the retry is certain.
+    fn commit<B>(&self, body: &mut ReplayBody<B>) -> bool {
+        let State { budget, retries, over_budget, body_lost, .. } = &*self.state;
+        let (counter, goes_ahead) = if body.can_replay() && !budget.withdraw() {
+            (over_budget, false)
+        } else if body.take_over() {
+            (retries, true)
+        } else {
+            (body_lost, false)
+        };
+        counter.fetch_add(1, Relaxed);
+        goes_ahead
+    }
+}
+
+impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy {
+    type Future = Sleep;
+
+    fn retry(
+        &mut self,
+        request: &mut Request<ReplayBody<B>>,
+        result: &mut Result<Response<R>, BoxError>,
+    ) -> Option<Sleep> {
+        let setback = Setback::of(result)?;
+        let head = Head::from(&*request);
+        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(setback.reach, request) {
+            return None;
+        }
+        let wait = self.wait(setback.delay)?;
+        let time_left = head.deadline().map(|deadline| (deadline.instant() - Instant::now()).saturating_sub(wait));
+        if time_left == Some(Duration::ZERO) || !self.commit(request.body_mut()) {
+            return None;
+        }
+        self.retries_made += 1;
+        if Flavor::of(request.headers()) != Flavor::Http {
+            mark_grpc_retry(request.headers_mut(), self.retries_made, time_left);
+        }
+        Some(sleep(wait))
+    }
+
+    fn clone_request(&mut self, request: &Request<ReplayBody<B>>) -> Option<Request<ReplayBody<B>>> {
+        if self.retries_made == 0 {
+            self.state.calls.fetch_add(1, Relaxed);
+            self.state.budget.deposit();
+        }
+        if self.retries_made + 1 >= self.settings().max_attempts {
+            return None;
+        }
+        let mut copy = Request::new(request.body().spare());
+        *copy.method_mut() = request.method().clone();
+        *copy.uri_mut() = request.uri().clone();
+        *copy.version_mut() = request.version();
+        *copy.headers_mut() = request.headers().clone();
+        *copy.extensions_mut() = request.extensions().clone();
+        // `grpc-timeout` counts from the first attempt, so fix the moment that it means.
+        if let Some(deadline) = Head::from(request).deadline() {
+            copy.extensions_mut().insert(deadline);
+        }
+        Some(copy)
+    }
+}
+
+/// A header map that is full stays as it is.
+fn mark_grpc_retry(headers: &mut HeaderMap, earlier_attempts: u32, time_left: Option<Duration>) {
+    _ = headers.try_insert("grpc-previous-rpc-attempts", earlier_attempts.into());
+    if let Some(timeout) = time_left.and_then(grpc_timeout) {
+        _ = headers.try_insert("grpc-timeout", timeout);
+    }
+}
+
+/// In the finest unit that needs no more than eight digits. gRPC allows no 0.
+fn grpc_timeout(time_left: Duration) -> Option<HeaderValue> {
+    let seconds = u128::from(time_left.as_secs());
+    let counts =
+        [(time_left.as_micros().max(1), 'u'), (time_left.as_millis(), 'm'), (seconds, 'S'), (seconds / 3600, 'H')];
+    let (count, unit) = counts.into_iter().find(|(count, _)| *count < 100_000_000)?;
+    format!("{count}{unit}").try_into().ok()
+}
+
+impl fmt::Debug for RetryPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RetryPolicy").field(&self.stats()).finish()
+    }
+}

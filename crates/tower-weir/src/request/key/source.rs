@@ -1,0 +1,161 @@
+//! Where in an HTTP request its key is found.
+
+use std::any::TypeId;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName};
+
+use super::{Key, Shape};
+use crate::request::protocol::{Head, HttpServer, Protocol};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyError {
+    Missing,
+    Malformed,
+    NoPeerAddress,
+}
+
+pub(super) type Extract<P = HttpServer> =
+    Arc<dyn Fn(&<P as Protocol>::Head<'_>) -> Result<Key, KeyError> + Send + Sync>;
+
+/// Tells sources apart, by their code and the headers that they name. Equal values from two can mean two users.
+#[derive(Clone, Copy, Default, Hash)]
+pub(crate) struct Origin(pub(crate) u64);
+
+impl Origin {
+    pub(crate) fn of(parts: impl Hash) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one(parts))
+    }
+
+    pub(super) fn of_closure<F: 'static>(_: &F) -> Self {
+        Self::of(TypeId::of::<F>())
+    }
+}
+
+/// Where in a request its key is found. A mistake in making one is reported by the layer's `build`.
+#[derive(Clone)]
+pub struct KeySource(pub(super) Result<(Extract, Origin), String>, pub(super) Shape);
+
+impl KeySource {
+    pub(super) fn new(
+        shape: Shape,
+        extract: impl Fn(&Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static,
+    ) -> Self {
+        let origin = Origin::of_closure(&extract);
+        Self(Ok((Arc::new(extract), origin)), shape)
+    }
+
+    pub(super) fn mistaken(problem: String) -> Self {
+        Self(Err(problem), Shape::Any)
+    }
+
+    /// Adds what the closure has captured to its origin.
+    fn reading(self, what: impl Hash) -> Self {
+        Self(self.0.map(|(extract, origin)| (extract, Origin::of((origin, what)))), self.1)
+    }
+
+    fn combine(
+        self,
+        other: Self,
+        shape: Shape,
+        extract: impl Fn(&Extract, &Extract, &Head<'_>) -> Result<Key, KeyError> + Send + Sync + 'static,
+    ) -> Self {
+        match (self.0, other.0) {
+            (Ok((first, one)), Ok((second, other))) => {
+                Self::new(shape, move |head| extract(&first, &second, head)).reading((one, other))
+            }
+            (Err(problem), _) | (_, Err(problem)) => Self::mistaken(problem),
+        }
+    }
+
+    /// One key for each pair of values, such as user and route. It equals `Key::from((first, second))`.
+    #[must_use]
+    pub fn and(self, other: impl Into<Self>) -> Self {
+        let other: Self = other.into();
+        let shape = Shape::Pair(Box::new([self.1.clone(), other.1.clone()]));
+        self.combine(other, shape, |first, second, head| Ok(first(head)?.join(&second(head)?)))
+    }
+
+    /// This key, or `other` for a request without it.
+    ///
+    /// So that neither can pose as the other, a key from `other` equals `Key::from(((), value))`, unless it is an
+    /// address or a bearer token. Each further alternative has one more `()` before its value.
+    #[must_use]
+    pub fn or(self, other: impl Into<Self>) -> Self {
+        let other: Self = other.into();
+        let position = self.1.alternatives().len();
+        let shape = Shape::FirstOf([self.1.alternatives(), other.1.alternatives()].concat());
+        self.combine(other, shape, move |first, second, head| match first(head) {
+            Err(KeyError::Missing) => second(head).map(|key| key.in_position(position)),
+            found => found,
+        })
+    }
+
+    /// The key of a request, as a layer would read it. A handler can look up what its caller has left with this.
+    pub fn key_of<'a>(&self, head: impl Into<Head<'a>>) -> Option<Key> {
+        self.0.as_ref().ok()?.0(&head.into()).ok()
+    }
+
+    /// The key that this source gives to the caller with this name, such as an address, a host or a bearer token.
+    ///
+    /// A layer does this with every name that it is given. Call it yourself for the parts of a pair with more than
+    /// 40 bytes of text, since a long pair is hashed as soon as it is made.
+    pub fn key(&self, name: impl Into<Key>) -> Key {
+        let key = self.1.key(name.into());
+        if matches!(self.1, Shape::Text) { key.only_text() } else { key }
+    }
+}
+
+impl fmt::Debug for KeySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeySource").finish_non_exhaustive()
+    }
+}
+
+pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
+    name.parse().map_err(|_| format!("names the header {name:?}, which HTTP does not allow; use a name like x-user-id"))
+}
+
+pub(super) fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, KeyError> {
+    let mut values = headers.get_all(name).iter();
+    let value = values.next().ok_or(KeyError::Missing)?.as_bytes().trim_ascii();
+    // With two values, the limit and the handler might each believe another.
+    if values.next().is_some() {
+        return Err(KeyError::Malformed);
+    }
+    if value.is_empty() { Err(KeyError::Missing) } else { str::from_utf8(value).map_err(|_| KeyError::Malformed) }
+}
+
+/// The value of a header. An empty one is missing. One that is repeated, or is not UTF-8, is refused with a 400.
+pub fn header(name: impl AsRef<str>) -> KeySource {
+    match header_name(name.as_ref()) {
+        Ok(name) => {
+            let origin = Origin::of(name.as_str());
+            KeySource::new(Shape::Text, move |head| only_value(head.headers(), &name).map(Key::from)).reading(origin)
+        }
+        Err(problem) => KeySource::mistaken(problem),
+    }
+}
+
+/// A key taken from one of the request's extensions, such as the user that your sign-in put there.
+///
+/// ```
+/// #[derive(Clone)]
+/// struct User { id: u64 }
+///
+/// let by_user = tower_weir::key::extension(|user: &User| user.id);
+/// ```
+pub fn extension<T, K>(key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeySource
+where
+    T: Send + Sync + 'static,
+    K: Into<Key>,
+{
+    from_fn(move |head| head.extensions().get().map(&key))
+}
+
+/// A key from a closure. To key by borrowed text without copying it, return `Key::from(text)`.
+pub fn from_fn<K: Into<Key>>(key: impl Fn(&Head<'_>) -> Option<K> + Send + Sync + 'static) -> KeySource {
+    KeySource::new(Shape::Any, move |head| key(head).map(Into::into).ok_or(KeyError::Missing))
+}

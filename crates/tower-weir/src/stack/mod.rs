@@ -1,0 +1,3 @@
+//! Level 5: several layers as one.
+
+pub(crate) mod any_layer;
