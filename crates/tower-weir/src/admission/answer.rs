@@ -8,7 +8,7 @@ use http_body::Body;
 
 use super::{BodyEnd, Gate, Permit, ResponseBody, Stay, Watcher, Watches};
 use crate::request::protocol::{
-    Blame, BoxError, Ending, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, Report,
+    Blame, BoxError, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, ReplyOutcome, Report,
 };
 
 /// A protocol in which the layer `L` can answer for a service that gives `Result<Res, E>`.
@@ -37,12 +37,12 @@ macro_rules! http_answers {
                 permit: &mut Option<L::Permit>,
             ) -> Poll<Result<Self::Response, Self::Error>> {
                 // Judged where it lies, so that a response is moved only once.
-                let rider = match &mut polled {
+                let guard = match &mut polled {
                     Poll::Ready(Ok(response)) => judge_head(response, permit),
                     _ => None,
                 };
                 match polled {
-                    Poll::Ready(Ok(response)) => Poll::Ready(Ok(response.map(|body| ResponseBody::inner(body, rider)))),
+                    Poll::Ready(Ok(response)) => Poll::Ready(Ok(response.map(|body| ResponseBody::inner(body, guard)))),
                     Poll::Ready(Err(error)) => {
                         let error = Self::convert(error);
                         if let Some(mut permit) = permit.take() {
@@ -91,33 +91,35 @@ fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
 fn judge_head<T: Permit<HttpServer>, B: Body>(
     response: &mut Response<B>,
     place: &mut Option<T>,
-) -> Option<Box<Rider<T>>> {
+) -> Option<Box<BodyGuard<T>>> {
     let permit = place.as_mut()?;
     if !permit.listens() {
         *place = None;
         return None;
     }
     let report = report(Reply::head(response));
-    let (stay, awaits_status) = (permit.hear(&report), report.ending == Ending::StatusToCome);
+    let (stay, awaits_status) = (permit.hear(&report), report.outcome == ReplyOutcome::StatusToCome);
     permit.decorate(response.headers_mut());
     if stay == Stay::ForBody {
-        return place.take().and_then(|permit| Box::new(Rider { permit, awaits_status }).unless_over(response.body()));
+        return place
+            .take()
+            .and_then(|permit| Box::new(BodyGuard { permit, awaits_status }).unless_over(response.body()));
     }
     *place = None;
     None
 }
 
 /// A permit that stays for the body.
-pub struct Rider<T: Permit<HttpServer>> {
+pub struct BodyGuard<T: Permit<HttpServer>> {
     permit: T,
     awaits_status: bool,
 }
 
 impl<L: Gate<Built = HttpServer>> Watches for L {
-    type Watcher = Box<Rider<L::Permit>>;
+    type Watcher = Box<BodyGuard<L::Permit>>;
 }
 
-impl<T: Permit<HttpServer>> Watcher for Box<Rider<T>> {
+impl<T: Permit<HttpServer>> Watcher for Box<BodyGuard<T>> {
     fn data(&mut self, _: &Bytes) {}
 
     fn end(mut self, end: BodyEnd<'_>) {
@@ -132,7 +134,7 @@ impl<T: Permit<HttpServer>> Watcher for Box<Rider<T>> {
     }
 }
 
-impl<T: Permit<HttpServer>> Drop for Rider<T> {
+impl<T: Permit<HttpServer>> Drop for BodyGuard<T> {
     fn drop(&mut self) {
         // hyper and clients drop good bodies without reading them to the end.
         if self.awaits_status {

@@ -109,7 +109,7 @@ impl Common {
 
     pub(crate) fn set_enforcement(&self, enforcement: Enforcement) {
         self.enforcement.set(enforcement);
-        tracing::info!(layer = self.name.as_str(), ?enforcement, "enforcement set");
+        tracing::info!(target: "tower_weir::admission", layer = self.name.as_str(), ?enforcement, "enforcement set");
     }
 
     /// `None` when the layer is off.

@@ -4,5 +4,5 @@ mod map;
 mod slots;
 mod table;
 
-pub(crate) use slots::{Census, Expires, Fingerprint, Full, Place, Slots};
+pub(crate) use slots::{Expires, Fingerprint, Full, KeyCount, KeyLocation, Slots};
 pub(crate) use table::{Contents, DEFAULT_MAX_KEYS, KeyTable};

@@ -60,7 +60,7 @@ impl Stored for Fingerprint {}
 
 /// Where a key belongs in one table.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct KeyLocation {
     pub(crate) print: Fingerprint,
     pub(crate) hash: u64,
 }
@@ -81,7 +81,7 @@ impl Expires for Moment {
 }
 
 /// What the shards of a table share: its seeds, and its count of keys.
-pub(crate) struct Census {
+pub(crate) struct KeyCount {
     hashers: [SeedableRandomState; 2],
     pub(super) max_keys: Shared<usize>,
     pub(super) counts: Counts,
@@ -98,7 +98,7 @@ pub(super) struct Counts {
     pub(super) last_idle: Shared<Moment>,
 }
 
-impl Census {
+impl KeyCount {
     pub(super) fn new(max_keys: usize) -> Self {
         // std's seeds come from the operating system; foldhash's own are only as random as addresses are.
         let hasher = |_| SeedableRandomState::with_seed(RandomState::new().hash_one(0), SharedSeed::global_random());
@@ -106,7 +106,7 @@ impl Census {
     }
 
     #[inline]
-    pub(super) fn locate(&self, key: &Key) -> Place {
+    pub(super) fn locate(&self, key: &Key) -> KeyLocation {
         self.place(key.short().map_or_else(|| self.fingerprint_long(key), |(low, high)| Fingerprint::new(low, high)))
     }
 
@@ -116,8 +116,8 @@ impl Census {
     }
 
     #[inline]
-    pub(crate) fn place(&self, print: Fingerprint) -> Place {
-        Place { print, hash: self.hashers[0].hash_one(u128::from(print.0.get()) | u128::from(print.1) << 64) }
+    pub(crate) fn place(&self, print: Fingerprint) -> KeyLocation {
+        KeyLocation { print, hash: self.hashers[0].hash_one(u128::from(print.0.get()) | u128::from(print.1) << 64) }
     }
 
     fn hasher<K: Stored>(&self) -> impl Fn(K) -> u64 {
@@ -182,7 +182,7 @@ impl<V> Default for Slots<V> {
 
 impl<V: Expires> Slots<V> {
     #[inline(always)]
-    pub(crate) fn get_mut(&mut self, Place { print, hash }: Place) -> Option<&mut V> {
+    pub(crate) fn get_mut(&mut self, KeyLocation { print, hash }: KeyLocation) -> Option<&mut V> {
         match print.narrow() {
             Some(word) => self.narrow.get_mut(hash, word),
             None => self.wide.get_mut(hash, print),
@@ -193,55 +193,61 @@ impl<V: Expires> Slots<V> {
     #[inline]
     pub(crate) fn entry(
         &mut self,
-        place: Place,
-        census: &Census,
+        place: KeyLocation,
+        key_count: &KeyCount,
         now: Moment,
         make: impl FnOnce() -> V,
     ) -> Result<&mut V, Full> {
         match self.get_mut(place) {
             // The borrow checker does not let the first answer out.
             Some(_) => self.get_mut(place).ok_or(Full),
-            None => self.insert(place, census, now, make()),
+            None => self.insert(place, key_count, now, make()),
         }
     }
 
     /// Adds a key that is not there.
-    pub(crate) fn insert(&mut self, place: Place, census: &Census, now: Moment, value: V) -> Result<&mut V, Full> {
-        census.enrol()?;
+    pub(crate) fn insert(
+        &mut self,
+        place: KeyLocation,
+        key_count: &KeyCount,
+        now: Moment,
+        value: V,
+    ) -> Result<&mut V, Full> {
+        key_count.enrol()?;
         match place.print.narrow() {
-            Some(_) => census.clear_if_full(&mut self.narrow, now),
-            None => census.clear_if_full(&mut self.wide, now),
+            Some(_) => key_count.clear_if_full(&mut self.narrow, now),
+            None => key_count.clear_if_full(&mut self.wide, now),
         }
-        Ok(self.put(place, census, value))
+        Ok(self.put(place, key_count, value))
     }
 
     /// Adds a key that only moves here, and so is owed its place even in a full table.
-    pub(crate) fn restore(&mut self, print: Fingerprint, census: &Census, value: V) {
-        census.counts.keys.fetch_add(1, Relaxed);
-        self.put(census.place(print), census, value);
+    pub(crate) fn restore(&mut self, print: Fingerprint, key_count: &KeyCount, value: V) {
+        key_count.counts.keys.fetch_add(1, Relaxed);
+        self.put(key_count.place(print), key_count, value);
     }
 
-    fn put(&mut self, Place { print, hash }: Place, census: &Census, value: V) -> &mut V {
+    fn put(&mut self, KeyLocation { print, hash }: KeyLocation, key_count: &KeyCount, value: V) -> &mut V {
         match print.narrow() {
-            Some(word) => self.narrow.insert(hash, word, value, census.hasher()),
-            None => self.wide.insert(hash, print, value, census.hasher()),
+            Some(word) => self.narrow.insert(hash, word, value, key_count.hasher()),
+            None => self.wide.insert(hash, print, value, key_count.hasher()),
         }
     }
 
-    pub(crate) fn remove(&mut self, Place { print, hash }: Place, census: &Census) -> Option<V> {
+    pub(crate) fn remove(&mut self, KeyLocation { print, hash }: KeyLocation, key_count: &KeyCount) -> Option<V> {
         let value = match print.narrow() {
-            Some(word) => self.narrow.remove(hash, word, census.hasher()),
-            None => self.wide.remove(hash, print, census.hasher()),
+            Some(word) => self.narrow.remove(hash, word, key_count.hasher()),
+            None => self.wide.remove(hash, print, key_count.hasher()),
         }?;
-        census.counts.keys.fetch_sub(1, Relaxed);
+        key_count.counts.keys.fetch_sub(1, Relaxed);
         Some(value)
     }
 
-    pub(crate) fn drain(&mut self, census: &Census) -> impl Iterator<Item = (Fingerprint, V)> + use<V> {
+    pub(crate) fn drain(&mut self, key_count: &KeyCount) -> impl Iterator<Item = (Fingerprint, V)> + use<V> {
         let Self { narrow, wide } = std::mem::take(self);
         let narrow = narrow.into_entries().map(|(word, value)| (word.into(), value));
         let mut entries: Vec<_> = narrow.chain(wide.into_entries()).collect();
-        census.counts.keys.fetch_sub(entries.len(), Relaxed);
+        key_count.counts.keys.fetch_sub(entries.len(), Relaxed);
         // In the order of their hashes, they would all crowd into one end of a map that is still small.
         fastrand::shuffle(&mut entries);
         entries.into_iter()
@@ -252,7 +258,7 @@ impl<V: Expires> Slots<V> {
     }
 
     /// Forgets the keys that were idle by `before`, gives memory back, and tells how many keys it looked at.
-    pub(super) fn sweep(&mut self, before: Moment, census: &Census) -> usize {
-        census.sweep(&mut self.narrow, before) + census.sweep(&mut self.wide, before)
+    pub(super) fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
+        key_count.sweep(&mut self.narrow, before) + key_count.sweep(&mut self.wide, before)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::slots::{Counts, GRACE};
-use super::{Census, Expires, Full, Place, Slots};
+use super::{Expires, Full, KeyCount, KeyLocation, Slots};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Moment, Nanos};
 use crate::base::name::Name;
@@ -22,12 +22,12 @@ const REST_PER_KEY: Nanos = Nanos(50);
 /// What a shard holds.
 pub(crate) trait Contents {
     /// Forgets the keys that were idle by `before`, and tells how many keys it looked at.
-    fn sweep(&mut self, before: Moment, census: &Census) -> usize;
+    fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize;
 }
 
 impl<V: Expires> Contents for Slots<V> {
-    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
-        Slots::sweep(self, before, census)
+    fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
+        Slots::sweep(self, before, key_count)
     }
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct KeyTable<C> {
     is_keyed: Shared<bool>,
     next_tidy: Shared<Moment>,
     sweeper: Mutex<Sweeper>,
-    census: Census,
+    key_count: KeyCount,
 }
 
 impl<C: Contents> KeyTable<C> {
@@ -62,7 +62,7 @@ impl<C: Contents> KeyTable<C> {
             is_keyed: Shared::new(max_keys.is_some()),
             next_tidy: Shared::new(if max_keys.is_some() { Moment::ZERO } else { Moment::NEVER }),
             sweeper: Mutex::default(),
-            census: Census::new(max_keys.unwrap_or(DEFAULT_MAX_KEYS)),
+            key_count: KeyCount::new(max_keys.unwrap_or(DEFAULT_MAX_KEYS)),
         }
     }
 
@@ -70,11 +70,11 @@ impl<C: Contents> KeyTable<C> {
     pub(crate) fn set_max_keys(&self, max_keys: Option<usize>) {
         match max_keys {
             Some(max_keys) => {
-                self.census.max_keys.set(max_keys);
+                self.key_count.max_keys.set(max_keys);
                 self.next_tidy.change(Moment::NEVER, Moment::ZERO);
             }
             // The keys that are left over must not keep out the only one that counts now.
-            None if self.is_keyed() => self.census.max_keys.set(self.keys().saturating_add(DEFAULT_MAX_KEYS)),
+            None if self.is_keyed() => self.key_count.max_keys.set(self.keys().saturating_add(DEFAULT_MAX_KEYS)),
             None => {}
         }
         self.is_keyed.set(max_keys.is_some());
@@ -86,8 +86,8 @@ impl<C: Contents> KeyTable<C> {
     }
 
     #[inline]
-    pub(crate) fn locate(&self, key: &Key) -> Place {
-        self.census.locate(key)
+    pub(crate) fn locate(&self, key: &Key) -> KeyLocation {
+        self.key_count.locate(key)
     }
 
     pub(crate) fn shard_count(&self) -> usize {
@@ -95,7 +95,7 @@ impl<C: Contents> KeyTable<C> {
     }
 
     #[inline]
-    pub(crate) fn shard_of(&self, place: Place) -> usize {
+    pub(crate) fn shard_of(&self, place: KeyLocation) -> usize {
         // A shard's map uses the top bits.
         (usize::from((place.hash >> 16) as u16) * self.shards.len()) >> 16
     }
@@ -107,17 +107,17 @@ impl<C: Contents> KeyTable<C> {
 
     /// Runs `visit` under the lock of the key's shard.
     #[inline]
-    pub(crate) fn visit<T>(&self, place: Place, visit: impl FnOnce(&mut C, &Census) -> T) -> T {
-        visit(&mut self.lock(self.shard_of(place)), &self.census)
+    pub(crate) fn visit<T>(&self, place: KeyLocation, visit: impl FnOnce(&mut C, &KeyCount) -> T) -> T {
+        visit(&mut self.lock(self.shard_of(place)), &self.key_count)
     }
 
     /// As `visit`, for a change that may add the key. If there is no room, it makes some and tries once more.
     #[inline]
     pub(crate) fn update<T>(
         &self,
-        place: Place,
+        place: KeyLocation,
         now: Moment,
-        mut change: impl FnMut(&mut C, &Census) -> Result<T, Full>,
+        mut change: impl FnMut(&mut C, &KeyCount) -> Result<T, Full>,
     ) -> Result<T, Full> {
         self.tidy_if_due(now);
         self.visit(place, &mut change).or_else(|Full| {
@@ -128,10 +128,10 @@ impl<C: Contents> KeyTable<C> {
 
     #[cold]
     fn turn_away(&self) {
-        if self.census.counts.turned_away.fetch_add(1, Relaxed) == 0 {
-            let (name, max_keys) = (self.sweeper.lock().layer, self.census.max_keys.get());
+        if self.key_count.counts.turned_away.fetch_add(1, Relaxed) == 0 {
+            let (name, max_keys) = (self.sweeper.lock().layer, self.key_count.max_keys.get());
             let layer = name.as_ref().map(Name::as_str);
-            tracing::warn!(layer, max_keys, "the key table is full, so new callers cannot be tracked; raise max_keys");
+            tracing::warn!(target: "tower_weir::store", layer, max_keys, "the key table is full, so new callers cannot be tracked; raise max_keys");
         }
     }
 
@@ -145,7 +145,7 @@ impl<C: Contents> KeyTable<C> {
     pub(crate) fn room_in(&self, now: Moment) -> Option<Nanos> {
         let sweeper = self.sweeper.lock();
         let spans = sweeper.idle.values();
-        let idle_at = match self.keys() > self.census.max_keys.get() {
+        let idle_at = match self.keys() > self.key_count.max_keys.get() {
             // Over a cap that was lowered, one key's leaving is not enough.
             true => spans.map(|&(_, last)| last).max(),
             false => spans.map(|&(first, _)| first).filter(|&first| first > now).min(),
@@ -154,19 +154,19 @@ impl<C: Contents> KeyTable<C> {
     }
 
     /// Visits every shard in turn, with its index.
-    pub(crate) fn each(&self, mut visit: impl FnMut(usize, &mut C, &Census)) {
+    pub(crate) fn each(&self, mut visit: impl FnMut(usize, &mut C, &KeyCount)) {
         for (index, shard) in self.shards.iter().enumerate() {
-            visit(index, &mut shard.0.lock(), &self.census);
+            visit(index, &mut shard.0.lock(), &self.key_count);
         }
     }
 
     /// The share of the cap that is in use.
     pub(crate) fn fill(&self) -> f64 {
-        (self.keys() as f64 / self.census.max_keys.get().max(1) as f64).min(1.0)
+        (self.keys() as f64 / self.key_count.max_keys.get().max(1) as f64).min(1.0)
     }
 
     fn keys(&self) -> usize {
-        self.census.counts.keys.load(Relaxed)
+        self.key_count.counts.keys.load(Relaxed)
     }
 
     /// Adds the table's counts to `stats`, unless the layer has no keys.
@@ -174,7 +174,7 @@ impl<C: Contents> KeyTable<C> {
         if !self.is_keyed() {
             return stats;
         }
-        Stats { keys: self.keys(), table_full: self.census.counts.turned_away.load(Relaxed), ..stats }
+        Stats { keys: self.keys(), table_full: self.key_count.counts.turned_away.load(Relaxed), ..stats }
     }
 
     #[inline]
@@ -194,7 +194,7 @@ impl<C: Contents> KeyTable<C> {
 
     #[cold]
     fn make_room(&self, now: Moment) -> Result<(), Full> {
-        let has_room = || self.keys() < self.census.max_keys.get();
+        let has_room = || self.keys() < self.key_count.max_keys.get();
         let mut sweeper = self.sweeper.lock();
         if !has_room() && now >= sweeper.rests_until {
             // Start where room was promised.
@@ -202,7 +202,7 @@ impl<C: Contents> KeyTable<C> {
                 sweeper.next_shard = shard;
             }
             let seen = self.sweep_some(&mut sweeper, now);
-            if self.census.max_keys.get().saturating_sub(self.keys()) <= seen / 64 {
+            if self.key_count.max_keys.get().saturating_sub(self.keys()) <= seen / 64 {
                 sweeper.rests_until = now + REST_PER_KEY.times(seen as u64);
             }
         }
@@ -211,13 +211,13 @@ impl<C: Contents> KeyTable<C> {
 
     /// Sweeps about one full shard's worth of keys, which is all of a small table.
     fn sweep_some(&self, sweeper: &mut Sweeper, before: Moment) -> usize {
-        let (Counts { first_idle, last_idle, .. }, mut seen) = (&self.census.counts, 0);
+        let (Counts { first_idle, last_idle, .. }, mut seen) = (&self.key_count.counts, 0);
         for _ in 0..self.shards.len() {
             let shard = sweeper.next_shard;
             sweeper.next_shard = (shard + 1) % self.shards.len();
             first_idle.set(Moment::NEVER);
             last_idle.set(Moment::ZERO);
-            seen += self.shards[shard].0.lock().sweep(before, &self.census);
+            seen += self.shards[shard].0.lock().sweep(before, &self.key_count);
             match first_idle.get() {
                 Moment::NEVER => sweeper.idle.remove(&shard),
                 first => sweeper.idle.insert(shard, (first, last_idle.get())),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::Classifier;
-use super::circuit::{Audience, Board, Listener, NEVER_SLOW};
+use super::circuit::{Listener, Listeners, NEVER_SLOW, SharedSettings};
 use super::layer::State;
 use super::machine::Settings;
 use super::window::Span;
@@ -204,7 +204,7 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
     fn make(self, previous: Option<&State<P>>) -> Result<CircuitBreakerLayer<P>, ConfigError> {
         let settings = self.settings()?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
-        let audience = Audience { name: common.name, listeners: self.listeners };
+        let audience = Listeners { name: common.name, listeners: self.listeners };
         let (board, main, pressure) = match previous {
             Some(previous @ State { board, main, pressure, .. }) => {
                 board.audience.store(Arc::new(audience));
@@ -214,7 +214,7 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
                 (board.clone(), main.clone(), pressure.clone())
             }
             None => {
-                let board = Arc::new(Board::new(settings, audience, common.gauges().clone()));
+                let board = Arc::new(SharedSettings::new(settings, audience, common.gauges().clone()));
                 let main = Circuit::new(board.clone(), Key::NONE);
                 (board, main.clone(), Pressure::new(move || Reading::steady(main.pressure())))
             }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Circuit;
-use super::circuit::{Board, NEVER_SLOW};
+use super::circuit::{NEVER_SLOW, SharedSettings};
 use super::machine::Pass;
 use super::window::Sample;
 use crate::admission::{Mode, Permit, Stay};
 use crate::base::clock::{Moment, Nanos};
-use crate::request::protocol::{Blame, Caller, Ending, FAIR_TIME, Protocol, Report};
+use crate::request::protocol::{Blame, Caller, FAIR_TIME, Protocol, ReplyOutcome, Report};
 
 /// What a [classifier](super::CircuitBreakerBuilder::classify) makes of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub struct Call<P: Protocol> {
 impl<P: Protocol> Call<P> {
     #[inline(always)]
     pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, mode: Mode) -> Self {
-        let Board { clock, slow_call, .. } = circuit.board();
+        let SharedSettings { clock, slow_call, .. } = circuit.board();
         let slow_after = match slow_call.get() {
             NEVER_SLOW => Moment::NEVER,
             time => clock.now() + time,
@@ -104,10 +104,10 @@ impl<P: Protocol> Permit<P> for Call<P> {
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
         let slow = self.stop_timing();
         let blame = report.blame.map(|blame| self.caller.review(blame));
-        let outcome = match (report.ending, blame, self.classifier.as_ref().zip(report.reply.as_ref())) {
-            (Ending::StatusToCome, ..) if self.caller.forgoes_body => Outcome::Ignore,
-            (Ending::StatusToCome, ..) => return Stay::ForBody,
-            (Ending::Refused(_), ..) => Outcome::Ignore,
+        let outcome = match (report.outcome, blame, self.classifier.as_ref().zip(report.reply.as_ref())) {
+            (ReplyOutcome::StatusToCome, ..) if self.caller.forgoes_body => Outcome::Ignore,
+            (ReplyOutcome::StatusToCome, ..) => return Stay::ForBody,
+            (ReplyOutcome::Refused(_), ..) => Outcome::Ignore,
             // As if the caller had cancelled it.
             (_, Some(Blame::Hurry | Blame::Upload), _) if slow => Outcome::Success,
             (_, Some(Blame::Hurry | Blame::Upload), _) => Outcome::Ignore,

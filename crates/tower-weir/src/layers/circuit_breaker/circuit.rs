@@ -41,13 +41,13 @@ pub struct StateChange {
 pub(super) type Listener = Box<dyn Fn(&StateChange) + Send + Sync>;
 
 /// Who hears of changes, and under what name.
-pub(super) struct Audience {
+pub(super) struct Listeners {
     pub(super) name: Name,
     pub(super) listeners: Vec<Listener>,
 }
 
 /// What the circuits of one breaker share.
-pub(super) struct Board {
+pub(super) struct SharedSettings {
     pub(super) clock: Clock,
     pub(super) settings: ArcSwap<Settings>,
     pub(super) slow_call: Shared<Nanos>,
@@ -56,13 +56,13 @@ pub(super) struct Board {
     pub(super) judges_body: Shared<bool>,
     /// How many new keys are looking for room in a full table. Only then is any circuit forgotten.
     pub(super) keys_without_room: AtomicUsize,
-    pub(super) audience: ArcSwap<Audience>,
+    pub(super) audience: ArcSwap<Listeners>,
     pub(super) changes: broadcast::Sender<StateChange>,
     gauges: Gauges,
 }
 
 struct Inner {
-    board: Arc<Board>,
+    board: Arc<SharedSettings>,
     key: Key,
     machine: Mutex<Machine>,
     /// Whether it takes no calls while it is closed, and so is left out of the gauges then. Written under the lock.
@@ -79,7 +79,7 @@ struct Inner {
 pub struct Circuit(Arc<Inner>);
 
 impl Circuit {
-    pub(super) fn new(board: Arc<Board>, key: Key) -> Self {
+    pub(super) fn new(board: Arc<SharedSettings>, key: Key) -> Self {
         board.gauges.add(Level::Closed, 1);
         Self(Arc::new(Inner {
             idle_at: Shared::new(board.clock.now()),
@@ -114,7 +114,7 @@ impl Circuit {
     }
 
     #[inline]
-    pub(super) fn board(&self) -> &Board {
+    pub(super) fn board(&self) -> &SharedSettings {
         &self.0.board
     }
 
@@ -216,8 +216,8 @@ impl Drop for Inner {
     }
 }
 
-impl Board {
-    pub(super) fn new(settings: Settings, audience: Audience, gauges: Gauges) -> Self {
+impl SharedSettings {
+    pub(super) fn new(settings: Settings, audience: Listeners, gauges: Gauges) -> Self {
         Self {
             clock: Clock::new(),
             settings: ArcSwap::from_pointee(settings),
@@ -235,8 +235,12 @@ impl Board {
     fn announce(&self, change: StateChange) {
         let (StateChange { key, from, to }, audience) = (&change, self.audience.load_full());
         match to {
-            CircuitState::Open => tracing::warn!(layer = audience.name.as_str(), ?key, ?from, "circuit opened"),
-            _ => tracing::info!(layer = audience.name.as_str(), ?key, ?from, ?to, "circuit changed state"),
+            CircuitState::Open => {
+                tracing::warn!(target: "tower_weir::circuit_breaker", layer = audience.name.as_str(), ?key, ?from, "circuit opened")
+            }
+            _ => {
+                tracing::info!(target: "tower_weir::circuit_breaker", layer = audience.name.as_str(), ?key, ?from, ?to, "circuit changed state")
+            }
         }
         // It fails only when nobody is subscribed.
         _ = self.changes.send(change.clone());

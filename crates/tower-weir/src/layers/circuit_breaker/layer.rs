@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 
 use super::call::{Call, Classifier};
-use super::circuit::Board;
+use super::circuit::SharedSettings;
 use super::machine::Settings;
 use super::{Circuit, CircuitBreakerBuilder, CircuitState, StateChange};
 use crate::admission::{Common, Mode, Verdict, admitting_layer};
@@ -27,7 +27,7 @@ admitting_layer!(
 
 pub(super) struct State<P: Protocol> {
     pub(super) common: Common,
-    pub(super) board: Arc<Board>,
+    pub(super) board: Arc<SharedSettings>,
     /// The only circuit without keys. With keys it takes no calls of its own, and forcing it forces them all.
     pub(super) main: Circuit,
     pub(super) keyed: Option<Arc<KeyTable<Slots<Circuit>>>>,
@@ -75,8 +75,8 @@ impl<P: Protocol> State<P> {
     fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
         let (place, now) = (table.locate(key), self.board.clock.now());
         let mut asked_for_room = false;
-        let found = table.update(place, now, |circuits, census| {
-            let found = circuits.entry(place, census, now, || Circuit::new(self.board.clone(), *key)).cloned();
+        let found = table.update(place, now, |circuits, key_count| {
+            let found = circuits.entry(place, key_count, now, || Circuit::new(self.board.clone(), *key)).cloned();
             if found.is_err() && !std::mem::replace(&mut asked_for_room, true) {
                 self.board.keys_without_room.fetch_add(1, Relaxed);
             }

@@ -3,7 +3,7 @@
 use slab::Slab;
 
 use crate::base::clock::Moment;
-use crate::keyed::Place;
+use crate::keyed::KeyLocation;
 
 #[derive(Clone, Copy)]
 pub(super) struct HoldId {
@@ -15,7 +15,7 @@ pub(super) struct HoldId {
 struct Hold {
     serial: u32,
     ends: Moment,
-    key: Option<Place>,
+    key: Option<KeyLocation>,
 }
 
 pub(super) struct Holds {
@@ -34,7 +34,7 @@ impl Holds {
         self.holds.len()
     }
 
-    pub(super) fn add(&mut self, ends: Moment, key: Option<Place>) -> HoldId {
+    pub(super) fn add(&mut self, ends: Moment, key: Option<KeyLocation>) -> HoldId {
         self.serial = self.serial.wrapping_add(1);
         self.next_end = self.next_end.min(ends);
         HoldId { index: self.holds.insert(Hold { serial: self.serial, ends, key }) as u32, serial: self.serial }
@@ -47,7 +47,7 @@ impl Holds {
     }
 
     /// Ends the holds whose time is up, and gives the key of each.
-    pub(super) fn expire(&mut self, now: Moment) -> Vec<Option<Place>> {
+    pub(super) fn expire(&mut self, now: Moment) -> Vec<Option<KeyLocation>> {
         let mut ended = Vec::new();
         if self.next_end <= now {
             self.next_end = Moment::NEVER;

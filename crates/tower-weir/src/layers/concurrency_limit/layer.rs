@@ -10,7 +10,7 @@ use super::{Adaptive, ConcurrencyLimitBuilder};
 use crate::admission::{Common, Mode, Urgency, Verdict, admitting_layer};
 use crate::base::clock::Moment;
 use crate::base::config::ConfigError;
-use crate::keyed::{Fingerprint, Place};
+use crate::keyed::{Fingerprint, KeyLocation};
 use crate::pressure::Pressure;
 use crate::queue::{Arrival, wait};
 use crate::request::key::Keying;
@@ -76,7 +76,7 @@ impl<P: Protocol> State<P> {
     }
 
     #[inline]
-    fn enter_key(&self, head: &P::Head<'_>) -> Result<Option<Place>, Reason> {
+    fn enter_key(&self, head: &P::Head<'_>) -> Result<Option<KeyLocation>, Reason> {
         if !self.keying.is_keyed() {
             return Ok(None);
         }

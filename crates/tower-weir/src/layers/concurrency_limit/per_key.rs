@@ -2,7 +2,7 @@
 
 use crate::base::atomic::Shared;
 use crate::base::clock::Moment;
-use crate::keyed::{Expires, KeyTable, Place, Slots};
+use crate::keyed::{Expires, KeyLocation, KeyTable, Slots};
 use crate::request::rejection::Reason;
 
 #[derive(Default)]
@@ -28,9 +28,9 @@ impl PerKey {
         Self { table: KeyTable::new(max_keys, Slots::default), limit: Shared::new(usize::MAX) }
     }
 
-    pub(super) fn enter(&self, place: Place, now: Moment) -> Result<(), Reason> {
-        let entered = self.table.update(place, now, |keys, census| {
-            let key = keys.entry(place, census, now, InProgress::default)?;
+    pub(super) fn enter(&self, place: KeyLocation, now: Moment) -> Result<(), Reason> {
+        let entered = self.table.update(place, now, |keys, key_count| {
+            let key = keys.entry(place, key_count, now, InProgress::default)?;
             if key.requests >= self.limit.get() {
                 return Ok(Err(Reason::KeyConcurrencyExceeded));
             }
@@ -40,7 +40,7 @@ impl PerKey {
         entered.unwrap_or(Err(Reason::TooManyKeys))
     }
 
-    pub(super) fn leave(&self, place: Place) {
+    pub(super) fn leave(&self, place: KeyLocation) {
         self.table.visit(place, |keys, _| keys.get_mut(place).map(|key| key.requests -= 1));
     }
 }

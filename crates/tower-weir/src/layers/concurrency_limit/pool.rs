@@ -11,7 +11,7 @@ use super::timing::Timing;
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment, Nanos};
 use crate::base::sync::{AtomicUsize, Mutex};
-use crate::keyed::Place;
+use crate::keyed::KeyLocation;
 use crate::pressure::{Reading, Signal};
 use crate::queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 use crate::request::rejection::Reason;
@@ -153,7 +153,7 @@ impl Pool {
         })
     }
 
-    pub(super) fn hold(&self, max: Nanos, key: Option<Place>) -> HoldId {
+    pub(super) fn hold(&self, max: Nanos, key: Option<KeyLocation>) -> HoldId {
         let now = self.clock.now();
         self.tend(now, |locked| locked.holds.add(now + max, key))
     }

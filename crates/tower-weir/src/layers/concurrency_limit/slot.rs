@@ -8,9 +8,9 @@ use super::pool::Pool;
 use super::timing::PathId;
 use crate::admission::{Permit, Stay};
 use crate::base::clock::Moment;
-use crate::keyed::Place;
+use crate::keyed::KeyLocation;
 use crate::request::priority::Priority;
-use crate::request::protocol::{Blame, Caller, Ending, FAIR_TIME, Protocol, Report};
+use crate::request::protocol::{Blame, Caller, FAIR_TIME, Protocol, ReplyOutcome, Report};
 
 enum Tenure {
     /// Only the key's count has been taken.
@@ -40,7 +40,7 @@ enum Call {
 pub struct Slot {
     pool: Arc<Pool>,
     /// The key whose count this request is in.
-    key: Option<Place>,
+    key: Option<KeyLocation>,
     tenure: Tenure,
     stopwatch: Option<Stopwatch>,
 }
@@ -48,11 +48,11 @@ pub struct Slot {
 impl Slot {
     /// For a request that the pool has given a slot. It is timed if it has a path.
     #[inline]
-    pub(super) fn running(pool: Arc<Pool>, key: Option<Place>, path: Option<PathId>) -> Self {
+    pub(super) fn running(pool: Arc<Pool>, key: Option<KeyLocation>, path: Option<PathId>) -> Self {
         Self { stopwatch: path.map(|path| Stopwatch::start(&pool, path)), pool, key, tenure: Tenure::Running }
     }
 
-    pub(super) fn waiting(pool: Arc<Pool>, key: Option<Place>) -> Self {
+    pub(super) fn waiting(pool: Arc<Pool>, key: Option<KeyLocation>) -> Self {
         Self { pool, key, tenure: Tenure::Waiting, stopwatch: None }
     }
 
@@ -65,11 +65,11 @@ impl Slot {
         slot
     }
 
-    fn record_head(&mut self, ending: Ending, blame: Option<Blame>) {
+    fn record_head(&mut self, outcome: ReplyOutcome, blame: Option<Blame>) {
         let Some(stopwatch) = &mut self.stopwatch else { return };
-        let fate = match (ending, blame.map(|blame| stopwatch.caller.review(blame))) {
+        let fate = match (outcome, blame.map(|blame| stopwatch.caller.review(blame))) {
             // Its time says nothing about the backend.
-            (Ending::Refused(_), _) | (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => {
+            (ReplyOutcome::Refused(_), _) | (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => {
                 return self.stopwatch = None;
             }
             // A backend that is too busy has not failed, but a limit is there to send it less.
@@ -131,7 +131,7 @@ impl<P: Protocol> Permit<P> for Slot {
             return Stay::No;
         }
         if self.stopwatch.is_some() {
-            self.record_head(report.ending, report.blame);
+            self.record_head(report.outcome, report.blame);
         }
         let Some(max) = self.pool.hold_for.get() else { return Stay::No };
         self.tenure = Tenure::Streaming(self.pool.hold(max, self.key));

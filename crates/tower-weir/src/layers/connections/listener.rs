@@ -64,7 +64,7 @@ impl LimitedListener {
             match ready!(self.listener.poll_accept(cx)) {
                 Ok((stream, peer)) => {
                     if !std::mem::take(&mut self.last_pause).is_zero() {
-                        tracing::info!(limit = self.limit.name(), "accepting connections again");
+                        tracing::info!(target: "tower_weir::connections", limit = self.limit.name(), "accepting connections again");
                     }
                     if let Ok(permit) = self.limit.admit(peer.ip()) {
                         // It fails only on a dead socket, which the first read reports.
@@ -84,7 +84,7 @@ impl LimitedListener {
             return;
         }
         if self.last_pause.is_zero() {
-            tracing::error!(limit = self.limit.name(), %error, "cannot accept connections; will keep trying");
+            tracing::error!(target: "tower_weir::connections", limit = self.limit.name(), %error, "cannot accept connections; will keep trying");
         }
         self.last_pause = (self.last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.pause = Some(Box::pin(sleep(self.last_pause)));

@@ -104,7 +104,7 @@ impl Warnings {
         let new: Vec<_> = credentials.filter(|name| self.is_new(name)).map(HeaderName::as_str).collect();
         if !new.is_empty() {
             tracing::warn!(
-                layer = layer.as_str(),
+                target: "tower_weir::degrade", layer = layer.as_str(),
                 headers = new.join(", "),
                 "last_good keeps nothing from a request or reply with a credential; name a header that is not one in \
                  non_credential_header, or give a key to keep replies for each user"

@@ -105,7 +105,7 @@ impl Feature {
         }
         let is_off = is_busy || now < self.last_busy.get() + self.stay;
         if is_off != was_off && self.is_off.change(was_off, is_off) {
-            tracing::info!(layer = layer.as_str(), pressure = average, off = is_off, "feature switched by pressure");
+            tracing::info!(target: "tower_weir::degrade", layer = layer.as_str(), pressure = average, off = is_off, "feature switched by pressure");
         }
         is_off
     }

@@ -12,12 +12,12 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 use tower_service::Service;
 
-use super::head_snapshot::Kept;
+use super::head_snapshot::HeadSnapshot;
 use super::layer::{CacheUse, State};
 use super::substitute::{Later, Substitute, within};
 use super::{Cause, DegradeLayer};
 use crate::admission::{Mode, NotCalled, ResponseBody, Unready, Watcher, poll_once};
-use crate::request::protocol::{Blame, Caller, Ending, Flavor, Http, HttpServer, Judgement, Reply};
+use crate::request::protocol::{Blame, Caller, Flavor, Http, HttpServer, Judgement, Reply, ReplyOutcome};
 use crate::request::rejection::Reason;
 
 pin_project! {
@@ -57,7 +57,7 @@ struct Rescue {
     flavor: Flavor,
     caller: Caller,
     /// `None` when there is nothing to offer and nothing to keep.
-    head: Option<Box<Kept>>,
+    head: Option<Box<HeadSnapshot>>,
     cache_use: Option<Box<CacheUse>>,
     budget: Option<Pin<Box<Sleep>>>,
     substitute: Option<Later<Substitute>>,
@@ -100,7 +100,7 @@ impl Rescue {
                     Some(Cause::Failure)
                 }
             },
-            Judgement(Ending::Refused(reason), _) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
+            Judgement(ReplyOutcome::Refused(reason), _) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
                 Some(Cause::Refused(reason))
             }
             _ => None,

@@ -12,11 +12,11 @@ use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Uri,
 const LARGEST_SPARE_BYTES: usize = 8192;
 
 thread_local! {
-    static SPARE: Cell<Option<Box<Kept>>> = const { Cell::new(None) };
+    static SPARE: Cell<Option<Box<HeadSnapshot>>> = const { Cell::new(None) };
 }
 
 #[derive(Default)]
-pub(super) struct Kept {
+pub(super) struct HeadSnapshot {
     method: Method,
     /// The URI's scheme, authority and path, and then each header's name and value, which follow their lengths.
     bytes: Vec<u8>,
@@ -29,7 +29,7 @@ type Length = u64;
 /// Set in the length of a header's value that is marked sensitive.
 const SENSITIVE: Length = 1 << 63;
 
-impl Kept {
+impl HeadSnapshot {
     /// A copy with no headers or extensions yet.
     #[inline]
     pub(super) fn new(method: &Method, uri: &Uri, version: Version) -> Box<Self> {

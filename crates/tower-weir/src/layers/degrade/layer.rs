@@ -13,7 +13,7 @@ use tower_service::Service;
 use super::cache::LastGood;
 use super::credentials::Credentials;
 use super::feature::Feature;
-use super::head_snapshot::Kept;
+use super::head_snapshot::HeadSnapshot;
 use super::read::Read;
 use super::recorder::Recorder;
 use super::substitute::{Fallback, Later, Substitute, grpc_reply};
@@ -84,7 +84,7 @@ impl State<HttpServer> {
         request: &Request<B>,
         flavor: Flavor,
         cache_use: Option<&CacheUse>,
-    ) -> Option<Box<Kept>> {
+    ) -> Option<Box<HeadSnapshot>> {
         let has_fallback = match flavor {
             Flavor::Http => self.http_fallback.is_some(),
             Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
@@ -95,7 +95,8 @@ impl State<HttpServer> {
         if !has_fallback && !may_vary {
             return None;
         }
-        let (mut kept, headers) = (Kept::new(request.method(), request.uri(), request.version()), request.headers());
+        let (mut kept, headers) =
+            (HeadSnapshot::new(request.method(), request.uri(), request.version()), request.headers());
         match &self.fallback_reads {
             Some(names) if !may_vary => {
                 names
@@ -142,7 +143,7 @@ impl State<HttpServer> {
     pub(super) fn learn<B>(
         &self,
         cache_use: &CacheUse,
-        head: Option<&Kept>,
+        head: Option<&HeadSnapshot>,
         response: &Response<B>,
     ) -> Option<Box<Recorder>> {
         let cache = self.cache.as_ref()?;
@@ -192,7 +193,7 @@ impl<P: Protocol> DegradeLayer<P> {
     /// Switches the feature on or off by hand, or leaves it to the pressure again.
     pub fn set_switch(&self, switch: Switch) {
         self.state.feature.switch.set(switch);
-        tracing::info!(layer = self.name(), ?switch, "feature switched by hand");
+        tracing::info!(target: "tower_weir::degrade", layer = self.name(), ?switch, "feature switched by hand");
     }
 }
 

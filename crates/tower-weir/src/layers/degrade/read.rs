@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 
 use super::cache::{Found, LastGood};
 use super::cache_rules;
-use super::head_snapshot::Kept;
+use super::head_snapshot::HeadSnapshot;
 use super::in_flight::Serial;
 use super::recorder::Recorder;
 use super::stored::Stored;
@@ -60,7 +60,7 @@ impl Read {
     /// Gives a recorder for a body that is to be kept.
     pub(super) fn learn<B>(
         self: &Arc<Self>,
-        request: Option<&Kept>,
+        request: Option<&HeadSnapshot>,
         response: &Response<B>,
         issues_credentials: impl FnOnce() -> bool,
     ) -> Option<Box<Recorder>> {
@@ -106,7 +106,13 @@ impl Read {
     }
 
     /// Checked before the body comes, because a change of `Vary` puts the kept reply out of reach at once.
-    fn place(&self, stored: &Stored, kept: Option<&Stored>, vary: Vec<HeaderName>, request: &Kept) -> Option<EntryId> {
+    fn place(
+        &self,
+        stored: &Stored,
+        kept: Option<&Stored>,
+        vary: Vec<HeaderName>,
+        request: &HeadSnapshot,
+    ) -> Option<EntryId> {
         if kept.is_some_and(|kept| kept.is_newer_than(stored, self.cache.limits().max_age)) {
             return None;
         }
@@ -114,7 +120,7 @@ impl Read {
         self.cache.place(self, vary, &request)
     }
 
-    fn verdict(&self, kept: &Stored, status: StatusCode, later: &HeaderMap, request: &Kept) -> Option<Verdict> {
+    fn verdict(&self, kept: &Stored, status: StatusCode, later: &HeaderMap, request: &HeadSnapshot) -> Option<Verdict> {
         let ours = kept.headers()?;
         Some(match status {
             StatusCode::PARTIAL_CONTENT => validators::of_partial(&ours, later),
@@ -127,7 +133,7 @@ impl Read {
     }
 
     /// False if the new headers forbid keeping it.
-    fn renew(&self, kept: &Stored, later: &HeaderMap, request: &Kept) -> bool {
+    fn renew(&self, kept: &Stored, later: &HeaderMap, request: &HeadSnapshot) -> bool {
         let renewed = kept.headers_renewed_by(later).and_then(|headers| self.admit(kept.status, &headers));
         let Some((renewed, vary)) = renewed else { return false };
         let renewed = Stored { body: kept.body.clone(), serial: kept.serial, ..renewed };
@@ -139,7 +145,7 @@ impl Read {
 }
 
 /// The headers of a request that its reply varies on.
-fn varying(request: Option<&Kept>, vary: &[HeaderName]) -> HeaderMap {
+fn varying(request: Option<&HeadSnapshot>, vary: &[HeaderName]) -> HeaderMap {
     let is_wanted = |name: &[u8]| vary.iter().any(|varies| varies.as_str().as_bytes() == name);
     request.map(|request| request.headers(is_wanted)).unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LeakyQueueLayer;
 use super::layer::State;
-use super::shaper::{Outlet, Pace, Rate};
+use super::shaper::{Pace, Rate, Shaper};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::base::clock::Nanos;
 use crate::base::config::{ConfigError, Subject};
@@ -115,18 +115,18 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
         let pace = Pace { rate, bucket: bucket(subject, rate)?, bounds: self.bounds };
         let max_keys = self.keying.is_keyed().then_some(self.max_keys);
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
-        let (outlet, pressure) = match previous {
-            Some(State { outlet, pressure, .. }) => {
-                outlet.configure(pace, max_keys, self.max_waiting);
-                (outlet.clone(), pressure.clone())
+        let (shaper, pressure) = match previous {
+            Some(State { shaper, pressure, .. }) => {
+                shaper.configure(pace, max_keys, self.max_waiting);
+                (shaper.clone(), pressure.clone())
             }
             None => {
-                let outlet = Arc::new(Outlet::new(pace, max_keys, self.max_waiting));
-                (outlet.clone(), Pressure::new(move || outlet.reading()))
+                let shaper = Arc::new(Shaper::new(pace, max_keys, self.max_waiting));
+                (shaper.clone(), Pressure::new(move || shaper.reading()))
             }
         };
-        outlet.table.set_layer(common.name);
-        Ok(LeakyQueueLayer::new(State { common, outlet, keying: self.keying, urgency: self.urgency, pressure }))
+        shaper.table.set_layer(common.name);
+        Ok(LeakyQueueLayer::new(State { common, shaper, keying: self.keying, urgency: self.urgency, pressure }))
     }
 }
 

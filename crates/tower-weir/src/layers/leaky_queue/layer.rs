@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LeakyQueueBuilder;
 use super::builder::bucket;
-use super::shaper::{KeyQueue, Outlet, Pace, Rate};
+use super::shaper::{KeyQueue, Pace, Rate, Shaper};
 use crate::admission::{Common, Mode, NoPermit, Urgency, Verdict, admitting_layer};
 use crate::base::clock::Moment;
 use crate::base::config::ConfigError;
@@ -24,7 +24,7 @@ admitting_layer!(
 
 pub(super) struct State<P: Protocol> {
     pub(super) common: Common,
-    pub(super) outlet: Arc<Outlet>,
+    pub(super) shaper: Arc<Shaper>,
     pub(super) keying: Keying<P>,
     pub(super) urgency: Urgency<P>,
     pub(super) pressure: Pressure,
@@ -33,30 +33,30 @@ pub(super) struct State<P: Protocol> {
 impl<P: Protocol> State<P> {
     #[inline]
     fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<NoPermit> {
-        let outlet = &self.outlet;
+        let shaper = &self.shaper;
         let place = match self.keying.key_in(&self.keying.read(head), &self.common.name) {
-            Ok(Some(key)) => outlet.table.locate(key),
+            Ok(Some(key)) => shaper.table.locate(key),
             Ok(None) => return Verdict::Go(None),
             Err(reason) => return Verdict::no(reason),
         };
-        let latest_start = self.urgency.deadline(head, &outlet.clock).unwrap_or(Moment::NEVER);
-        let now = outlet.clock.now();
+        let latest_start = self.urgency.deadline(head, &shaper.clock).unwrap_or(Moment::NEVER);
+        let now = shaper.clock.now();
         if latest_start <= now {
             return Verdict::no(Reason::DeadlinePassed);
         }
-        match outlet.try_pass(place, now) {
+        match shaper.try_pass(place, now) {
             Ok(true) => return Verdict::Go(None),
             Ok(false) => {}
-            Err(Full) => return Verdict::No(outlet.no_room(now)),
+            Err(Full) => return Verdict::No(shaper.no_room(now)),
         }
         let arrival = Arrival { priority: self.urgency.priority(head), key: Fingerprint::NONE, latest_start };
         let joined = match mode {
-            Mode::Enforce => outlet.join(place, arrival, now),
-            Mode::Shadow => outlet.pretend_to_join(place, arrival, now).map(|()| None),
+            Mode::Enforce => shaper.join(place, arrival, now),
+            Mode::Shadow => shaper.pretend_to_join(place, arrival, now).map(|()| None),
         };
         match joined {
             Ok(Some(ticket)) => {
-                let turn = wait(KeyQueue(outlet.clone(), place), ticket, self.common.gauges().queued());
+                let turn = wait(KeyQueue(shaper.clone(), place), ticket, self.common.gauges().queued());
                 Verdict::Wait(Box::pin(async move { Ok(turn.await.map(|()| None)?) }))
             }
             Ok(None) => Verdict::Go(None),
@@ -68,8 +68,8 @@ impl<P: Protocol> State<P> {
 impl<P: Protocol> LeakyQueueLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
-        let outlet = &self.state.outlet;
-        outlet.table.report(Stats { waiting: outlet.waiting(), ..self.state.common.counters.snapshot() })
+        let shaper = &self.state.shaper;
+        shaper.table.report(Stats { waiting: shaper.waiting(), ..self.state.common.counters.snapshot() })
     }
 
     /// 0 while nobody waits, and then from 1.0 up to 2.0 as the queue nears its capacity or its longest wait. With
@@ -80,39 +80,39 @@ impl<P: Protocol> LeakyQueueLayer<P> {
 
     /// How many requests go out in what period.
     pub fn rate(&self) -> (u64, Duration) {
-        let Rate { count, period, .. } = self.state.outlet.pace().rate;
+        let Rate { count, period, .. } = self.state.shaper.pace().rate;
         (count, period)
     }
 
     /// How many requests may wait.
     pub fn capacity(&self) -> usize {
-        self.state.outlet.pace().bounds.capacity
+        self.state.shaper.pace().bounds.capacity
     }
 
     /// The longest that a request may wait.
     pub fn max_wait(&self) -> Duration {
-        self.state.outlet.pace().bounds.max_wait.into()
+        self.state.shaper.pace().bounds.max_wait.into()
     }
 
     /// Changes the rate, also for those who are waiting.
     pub fn set_rate(&self, count: u64, period: Duration) -> Result<(), ConfigError> {
-        let rate = Rate { count, period, ..self.state.outlet.pace().rate };
+        let rate = Rate { count, period, ..self.state.shaper.pace().rate };
         let bucket = bucket(self.state.common.subject(), rate)?;
-        self.state.outlet.set_pace(|pace| Pace { rate, bucket, ..pace });
+        self.state.shaper.set_pace(|pace| Pace { rate, bucket, ..pace });
         Ok(())
     }
 
     /// Changes how many may wait. Those who are waiting keep their places.
     pub fn set_capacity(&self, capacity: usize) {
-        self.state.outlet.set_pace(|pace| Pace { bounds: Bounds { capacity, ..pace.bounds }, ..pace });
+        self.state.shaper.set_pace(|pace| Pace { bounds: Bounds { capacity, ..pace.bounds }, ..pace });
     }
 
     /// Changes the longest wait of requests that arrive from now on.
     pub fn set_max_wait(&self, wait: Duration) {
-        self.state.outlet.set_pace(|pace| Pace { bounds: Bounds { max_wait: wait.into(), ..pace.bounds }, ..pace });
+        self.state.shaper.set_pace(|pace| Pace { bounds: Bounds { max_wait: wait.into(), ..pace.bounds }, ..pace });
     }
 
     fn release_waiters(&self) {
-        self.state.outlet.release_all();
+        self.state.shaper.release_all();
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment};
 use crate::base::sync::{AtomicUsize, Mutex};
-use crate::keyed::{Census, Contents, Expires, Full, KeyTable, Place, Slots};
+use crate::keyed::{Contents, Expires, Full, KeyCount, KeyLocation, KeyTable, Slots};
 use crate::pressure::{Reading, Signal};
 use crate::queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
 use crate::rate::algorithm::{AFTER_RELEASE, Algorithm, Bucket, CATCH_UP, FineMoment};
@@ -105,7 +105,7 @@ impl Line {
 
 /// One visit to a line.
 struct Round {
-    /// The line's part of `Outlet::waiting`, which is put right when the visit ends.
+    /// The line's part of `Shaper::waiting`, which is put right when the visit ends.
     counted: usize,
     next_turn: Moment,
 }
@@ -116,12 +116,12 @@ pub(super) struct Shard {
 }
 
 impl Contents for Shard {
-    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
-        Contents::sweep(&mut self.lines, before, census)
+    fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
+        Contents::sweep(&mut self.lines, before, key_count)
     }
 }
 
-pub(super) struct Outlet {
+pub(super) struct Shaper {
     pub(super) clock: Clock,
     pub(super) table: KeyTable<Shard>,
     pace: Mutex<Pace>,
@@ -131,7 +131,7 @@ pub(super) struct Outlet {
     room: Shared<usize>,
 }
 
-impl Outlet {
+impl Shaper {
     pub(super) fn new(pace: Pace, max_keys: Option<usize>, max_waiting: usize) -> Self {
         Self {
             clock: Clock::new(),
@@ -158,14 +158,14 @@ impl Outlet {
     }
 
     #[inline]
-    pub(super) fn try_pass(&self, place: Place, now: Moment) -> Result<bool, Full> {
-        self.table.update(place, now, |Shard { pace, lines }, census| {
-            Ok(lines.entry(place, census, now, Line::default)?.try_pass(&pace.bucket, now))
+    pub(super) fn try_pass(&self, place: KeyLocation, now: Moment) -> Result<bool, Full> {
+        self.table.update(place, now, |Shard { pace, lines }, key_count| {
+            Ok(lines.entry(place, key_count, now, Line::default)?.try_pass(&pace.bucket, now))
         })
     }
 
     /// Queues a request. `None` means that its turn came in the meantime.
-    pub(super) fn join(&self, place: Place, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
+    pub(super) fn join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
         let joined = self.visit(place, now, |line, pace, round| {
             if line.try_pass(&pace.bucket, now) {
                 return Ok(None);
@@ -195,7 +195,7 @@ impl Outlet {
     }
 
     /// Books the turn that a request would have waited for, without the wait.
-    pub(super) fn pretend_to_join(&self, place: Place, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
+    pub(super) fn pretend_to_join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
         let booked = self.visit(place, now, |line, pace, _| {
             let turn = line.predict(pace, arrival, now)?;
             if turn - now > pace.bucket.time_for(pace.bounds.capacity as u64) {
@@ -209,13 +209,13 @@ impl Outlet {
 
     fn visit<T>(
         &self,
-        place: Place,
+        place: KeyLocation,
         now: Moment,
         visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
     ) -> Result<T, Full> {
         let mut wakers = Vec::new();
-        let result = self.table.visit(place, |Shard { pace, lines }, census| {
-            Ok(self.tend(lines.entry(place, census, now, Line::default)?, pace, now, &mut wakers, visit))
+        let result = self.table.visit(place, |Shard { pace, lines }, key_count| {
+            Ok(self.tend(lines.entry(place, key_count, now, Line::default)?, pace, now, &mut wakers, visit))
         });
         wakers.into_iter().for_each(Waker::wake);
         result
@@ -293,7 +293,7 @@ impl Outlet {
 }
 
 /// The queue of one key.
-pub(super) struct KeyQueue(pub(super) Arc<Outlet>, pub(super) Place);
+pub(super) struct KeyQueue(pub(super) Arc<Shaper>, pub(super) KeyLocation);
 
 impl Owner for KeyQueue {
     fn clock(&self) -> &Clock {

@@ -37,7 +37,7 @@ impl Cutoff {
         }
         if depth.is_some() != was_shedding && self.is_shedding.change(was_shedding, !was_shedding) {
             tracing::info!(
-                layer = layer.as_str(),
+                target: "tower_weir::priority_shed", layer = layer.as_str(),
                 overloaded = !was_shedding,
                 "pressure crossed the shedding threshold"
             );

@@ -12,7 +12,7 @@ use crate::admission::{Common, Mode, Permit, Stay, Verdict, admitting_layer};
 use crate::pressure::Pressure;
 use crate::request::key::Keying;
 use crate::request::priority::{Guaranteed, Priority};
-use crate::request::protocol::{Ending, HeadFn, Protocol, Report};
+use crate::request::protocol::{HeadFn, Protocol, ReplyOutcome, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
@@ -56,7 +56,7 @@ impl<P: Protocol> Permit<P> for Class {
     }
 
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        if let Some(shares) = self.earns_for.take().filter(|_| !matches!(report.ending, Ending::Refused(_))) {
+        if let Some(shares) = self.earns_for.take().filter(|_| !matches!(report.outcome, ReplyOutcome::Refused(_))) {
             shares.earn();
         }
         Stay::No

@@ -187,7 +187,7 @@ impl<P: Protocol> State<P> {
         self.limiter.engine.plan_id(plan).unwrap_or_else(|| {
             if self.logged_unknown_plan.change(false, true) {
                 let (layer, plan) = (self.common.name.as_str(), plan.chars().take(MAX_LOGGED_PLAN).collect::<String>());
-                tracing::error!(layer, ?plan, "plan_fn chose a plan that was never added, so the default plan applies");
+                tracing::error!(target: "tower_weir::rate_limit", layer, ?plan, "plan_fn chose a plan that was never added, so the default plan applies");
             }
             PlanId::DEFAULT
         })

@@ -1,4 +1,4 @@
-//! The lock-free lane, the last refusal, the key table's census and the waiting room.
+//! The lock-free lane, the last refusal, the count of keys and the waiting room.
 
 use super::{RateLimitLayer, RateLimiter, RateLimiterBuilder};
 use crate::base::sync::model::Fate::{Running, Waiting};

@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::RateLimiter;
 use super::limiter::Engine;
-use super::remote::Turn;
+use super::remote::AcquireFuture;
 use crate::request::key::Key;
 use crate::request::protocol::BoxError;
 use crate::request::rejection::Reason;
@@ -38,7 +38,7 @@ impl RateLimiter {
     }
 
     /// Books as much of `length` as is best asked for at once.
-    fn book_portion(&self, key: &Key, length: usize) -> (usize, Turn) {
+    fn book_portion(&self, key: &Key, length: usize) -> (usize, AcquireFuture) {
         let Engine { memory, clock, .. } = &*self.engine;
         let portion = memory.portion(key, self.plan, clock.now()).min(length as u64);
         (portion as usize, self.turn(*key, portion, Duration::MAX))
@@ -54,7 +54,7 @@ pin_project! {
         key: Key,
         held: Bytes,
         // How many of the held bytes go when the wait ends.
-        turn: Option<(usize, Turn)>,
+        turn: Option<(usize, AcquireFuture)>,
     }
 }
 

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::RateLimiter;
-use super::remote::Turn;
+use super::remote::AcquireFuture;
 use crate::request::key::Key;
 
 /// How often a stream that is shut out asks again.
@@ -44,7 +44,7 @@ impl RateLimiter {
 
 enum Stage {
     Unasked,
-    Asked(Turn),
+    Asked(AcquireFuture),
     ShutOut(Pin<Box<Sleep>>),
 }
 

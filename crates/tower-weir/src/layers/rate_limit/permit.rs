@@ -7,7 +7,7 @@ use http::HeaderMap;
 use super::headers::{self, Headers};
 use super::reservation::Booking;
 use crate::admission::{Permit, Stay};
-use crate::request::protocol::{Ending, Protocol, Report};
+use crate::request::protocol::{Protocol, ReplyOutcome, Report};
 
 pub(super) type FinalCost<P> = Box<dyn Fn(&<P as Protocol>::Reply<'_>, u64) -> u64 + Send + Sync>;
 
@@ -31,13 +31,15 @@ impl<P: Protocol> Permit<P> for RatePermit<P> {
     }
 
     fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        if report.ending == Ending::StatusToCome && self.bill.is_some() {
+        if report.outcome == ReplyOutcome::StatusToCome && self.bill.is_some() {
             return Stay::ForBody;
         }
         if let Some((booking, billing)) = self.bill.take() {
-            let actual = match (report.ending, &billing.final_cost, &report.reply) {
-                (Ending::Refused(_), ..) if billing.refunds_inner_refusals => 0,
-                (Ending::Success | Ending::Failure, Some(final_cost), Some(reply)) => final_cost(reply, booking.cost),
+            let actual = match (report.outcome, &billing.final_cost, &report.reply) {
+                (ReplyOutcome::Refused(_), ..) if billing.refunds_inner_refusals => 0,
+                (ReplyOutcome::Success | ReplyOutcome::Failure, Some(final_cost), Some(reply)) => {
+                    final_cost(reply, booking.cost)
+                }
                 _ => booking.cost,
             };
             booking.settle(actual);

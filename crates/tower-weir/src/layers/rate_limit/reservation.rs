@@ -12,14 +12,14 @@ use super::RateLimiter;
 use super::limiter::Engine;
 use super::remote::Receipt;
 use crate::base::clock::{Moment, Nanos};
-use crate::keyed::Place;
+use crate::keyed::KeyLocation;
 use crate::request::key::Key;
 use crate::store::Operation;
 
 /// A charge that can still be corrected.
 pub(super) struct Booking {
     limiter: RateLimiter,
-    place: Place,
+    place: KeyLocation,
     pub(super) cost: u64,
     at: Moment,
     /// Only for a booking in a store.
@@ -83,7 +83,7 @@ impl Future for Wait {
             ready!(timer.get_or_insert_with(|| Box::pin(sleep_until(clock.instant(*at)))).as_mut().poll(cx));
             let now = clock.now();
             if now > *at {
-                memory.lateness.note(*place, now);
+                memory.timer_catch_up.note(*place, now);
             }
         }
         Poll::Ready(booking.take())

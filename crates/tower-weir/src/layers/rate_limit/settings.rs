@@ -161,7 +161,7 @@ fn clear_unstorable_overrides(memory: &Memory, remote: &Remote, layer: &Name, no
     for (key, plan) in memory.overrides_by_hand() {
         if let Err(problem) = remote.check(&plan) {
             memory.clear_override(&key, now);
-            tracing::warn!(layer = layer.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
+            tracing::warn!(target: "tower_weir::rate_limit", layer = layer.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
         }
     }
 }

@@ -12,7 +12,7 @@ use tower::retry::budget::{Budget, TpsBudget};
 
 use super::builder::Settings;
 use super::delay::Delay;
-use super::retryable_failure::{Reach, Setback};
+use super::retryable_failure::{Reach, RetryableFailure};
 use super::{ReplayBody, RetryBuilder};
 use crate::base::clock::Nanos;
 use crate::request::protocol::{BoxError, Flavor, Head};
@@ -125,12 +125,12 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
         request: &mut Request<ReplayBody<B>>,
         result: &mut Result<Response<R>, BoxError>,
     ) -> Option<Sleep> {
-        let setback = Setback::of(result)?;
+        let failure = RetryableFailure::of(result)?;
         let head = Head::from(&*request);
-        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(setback.reach, request) {
+        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(failure.reach, request) {
             return None;
         }
-        let wait = self.wait(setback.delay)?;
+        let wait = self.wait(failure.delay)?;
         let time_left = head.deadline().map(|deadline| (deadline.instant() - Instant::now()).saturating_sub(wait));
         if time_left == Some(Duration::ZERO) || !self.commit(request.body_mut()) {
             return None;

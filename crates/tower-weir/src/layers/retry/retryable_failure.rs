@@ -20,12 +20,12 @@ pub(super) enum Reach {
 }
 
 /// A failure that may pass.
-pub(super) struct Setback {
+pub(super) struct RetryableFailure {
     pub(super) reach: Reach,
     pub(super) delay: Delay,
 }
 
-impl Setback {
+impl RetryableFailure {
     const UNEXPLAINED: Self = Self { reach: Reach::Unknown, delay: Delay::Unstated };
 
     pub(super) fn of<B>(result: &Result<Response<B>, BoxError>) -> Option<Self> {

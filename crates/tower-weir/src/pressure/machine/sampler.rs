@@ -31,8 +31,10 @@ pub(super) fn start<G: Gauge>(mut gauge: G) -> Result<Pressure, ConfigError> {
         while dropped.recv_timeout(G::INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let sample = gauge.sample();
             match (&sample, was_failing) {
-                (Err(problem), false) => tracing::warn!(signal = G::NAME, problem, "signal lost; it reads 0 for now"),
-                (Ok(_), true) => tracing::info!(signal = G::NAME, "signal is back"),
+                (Err(problem), false) => {
+                    tracing::warn!(target: "tower_weir::machine", signal = G::NAME, problem, "signal lost; it reads 0 for now")
+                }
+                (Ok(_), true) => tracing::info!(target: "tower_weir::machine", signal = G::NAME, "signal is back"),
                 _ => {}
             }
             was_failing = sample.is_err();

@@ -99,7 +99,7 @@ impl<P: Protocol> Keying<P> {
             (KeyError::NoPeerAddress, _) => {
                 if self.logged.change(false, true) {
                     tracing::error!(
-                        layer = layer.as_str(),
+                        target: "tower_weir::key", layer = layer.as_str(),
                         "the key is the client's address, but the server gives none. With axum, turn on tower-weir's \
                          `axum` feature and serve `into_make_service_with_connect_info::<SocketAddr>()`. With tonic, \
                          turn on the `tonic` feature. With hyper, put the peer's `SocketAddr` in each request's \

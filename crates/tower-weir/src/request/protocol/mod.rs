@@ -22,7 +22,7 @@ pub(crate) use caller::{Caller, FAIR_TIME};
 pub use head::Head;
 pub(crate) use refusal::{Flavor, Refusal, Style};
 pub use reply::Reply;
-pub(crate) use reply::{Ending, Judgement, Report};
+pub(crate) use reply::{Judgement, ReplyOutcome, Report};
 pub use upload::{Upload, watch_upload};
 
 use crate::request::rejection::Rejection;

@@ -10,7 +10,7 @@ use crate::request::rejection::{Reason, Rejection};
 
 /// How a request ended, as far as is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum ReplyOutcome {
     Success,
     /// It was not served, and a [`Blame`] says why.
     Failure,
@@ -22,13 +22,13 @@ pub(crate) enum Ending {
 
 /// An ending, with its blame if it is a failure.
 #[derive(Clone, Copy)]
-pub(crate) struct Judgement(pub(crate) Ending, pub(crate) Option<Blame>);
+pub(crate) struct Judgement(pub(crate) ReplyOutcome, pub(crate) Option<Blame>);
 
 impl Judgement {
-    pub(crate) const SUCCESS: Self = Self(Ending::Success, None);
+    pub(crate) const SUCCESS: Self = Self(ReplyOutcome::Success, None);
 
     pub(crate) fn failure(blame: Blame) -> Self {
-        Self(Ending::Failure, Some(blame))
+        Self(ReplyOutcome::Failure, Some(blame))
     }
 
     pub(crate) fn of_reason(reason: Reason) -> Self {
@@ -36,7 +36,7 @@ impl Judgement {
             // These two are the backend's doing, whichever layer noticed.
             Reason::TimedOut => Self::failure(Blame::Timeout),
             Reason::NotReady => Self::failure(Blame::Backend),
-            reason => Self(Ending::Refused(reason), None),
+            reason => Self(ReplyOutcome::Refused(reason), None),
         }
     }
 
@@ -54,15 +54,15 @@ impl Judgement {
 
 /// What a permit hears. There is no reply when a stream is dropped or broken, or the inner service never answers.
 pub struct Report<'a, P: Protocol> {
-    pub(crate) ending: Ending,
+    pub(crate) outcome: ReplyOutcome,
     pub(crate) blame: Option<Blame>,
     pub(crate) reply: Option<P::Reply<'a>>,
 }
 
 impl<'a, P: Protocol> Report<'a, P> {
     #[inline]
-    pub(crate) fn new(Judgement(ending, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
-        Self { ending, blame, reply }
+    pub(crate) fn new(Judgement(outcome, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
+        Self { outcome, blame, reply }
     }
 }
 
@@ -147,7 +147,7 @@ impl<'a> Reply<'a> {
                 match Flavor::of(headers) {
                     Flavor::Http => Judgement::SUCCESS,
                     Flavor::Grpc if status == StatusCode::OK => {
-                        Judgement::of_grpc(headers).unwrap_or(Judgement(Ending::StatusToCome, None))
+                        Judgement::of_grpc(headers).unwrap_or(Judgement(ReplyOutcome::StatusToCome, None))
                     }
                     // gRPC-Web hides its trailers in the body, and a 4xx has none, so only the head can be judged.
                     _ => Judgement::of_grpc(headers).unwrap_or(Judgement::SUCCESS),

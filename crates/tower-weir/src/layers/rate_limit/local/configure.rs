@@ -115,10 +115,10 @@ impl Memory {
         let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
         let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
         let plan = Arc::new(plan).locking(settings.lockout);
-        self.table.each(|shard, ledger, census| {
+        self.table.each(|shard, ledger, key_count| {
             self.refusals[shard].clear();
             let now = ledger.advance(now);
-            ledger.close_book(id, census, now, self.built);
+            ledger.close_book(id, key_count, now, self.built);
             ledger.open_book(id, plan.clone(), is_variant);
         });
         match settings.plans.get_mut(id.0) {
@@ -135,13 +135,13 @@ impl Memory {
             return;
         }
         let unkeyed = self.table.locate(&Key::NONE);
-        self.table.each(|shard, ledger, census| {
+        self.table.each(|shard, ledger, key_count| {
             let now = ledger.advance(now);
             self.refusals[shard].clear();
-            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, census, now, self.built);
+            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, key_count, now, self.built);
             match shard == self.table.shard_of(unkeyed) {
-                true => self.open_site(ledger, census, unkeyed, now, replan),
-                false => ledger.replan(id, &plan, census, now, self.built),
+                true => self.open_site(ledger, key_count, unkeyed, now, replan),
+                false => ledger.replan(id, &plan, key_count, now, self.built),
             }
         });
         *current = plan;
@@ -164,8 +164,8 @@ impl Memory {
 
     fn apply_override(&self, key: &Key, plan: Option<Arc<Plan>>, now: Moment) {
         let place = self.table.locate(key);
-        self.table.visit(place, |ledger, census| {
-            self.open_site(ledger, census, place, now, |ledger, site| ledger.set_override(site, plan));
+        self.table.visit(place, |ledger, key_count| {
+            self.open_site(ledger, key_count, place, now, |ledger, site| ledger.set_override(site, plan));
         });
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::clock::Moment;
-use crate::keyed::{Census, Contents, Expires, Fingerprint, Full, Place, Slots};
+use crate::keyed::{Contents, Expires, Fingerprint, Full, KeyCount, KeyLocation, Slots};
 use crate::rate::algorithm::{Usage, WholeBucket};
 use crate::rate::plan::{Plan, PlanId};
 use crate::rate::quota::Quota;
@@ -39,14 +39,14 @@ impl Book {
     }
 
     fn edit<T>(&mut self, at: Site<'_>, edit: impl FnOnce(&Plan, &mut [Usage]) -> T) -> Result<T, Full> {
-        let (plan, Site { place, census, now, built }) = (&*self.plan, at);
+        let (plan, Site { place, key_count, now, built }) = (&*self.plan, at);
         if self.whole.is_some() {
             let stored = self.buckets.get_mut(place);
             let mut usages = expand(stored.as_deref().copied().unwrap_or_default());
             let (result, full_at) = (edit(plan, &mut usages), plan.idle_at(&usages));
             match stored {
                 Some(stored) => *stored = full_at,
-                None if full_at > now => _ = self.buckets.insert(place, census, now, full_at)?,
+                None if full_at > now => _ = self.buckets.insert(place, key_count, now, full_at)?,
                 None => {}
             }
             return Ok(result);
@@ -61,39 +61,47 @@ impl Book {
         let (result, idle_at) = (edit(plan, &mut usages), plan.idle_at(&usages));
         // Looking at a key, or refusing it, must not use up a place.
         if idle_at > untouched.max(now) {
-            self.accounts.insert(place, census, now, Account { usages, idle_at })?;
+            self.accounts.insert(place, key_count, now, Account { usages, idle_at })?;
         }
         Ok(result)
     }
 
-    fn holds(&mut self, place: Place) -> bool {
+    fn holds(&mut self, place: KeyLocation) -> bool {
         self.buckets.get_mut(place).is_some() || self.accounts.get_mut(place).is_some()
     }
 
     /// Takes in what a key has spent under another plan, unless it has spent more here.
-    fn merge(&mut self, place: Place, census: &Census, previous: &Plan, spent: &[Usage], now: Moment, built: Moment) {
+    fn merge(
+        &mut self,
+        place: KeyLocation,
+        key_count: &KeyCount,
+        previous: &Plan,
+        spent: &[Usage],
+        now: Moment,
+        built: Moment,
+    ) {
         let mut usages = self.plan.adopt(previous, spent, now, built);
-        if let Some(earlier) = self.take(place, census) {
+        if let Some(earlier) = self.take(place, key_count) {
             self.plan.keep_most(&mut usages, earlier, now, |_| true);
         }
-        self.restore(place.print, census, usages, now);
+        self.restore(place.print, key_count, usages, now);
     }
 
-    fn drain(&mut self, census: &Census) -> impl Iterator<Item = (Fingerprint, Box<[Usage]>)> + use<> {
-        let buckets = self.buckets.drain(census).map(|(print, full_at)| (print, expand(full_at).into()));
-        buckets.chain(self.accounts.drain(census).map(|(print, account)| (print, account.usages)))
+    fn drain(&mut self, key_count: &KeyCount) -> impl Iterator<Item = (Fingerprint, Box<[Usage]>)> + use<> {
+        let buckets = self.buckets.drain(key_count).map(|(print, full_at)| (print, expand(full_at).into()));
+        buckets.chain(self.accounts.drain(key_count).map(|(print, account)| (print, account.usages)))
     }
 
-    fn take(&mut self, place: Place, census: &Census) -> Option<Box<[Usage]>> {
-        let bucket = self.buckets.remove(place, census).map(|full_at| expand(full_at).into());
-        bucket.or_else(|| Some(self.accounts.remove(place, census)?.usages))
+    fn take(&mut self, place: KeyLocation, key_count: &KeyCount) -> Option<Box<[Usage]>> {
+        let bucket = self.buckets.remove(place, key_count).map(|full_at| expand(full_at).into());
+        bucket.or_else(|| Some(self.accounts.remove(place, key_count)?.usages))
     }
 
-    fn restore(&mut self, print: Fingerprint, census: &Census, usages: Box<[Usage]>, now: Moment) {
+    fn restore(&mut self, print: Fingerprint, key_count: &KeyCount, usages: Box<[Usage]>, now: Moment) {
         match self.plan.idle_at(&usages) {
             idle_at if idle_at <= now => {}
-            idle_at if self.whole.is_some() => self.buckets.restore(print, census, idle_at),
-            idle_at => self.accounts.restore(print, census, Account { usages, idle_at }),
+            idle_at if self.whole.is_some() => self.buckets.restore(print, key_count, idle_at),
+            idle_at => self.accounts.restore(print, key_count, Account { usages, idle_at }),
         }
     }
 }
@@ -111,8 +119,8 @@ struct Override {
 /// Which key is meant, and when.
 #[derive(Clone, Copy)]
 pub(super) struct Site<'a> {
-    pub(super) place: Place,
-    pub(super) census: &'a Census,
+    pub(super) place: KeyLocation,
+    pub(super) key_count: &'a KeyCount,
     pub(super) now: Moment,
     pub(super) built: Moment,
 }
@@ -128,22 +136,25 @@ pub(crate) struct Ledger {
 }
 
 impl Contents for Ledger {
-    fn sweep(&mut self, before: Moment, census: &Census) -> usize {
+    fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
         // A stalled thread must not find a key forgotten at a time when it still counted.
         self.advance(before);
-        self.books.iter_mut().map(|book| book.buckets.sweep(before, census) + book.accounts.sweep(before, census)).sum()
+        self.books
+            .iter_mut()
+            .map(|book| book.buckets.sweep(before, key_count) + book.accounts.sweep(before, key_count))
+            .sum()
     }
 }
 
 impl Ledger {
     /// Empties a book that is no longer used, if there is one. A variant's keys return to the default plan.
-    pub(super) fn close_book(&mut self, id: PlanId, census: &Census, now: Moment, built: Moment) {
+    pub(super) fn close_book(&mut self, id: PlanId, key_count: &KeyCount, now: Moment, built: Moment) {
         let Some(unused) = self.books.get_mut(id.0) else { return };
-        let (plan, keys) = (unused.plan.clone(), unused.drain(census));
+        let (plan, keys) = (unused.plan.clone(), unused.drain(key_count));
         if let Some(index) = self.variants.iter().position(|variant| *variant == id) {
             self.variants.swap_remove(index);
             let default = &mut self.books[PlanId::DEFAULT.0];
-            keys.for_each(|(print, spent)| default.merge(census.place(print), census, &plan, &spent, now, built));
+            keys.for_each(|(print, spent)| default.merge(key_count.place(print), key_count, &plan, &spent, now, built));
         }
     }
 
@@ -220,37 +231,37 @@ impl Ledger {
 
     /// Moves a key to a book from another of the same budget, as when a range has taken it in or let it go.
     #[inline(never)]
-    fn fetch(&mut self, to: PlanId, Site { place, census, now, built }: Site<'_>) {
+    fn fetch(&mut self, to: PlanId, Site { place, key_count, now, built }: Site<'_>) {
         let sharing = || self.variants.iter().chain([&PlanId::DEFAULT]);
         if sharing().all(|id| *id != to) || self.books[to.0].holds(place) {
             return;
         }
         for from in sharing() {
-            if let Some(spent) = self.books[from.0].take(place, census) {
+            if let Some(spent) = self.books[from.0].take(place, key_count) {
                 let previous = self.books[from.0].plan.clone();
-                self.books[to.0].merge(place, census, &previous, &spent, now, built);
+                self.books[to.0].merge(place, key_count, &previous, &spent, now, built);
             }
         }
     }
 
     pub(super) fn reset(&mut self, at: Site<'_>) {
-        self.books.iter_mut().for_each(|book| drop(book.take(at.place, at.census)));
+        self.books.iter_mut().for_each(|book| drop(book.take(at.place, at.key_count)));
         if let Some(own) = self.overrides.get_mut(&at.place.print) {
             own.usages = own.measured_in.fresh(at.built);
         }
     }
 
-    pub(super) fn replan(&mut self, id: PlanId, plan: &Arc<Plan>, census: &Census, now: Moment, built: Moment) {
+    pub(super) fn replan(&mut self, id: PlanId, plan: &Arc<Plan>, key_count: &KeyCount, now: Moment, built: Moment) {
         let book = &mut self.books[id.0];
         let mut old = std::mem::replace(book, Book::new(plan.clone()));
-        for (print, usages) in old.drain(census) {
-            book.restore(print, census, plan.adopt(&old.plan, &usages, now, built), now);
+        for (print, usages) in old.drain(key_count) {
+            book.restore(print, key_count, plan.adopt(&old.plan, &usages, now, built), now);
         }
     }
 
     /// Gives a key its own plan, or returns it to the others. What it has spent goes with it.
     pub(super) fn set_override(&mut self, at: Site<'_>, plan: Option<Arc<Plan>>) {
-        let Site { place, census, now, built } = at;
+        let Site { place, key_count, now, built } = at;
         if self.overrides.get(&place.print).map(|own| &own.plan) == plan.as_ref() {
             return;
         }
@@ -272,22 +283,22 @@ impl Ledger {
         };
         for book in &mut self.books {
             // The book keeps its copy, for the quotas that the override lacks.
-            let Some(spent) = book.take(place, census) else { continue };
+            let Some(spent) = book.take(place, key_count) else { continue };
             // An earlier override has had the amounts from other periods already.
             let is_open =
                 |quota: &Quota| is_first || book.plan.quotas().iter().any(|its| its.period() == quota.period());
             let adopted = own.measured_in.adopt(&book.plan, &spent, now, built);
             own.measured_in.keep_most(&mut own.usages, adopted, now, is_open);
-            book.restore(place.print, census, spent, now);
+            book.restore(place.print, key_count, spent, now);
         }
         self.overrides.insert(place.print, own);
     }
 
     /// Puts what was spent under an override on the default plan, and on each that the key has used meanwhile.
-    fn hand_back(&mut self, own: &Override, Site { place, census, now, built }: Site<'_>) {
+    fn hand_back(&mut self, own: &Override, Site { place, key_count, now, built }: Site<'_>) {
         for id in own.used_on.iter().chain([&PlanId::DEFAULT]) {
             if let Some(book) = self.books.get_mut(id.0) {
-                book.merge(place, census, &own.measured_in, &own.usages, now, built);
+                book.merge(place, key_count, &own.measured_in, &own.usages, now, built);
             }
         }
     }

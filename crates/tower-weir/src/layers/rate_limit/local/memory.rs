@@ -5,10 +5,10 @@ use super::configure::Settings;
 use super::ledger::{Ledger, Site};
 use super::lookup::SpentInStore;
 use super::shortcuts::{Lane, LastRefusal};
-use super::timer_catch_up::Lateness;
+use super::timer_catch_up::TimerCatchUp;
 use crate::base::clock::Moment;
 use crate::base::sync::Mutex;
-use crate::keyed::{Census, Fingerprint, Full, KeyTable, Place};
+use crate::keyed::{Fingerprint, Full, KeyCount, KeyLocation, KeyTable};
 use crate::rate::algorithm::Usage;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
 use crate::request::key::Key;
@@ -17,7 +17,7 @@ pub(crate) struct Memory {
     pub(crate) table: KeyTable<Ledger>,
     lane: Option<Lane>,
     pub(super) refusals: Box<[LastRefusal]>,
-    pub(crate) lateness: Lateness,
+    pub(crate) timer_catch_up: TimerCatchUp,
     pub(crate) spent_in_store: SpentInStore,
     pub(super) settings: Mutex<Settings>,
     pub(super) built: Moment,
@@ -35,7 +35,7 @@ impl Memory {
                 .filter(|_| layout.lockout.is_none())
                 .map(Lane::new),
             refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
-            lateness: Lateness::new(),
+            timer_catch_up: TimerCatchUp::new(),
             spent_in_store: SpentInStore::default(),
             settings: Mutex::default(),
             table,
@@ -68,7 +68,7 @@ impl Memory {
 
     fn book_if_late(&self, key: &Key, ask: Ask, now: Moment) -> Option<Decision> {
         let place = self.table.locate(key);
-        self.lateness.is_recent(place, now).then(|| self.book_any(place, ask, now, None))
+        self.timer_catch_up.is_recent(place, now).then(|| self.book_any(place, ask, now, None))
     }
 
     /// As `book`, and tells where the key then stands.
@@ -79,7 +79,7 @@ impl Memory {
 
     /// The commonest case, without the general one's steps: a known key under a single token bucket.
     #[inline(always)]
-    fn book_known_bucket(&self, place: Place, shard: usize, ask: Ask, now: Moment) -> Option<Decision> {
+    fn book_known_bucket(&self, place: KeyLocation, shard: usize, ask: Ask, now: Moment) -> Option<Decision> {
         let last_refusal = &self.refusals[shard];
         self.table.tidy_if_due(now);
         let mut ledger = self.table.lock(shard);
@@ -99,12 +99,18 @@ impl Memory {
     }
 
     #[inline(never)]
-    fn book_any(&self, place: Place, ask: Ask, now: Moment, mut status: Option<&mut Vec<QuotaStatus>>) -> Decision {
+    fn book_any(
+        &self,
+        place: KeyLocation,
+        ask: Ask,
+        now: Moment,
+        mut status: Option<&mut Vec<QuotaStatus>>,
+    ) -> Decision {
         let booked = self.spend(place, ask.plan, now, |plan, usages, now| {
-            let mut catches_up = ask.waits && self.lateness.is_recent(place, now);
+            let mut catches_up = ask.waits && self.timer_catch_up.is_recent(place, now);
             let decision = plan.book(usages, now, ask, &mut catches_up);
             if catches_up {
-                self.lateness.note(place, now);
+                self.timer_catch_up.note(place, now);
             }
             if let Some(status) = &mut status {
                 **status = plan.status(usages, now);
@@ -137,37 +143,37 @@ impl Memory {
     }
 
     /// Charges whether the amount fits or not. With no room for the key, the charge is lost and counted.
-    pub(crate) fn charge(&self, place: Place, plan: PlanId, now: Moment, amount: u64) {
+    pub(crate) fn charge(&self, place: KeyLocation, plan: PlanId, now: Moment, amount: u64) {
         _ = self.spend(place, plan, now, |plan, usages, now| plan.charge(usages, now, amount));
     }
 
-    pub(crate) fn refund(&self, place: Place, plan: PlanId, at: Moment, now: Moment, amount: u64) {
+    pub(crate) fn refund(&self, place: KeyLocation, plan: PlanId, at: Moment, now: Moment, amount: u64) {
         _ = self.edit(place, plan, now, |plan, usages, now| plan.refund(usages, at, now, amount));
     }
 
-    pub(crate) fn cancel(&self, place: Place, plan: PlanId, at: Moment, now: Moment, cost: u64) {
+    pub(crate) fn cancel(&self, place: KeyLocation, plan: PlanId, at: Moment, now: Moment, cost: u64) {
         _ = self.edit(place, plan, now, |plan, usages, now| plan.cancel(usages, at, now, cost));
     }
 
     pub(crate) fn reset(&self, key: &Key, now: Moment) {
         let place = self.table.locate(key);
-        self.table.visit(place, |ledger, census| self.open_site(ledger, census, place, now, Ledger::reset));
+        self.table.visit(place, |ledger, key_count| self.open_site(ledger, key_count, place, now, Ledger::reset));
     }
 
     #[inline]
-    fn last_refusal(&self, place: Place) -> &LastRefusal {
+    fn last_refusal(&self, place: KeyLocation) -> &LastRefusal {
         &self.refusals[self.table.shard_of(place)]
     }
 
     fn edit<T>(
         &self,
-        place: Place,
+        place: KeyLocation,
         plan: PlanId,
         now: Moment,
         mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
     ) -> Result<T, Full> {
-        self.table.update(place, now, |ledger, census| {
-            self.open_site(ledger, census, place, now, |ledger, site| {
+        self.table.update(place, now, |ledger, key_count| {
+            self.open_site(ledger, key_count, place, now, |ledger, site| {
                 ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
             })
         })
@@ -176,14 +182,14 @@ impl Memory {
     /// As `edit`, for a change that may be a charge.
     fn spend<T>(
         &self,
-        place: Place,
+        place: KeyLocation,
         plan: PlanId,
         now: Moment,
         mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
     ) -> Result<T, Full> {
-        self.table.update(place, now, |ledger, census| {
+        self.table.update(place, now, |ledger, key_count| {
             ledger.note_plan(plan, place.print);
-            self.open_site(ledger, census, place, now, |ledger, site| {
+            self.open_site(ledger, key_count, place, now, |ledger, site| {
                 ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
             })
         })
@@ -193,12 +199,12 @@ impl Memory {
     pub(super) fn open_site<T>(
         &self,
         ledger: &mut Ledger,
-        census: &Census,
-        place: Place,
+        key_count: &KeyCount,
+        place: KeyLocation,
         now: Moment,
         work: impl FnOnce(&mut Ledger, Site<'_>) -> T,
     ) -> T {
-        let site = Site { place, census, now: ledger.advance(now), built: self.built };
+        let site = Site { place, key_count, now: ledger.advance(now), built: self.built };
         self.last_refusal(place).forget(place.print);
         let Some(lane) = self.lane.as_ref().filter(|_| place.print == Fingerprint::NONE) else {
             return work(ledger, site);
@@ -206,11 +212,11 @@ impl Memory {
         // A lane that was never used must not turn into a key, which would take a real one's place.
         let spent = lane.close().filter(|&full_at| full_at != Moment::ZERO);
         if let Some((full_at, book)) = spent.zip(ledger.book(PlanId::DEFAULT, place.print)) {
-            book.buckets.restore(place.print, census, full_at);
+            book.buckets.restore(place.print, key_count, full_at);
         }
         let result = work(ledger, site);
         if let Some(book) = ledger.book(PlanId::DEFAULT, place.print).filter(|book| book.whole == Some(lane.bucket)) {
-            lane.open(book.buckets.remove(place, census).unwrap_or_default());
+            lane.open(book.buckets.remove(place, key_count).unwrap_or_default());
         }
         result
     }

@@ -2,29 +2,29 @@
 
 use crate::base::atomic::Shared;
 use crate::base::clock::Moment;
-use crate::keyed::Place;
+use crate::keyed::KeyLocation;
 use crate::rate::algorithm::AFTER_RELEASE;
 
 const SLOTS: usize = 64;
 
 /// Until when each key may make up for missed turns. Keys share slots, which keeps this out of the table: a key that
 /// catches up on another's account still stays within its long-run rate.
-pub(crate) struct Lateness([Shared<Moment>; SLOTS]);
+pub(crate) struct TimerCatchUp([Shared<Moment>; SLOTS]);
 
-impl Lateness {
+impl TimerCatchUp {
     pub(super) fn new() -> Self {
         Self(std::array::from_fn(|_| Shared::new(Moment::ZERO)))
     }
 
-    pub(crate) fn note(&self, place: Place, now: Moment) {
+    pub(crate) fn note(&self, place: KeyLocation, now: Moment) {
         self.slot(place).set(now + AFTER_RELEASE);
     }
 
-    pub(super) fn is_recent(&self, place: Place, now: Moment) -> bool {
+    pub(super) fn is_recent(&self, place: KeyLocation, now: Moment) -> bool {
         now < self.slot(place).get()
     }
 
-    fn slot(&self, place: Place) -> &Shared<Moment> {
+    fn slot(&self, place: KeyLocation) -> &Shared<Moment> {
         &self.0[place.hash as usize % SLOTS]
     }
 }

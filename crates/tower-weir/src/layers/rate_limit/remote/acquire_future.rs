@@ -33,33 +33,33 @@ impl<T> Begun<T> {
 }
 
 /// Books a cost, in memory or in a store, and waits for its time.
-pub(in crate::layers::rate_limit) enum Turn {
+pub(in crate::layers::rate_limit) enum AcquireFuture {
     /// The lock is never taken. It only keeps a turn `Sync`.
     Asking(Mutex<Boxed<Result<Reservation, Rejection>>>),
     Waiting(Wait),
     Refused(Rejection),
 }
 
-impl From<Result<Reservation, Rejection>> for Turn {
+impl From<Result<Reservation, Rejection>> for AcquireFuture {
     fn from(reserved: Result<Reservation, Rejection>) -> Self {
         reserved.map_or_else(Self::Refused, |reservation| Self::Waiting(reservation.booking.wait()))
     }
 }
 
 impl RateLimiter {
-    pub(in crate::layers::rate_limit) fn turn(&self, key: Key, cost: u64, timeout: Duration) -> Turn {
+    pub(in crate::layers::rate_limit) fn turn(&self, key: Key, cost: u64, timeout: Duration) -> AcquireFuture {
         if self.engine.remote.is_none() {
             return self.reserve_within(key, cost, timeout).into();
         }
         let limiter = self.clone();
         match Begun::new(async move { limiter.reserve_within_async(key, cost, timeout).await }) {
             Begun::Ready(reserved) => reserved.into(),
-            Begun::Pending(asking) => Turn::Asking(Mutex::new(asking)),
+            Begun::Pending(asking) => AcquireFuture::Asking(Mutex::new(asking)),
         }
     }
 }
 
-impl Future for Turn {
+impl Future for AcquireFuture {
     type Output = Result<(), Rejection>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

@@ -59,7 +59,7 @@ impl Remote {
     ) -> Option<Self> {
         let store = settings.store?;
         if name.as_str() == KIND.replace(' ', "_") {
-            tracing::warn!("a rate limit has a store but no name, so it shares budgets with every other such limit");
+            tracing::warn!(target: "tower_weir::rate_limit", "a rate limit has a store but no name, so it shares budgets with every other such limit");
         }
         let history = previous.map_or_else(Arc::default, |previous| previous.history.clone());
         if let Ok(runtime) = Handle::try_current() {
@@ -130,7 +130,7 @@ impl Remote {
     pub(crate) fn misused(&self, method: &'static str) {
         if self.logged_misuse.change(false, true) {
             let layer = self.name.as_str();
-            tracing::error!(layer, "{method} cannot wait for this limiter's store; call {method}_async instead");
+            tracing::error!(target: "tower_weir::rate_limit", layer, "{method} cannot wait for this limiter's store; call {method}_async instead");
         }
     }
 

@@ -52,7 +52,7 @@ impl Health {
             std::mem::take(&mut trouble.was_logged)
         };
         if was_logged {
-            tracing::info!(layer = name.as_str(), "the store answers again");
+            tracing::info!(target: "tower_weir::rate_limit", layer = name.as_str(), "the store answers again");
         }
     }
 
@@ -77,7 +77,7 @@ impl Health {
         };
         if logs {
             let (layer, error) = (name.as_str(), error.to_string());
-            tracing::warn!(layer, error, "the store is failing, so when_store_down applies until it answers");
+            tracing::warn!(target: "tower_weir::rate_limit", layer, error, "the store is failing, so when_store_down applies until it answers");
         }
     }
 }

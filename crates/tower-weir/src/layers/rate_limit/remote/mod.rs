@@ -14,7 +14,7 @@ mod loom_tests;
 mod methods;
 mod settings;
 
-pub(super) use acquire_future::Turn;
+pub(super) use acquire_future::AcquireFuture;
 pub(super) use budgets::Receipt;
 pub(super) use client::Remote;
 pub(super) use settings::StoreSettings;
