@@ -14,8 +14,6 @@ pub(crate) struct Scenario<Config, Action> {
     pub(crate) steps: Vec<Step<Action>>,
     #[serde(default)]
     pub(crate) exact_drift_us: u64,
-    #[serde(default)]
-    pub(crate) depends_on: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
