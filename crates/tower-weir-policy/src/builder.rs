@@ -25,26 +25,14 @@ use crate::{Policy, PolicyError, document, file};
 #[must_use]
 pub struct PolicyBuilder(Registry);
 
-/// Methods that put a closure in a field of the registry.
-macro_rules! closures {
-    ($($(#[$doc:meta])* $method:ident, $field:ident: Fn($($argument:ty),*) $(-> $output:ty)?;)*) => {$(
-        $(#[$doc])*
-        pub fn $method(
-            mut self,
-            name: impl Into<String>,
-            closure: impl Fn($($argument),*) $(-> $output)? + Send + Sync + 'static,
-        ) -> Self {
-            self.0.$field.insert(name.into(), Arc::new(closure));
-            self
-        }
-    )*};
+impl Policy {
+    /// Starts to register the names that a file may use.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder(Registry::default())
+    }
 }
 
 impl PolicyBuilder {
-    pub(crate) fn new() -> Self {
-        Self(Registry::default())
-    }
-
     /// Loads the file, and applies each change to it within 2 s. That takes a thread, and no runtime.
     pub fn watch(self, path: impl AsRef<Path>) -> Result<Policy, PolicyError> {
         let path = path.as_ref();
@@ -102,25 +90,90 @@ impl PolicyBuilder {
         self
     }
 
-    closures! {
-        /// Names a test for a rate limit's `skip_if` and `deny_if`.
-        condition, conditions: Fn(&Head<'_>) -> bool;
-        /// Names a closure for a rate limit's `cost`.
-        cost, costs: Fn(&Head<'_>) -> u64;
-        /// Names a closure for a rate limit's `final_cost`.
-        final_cost, final_costs: Fn(&Reply<'_>, u64) -> u64;
-        /// Names a closure for a priority shed's `classify`, and for the queues' `priority`.
-        priority, priorities: Fn(&Head<'_>) -> Priority;
-        /// Names a closure for the queues' `deadline`.
-        deadline, deadlines: Fn(&Head<'_>) -> Option<Deadline>;
-        /// Names a closure for a circuit breaker's `classify`.
-        outcome, outcomes: Fn(&Reply<'_>) -> Outcome;
-        /// Names a listener for a circuit breaker's `on_state_change`.
-        on_state_change, listeners: Fn(&StateChange);
-        /// Names a closure for any layer's `http_refusal`.
-        http_refusal, http_refusals: Fn(&Rejection, &mut Response<Bytes>);
-        /// Names a closure for any layer's `grpc_refusal`.
-        grpc_refusal, grpc_refusals: Fn(&Rejection, &mut HeaderMap);
+    /// Names a test for a rate limit's `skip_if` and `deny_if`.
+    pub fn condition(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Head<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.0.conditions.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for a rate limit's `cost`.
+    pub fn cost(mut self, name: impl Into<String>, closure: impl Fn(&Head<'_>) -> u64 + Send + Sync + 'static) -> Self {
+        self.0.costs.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for a rate limit's `final_cost`.
+    pub fn final_cost(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Reply<'_>, u64) -> u64 + Send + Sync + 'static,
+    ) -> Self {
+        self.0.final_costs.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for a priority shed's `classify`, and for the queues' `priority`.
+    pub fn priority(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Head<'_>) -> Priority + Send + Sync + 'static,
+    ) -> Self {
+        self.0.priorities.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for the queues' `deadline`.
+    pub fn deadline(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Head<'_>) -> Option<Deadline> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.deadlines.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for a circuit breaker's `classify`.
+    pub fn outcome(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Reply<'_>) -> Outcome + Send + Sync + 'static,
+    ) -> Self {
+        self.0.outcomes.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a listener for a circuit breaker's `on_state_change`.
+    pub fn on_state_change(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&StateChange) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.listeners.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for any layer's `http_refusal`.
+    pub fn http_refusal(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Rejection, &mut Response<Bytes>) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.http_refusals.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for any layer's `grpc_refusal`.
+    pub fn grpc_refusal(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Rejection, &mut HeaderMap) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.grpc_refusals.insert(name.into(), Arc::new(closure));
+        self
     }
 
     /// Names a closure for degrade's `fallback`. It gives a response, or an `Option` of one to be able to decline.

@@ -6,6 +6,7 @@ mod builder;
 mod document;
 mod error;
 mod file;
+mod kind;
 mod layers;
 mod outgoing;
 mod policy;

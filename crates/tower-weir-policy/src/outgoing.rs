@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use tower_weir::Enforcement;
 
 use crate::document::{Member, Succession};
-use crate::layers::KINDS;
+use crate::kind::Kind;
 
 /// Each with its stack's name. The innermost are first, so that none refuses the waiters whom another lets go.
 pub(crate) struct Outgoing<'a>(Vec<(&'a str, Member)>);
@@ -15,7 +15,7 @@ impl<'a> Outgoing<'a> {
     pub(crate) fn new(layers: impl Iterator<Item = (&'a str, Member)>) -> Self {
         let mut layers: Vec<_> = layers.collect();
         layers.reverse();
-        layers.sort_by_key(|(_, its)| Reverse(KINDS.iter().position(|kind| kind.table == its.layer.kind())));
+        layers.sort_by_key(|(_, its)| Reverse(Kind::ALL.iter().position(|kind| kind.table() == its.layer.kind())));
         Self(layers)
     }
 

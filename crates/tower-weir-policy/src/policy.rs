@@ -15,7 +15,7 @@ use crate::error::{quoted, suggest};
 use crate::outgoing::Outgoing;
 use crate::registry::Registry;
 use crate::stack::Mount;
-use crate::{PolicyBuilder, PolicyError, Stack, watch};
+use crate::{PolicyError, Stack, watch};
 
 /// A loaded policy file. Clones are handles to the same one.
 ///
@@ -23,7 +23,7 @@ use crate::{PolicyBuilder, PolicyError, Stack, watch};
 #[derive(Clone)]
 pub struct Policy(Arc<Shared>);
 
-pub(crate) struct Shared {
+struct Shared {
     registry: Registry,
     current: ArcSwap<Generation>,
     last_error: ArcSwapOption<PolicyError>,
@@ -40,11 +40,6 @@ struct Generation {
 }
 
 impl Policy {
-    /// Starts to register the names that a file may use.
-    pub fn builder() -> PolicyBuilder {
-        PolicyBuilder::new()
-    }
-
     pub(crate) fn start(registry: Registry, text: String, watched: Option<PathBuf>) -> Result<Self, PolicyError> {
         let stacks = document::read(&text, &registry, &Succession::default())?;
         let (sender, alive) = mpsc::channel();
@@ -56,7 +51,12 @@ impl Policy {
             _alive: sender,
         });
         if let Some(path) = watched {
-            watch::start(&shared, alive, path, text)?;
+            let policy = Arc::downgrade(&shared);
+            watch::start(alive, path, text, move |path, contents| {
+                if let Some(policy) = policy.upgrade() {
+                    policy.follow(path, contents);
+                }
+            })?;
         }
         Ok(Self(shared))
     }
@@ -73,7 +73,7 @@ impl Policy {
         let layers = stacks.get(name).ok_or_else(|| {
             PolicyError::new(format!("the policy has no stack {}; {}", quoted(name), suggest(name, stacks.names())))
         })?;
-        let mount = Arc::new(Mount::new(name, layers, self.clone()));
+        let mount = Arc::new(Mount::new(name, layers, self.0.clone()));
         mounts.insert(name.to_owned(), Arc::downgrade(&mount));
         Ok(Stack::new(mount))
     }
@@ -104,7 +104,7 @@ impl Policy {
 
 impl Shared {
     /// Takes in what the watched file has come to hold.
-    pub(crate) fn follow(&self, path: &Path, contents: Result<&str, &PolicyError>) {
+    fn follow(&self, path: &Path, contents: Result<&str, &PolicyError>) {
         let mut mounts = self.mounts.lock();
         let outcome = match contents {
             Ok(text) if text == self.current.load().text => {

@@ -16,7 +16,7 @@ pub(crate) use stacks::{Described, Lineage, Member, Stacks};
 pub(crate) use succession::Succession;
 
 use crate::error::{Problem, quoted};
-use crate::layers::{Site, shapes};
+use crate::layers::{self, Site};
 use crate::registry::Registry;
 use crate::syntax::Value;
 use crate::{PolicyError, file};
@@ -54,14 +54,13 @@ fn not_toml(text: &str, error: &toml::de::Error) -> PolicyError {
 fn make(root: Value<'_>, registry: &Registry, succession: &Succession<'_>) -> Result<Stacks, Problem> {
     let (names, entries) = outline::read(root, registry)?;
     let make = |entry: &Entry<'_>, pressures: &Pressures<'_>| {
-        shapes::check(entry)?;
-        (entry.kind.make)(&Site { entry, registry, pressures, previous: succession.predecessor(&entry.name) })
+        layers::make(&Site { entry, registry, pressures, previous: succession.predecessor(&entry.name) })
     };
     // No layer both gives a pressure and acts on one, so two rounds put them in order, and there can be no cycle.
     let mut pressures = Pressures::new(registry, &names);
     let mut givers = Vec::new();
     for entry in &entries {
-        let made = entry.kind.gives_pressure.then(|| make(entry, &pressures)).transpose()?;
+        let made = entry.kind.gives_pressure().then(|| make(entry, &pressures)).transpose()?;
         pressures.add(entry, made.as_ref().map(|made| made.layer.pressure()));
         givers.push(made);
     }

@@ -3,7 +3,7 @@
 use super::Keying;
 use super::address::Proxies;
 use crate::error::{Problem, quoted};
-use crate::layers::{KINDS, Kind, RATE_LIMIT};
+use crate::kind::{Kind, RATE_LIMIT};
 use crate::registry::Registry;
 use crate::syntax::{Value, whole};
 
@@ -18,7 +18,7 @@ const MAX_LAYER_NAME: usize = 63;
 /// The table of one layer.
 pub(crate) struct Entry<'a> {
     pub(crate) stack: &'a str,
-    pub(crate) kind: &'static Kind,
+    pub(crate) kind: Kind,
     pub(crate) table: Value<'a>,
     pub(crate) name: String,
     pub(crate) keying: Option<Keying>,
@@ -47,7 +47,7 @@ pub(super) fn read<'a>(root: Value<'a>, registry: &Registry) -> Result<(Vec<&'a 
     let mut entries = Vec::new();
     for stack in &stacks {
         check_stack_name(*stack)?;
-        for (kind, field) in KINDS.iter().zip(stack.fields(KINDS.each_ref().map(|kind| kind.table))?) {
+        for (kind, field) in Kind::ALL.into_iter().zip(stack.fields(Kind::ALL.map(Kind::table))?) {
             for table in field.value.map_or(Ok(Vec::new()), |value| tables(stack.key, value))? {
                 let keying = table.field("key").value.map(|key| Keying::read(key, registry, &proxies)).transpose()?;
                 let keying = keying.filter(|keying| !keying.is_global());
@@ -99,7 +99,8 @@ fn name(stack: &str, table: Value<'_>, keying: Option<&Keying>, others: &[Entry<
         None => Ok(name),
         Some(Entry { stack, kind, .. }) => Err(place.problem(format_args!(
             "the name {name:?} is taken by a {} of the stack {stack:?}; give this {} a name of its own",
-            kind.table, table.key
+            kind.table(),
+            table.key
         ))),
     }
 }

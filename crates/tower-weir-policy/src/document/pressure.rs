@@ -6,7 +6,7 @@ use tower_weir::Pressure;
 
 use super::Entry;
 use crate::error::{quoted, suggest};
-use crate::layers::{QUEUES, RATE_LIMIT};
+use crate::kind::Kind;
 use crate::registry::Registry;
 use crate::syntax::{Read, Value};
 
@@ -23,12 +23,12 @@ impl<'a> Pressures<'a> {
     }
 
     pub(super) fn add(&mut self, entry: &Entry<'a>, pressure: Option<Pressure>) {
-        if QUEUES.contains(&entry.kind.table) {
+        if matches!(entry.kind, Kind::LeakyQueue | Kind::ConcurrencyLimit) {
             let of_stack = self.stacks.entry(entry.stack).or_default();
             *of_stack = of_stack.take().into_iter().chain(pressure.clone()).reduce(Pressure::max);
         }
-        if entry.kind.table != RATE_LIMIT {
-            self.layers.entry(format!("{}.{}", entry.stack, entry.kind.table)).or_insert_with(|| pressure.clone());
+        if entry.kind != Kind::RateLimit {
+            self.layers.entry(format!("{}.{}", entry.stack, entry.kind.table())).or_insert_with(|| pressure.clone());
         }
         self.layers.insert(entry.name.clone(), pressure);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tower_weir::{AnyLayer, Enforcement};
 
 use super::{Described, Lineage, Stacks};
-use crate::layers::RATE_LIMIT;
+use crate::kind::RATE_LIMIT;
 
 /// A layer with its stack's name.
 type Placed<'a> = (&'a str, &'a Described);

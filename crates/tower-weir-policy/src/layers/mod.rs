@@ -7,30 +7,22 @@ mod priority_shed;
 mod queues;
 mod quota;
 mod rate_limit;
-pub(crate) mod shapes;
+mod shapes;
 
 pub(crate) use common::Site;
 
 use crate::document::Described;
 use crate::error::Problem;
+use crate::kind::Kind;
 
-pub(crate) const RATE_LIMIT: &str = "rate_limit";
-/// The tables whose pressure is their stack's.
-pub(crate) const QUEUES: [&str; 2] = ["leaky_queue", "concurrency_limit"];
-
-pub(crate) struct Kind {
-    pub(crate) table: &'static str,
-    /// The others act on one.
-    pub(crate) gives_pressure: bool,
-    pub(crate) make: fn(&Site<'_>) -> Result<Described, Problem>,
+pub(crate) fn make(site: &Site<'_>) -> Result<Described, Problem> {
+    shapes::check(site.entry)?;
+    match site.entry.kind {
+        Kind::Degrade => degrade::make(site),
+        Kind::RateLimit => rate_limit::make(site),
+        Kind::PriorityShed => priority_shed::make(site),
+        Kind::CircuitBreaker => circuit_breaker::make(site),
+        Kind::LeakyQueue => queues::leaky_queue(site),
+        Kind::ConcurrencyLimit => queues::concurrency_limit(site),
+    }
 }
-
-/// Outermost first.
-pub(crate) static KINDS: [Kind; 6] = [
-    Kind { table: "degrade", gives_pressure: false, make: degrade::make },
-    Kind { table: RATE_LIMIT, gives_pressure: true, make: rate_limit::make },
-    Kind { table: "priority_shed", gives_pressure: false, make: priority_shed::make },
-    Kind { table: "circuit_breaker", gives_pressure: true, make: circuit_breaker::make },
-    Kind { table: QUEUES[0], gives_pressure: true, make: queues::leaky_queue },
-    Kind { table: QUEUES[1], gives_pressure: true, make: queues::concurrency_limit },
-];

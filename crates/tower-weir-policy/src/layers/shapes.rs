@@ -19,8 +19,8 @@ const SHAPES: [(&str, &str, &str, &[&str]); 6] = [
     ("concurrency_limit", "adaptive", ADAPTIVE, &["initial", "min", "max", "aimd"]),
 ];
 
-pub(crate) fn check(entry: &Entry<'_>) -> Result<(), Problem> {
-    for (table, setting, example, parts) in SHAPES.into_iter().filter(|(table, ..)| *table == entry.kind.table) {
+pub(super) fn check(entry: &Entry<'_>) -> Result<(), Problem> {
+    for (table, setting, example, parts) in SHAPES.into_iter().filter(|(table, ..)| *table == entry.kind.table()) {
         if let Some(stray) = parts.iter().find_map(|part| entry.table.field(part).value) {
             let mend = format_args!("it belongs in {setting:?}, as in {setting} = {example}");
             return Err(stray.problem(format_args!("unknown key {:?} in {table}; {mend}", stray.key)));

@@ -16,7 +16,6 @@ use tower_weir::{HttpClient, HttpServer};
 use chain::Sides;
 pub use erased::{StackBody, StackFuture};
 
-use crate::Policy;
 use crate::document::{Described, Member};
 
 /// Where all the services of one stack find its layers.
@@ -26,11 +25,11 @@ pub(crate) struct Mount {
     /// Earlier generations. Each lives for as long as a request is under way through it.
     retired: Mutex<Vec<Weak<Sides>>>,
     /// Keeps the file watched.
-    _policy: Policy,
+    _policy: Arc<dyn Send + Sync>,
 }
 
 impl Mount {
-    pub(crate) fn new(name: &str, layers: &[Described], policy: Policy) -> Self {
+    pub(crate) fn new(name: &str, layers: &[Described], policy: Arc<dyn Send + Sync>) -> Self {
         let sides = ArcSwap::from_pointee(Sides::of(layers));
         Self { name: name.to_owned(), sides, retired: Mutex::default(), _policy: policy }
     }
@@ -47,7 +46,7 @@ impl Mount {
     }
 }
 
-/// All the layers of one stack of a [`Policy`], as one. Every clone draws on the same budgets, and follows reloads.
+/// All the layers of one stack of a [`Policy`](crate::Policy), as one. Every clone draws on the same budgets, and follows reloads.
 ///
 /// It refuses as its layers do: with a response for a server, whose error type is unchanged, and with an error for a
 /// client. Beyond its layers' own cost, a request pays two allocations and a clone of the inner service, and as much
