@@ -4,9 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Ticket;
 use crate::base::clock::{Moment, Nanos};
-use crate::keyed::Fingerprint;
 use crate::request::priority::Priority;
 
 /// As shares of `max_wait`: the wait of a line's oldest at which it may be standing, and the longest wait once it is.
@@ -17,6 +15,19 @@ const SHORT_WAIT: f64 = 0.25;
 const IMPORTANT_PATIENCE: u64 = 25;
 /// For this many times `max_wait` after a line stood, the overload is taken to go on: the next need not last first.
 const RELAPSE: u64 = 10;
+
+/// A waiter's claim on its entry, which lasts until `poll` gives its answer or it leaves.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(pub(super) usize);
+
+/// Two words that tell one caller's line from another's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LineKey(pub(crate) (u64, u64));
+
+impl LineKey {
+    /// The line of the requests that have no key.
+    pub(crate) const NONE: Self = Self((0, 0));
+}
 
 /// The waiter to serve next.
 pub(super) struct Next {
@@ -29,7 +40,7 @@ pub(super) struct Next {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LineId {
     pub(super) priority: Priority,
-    pub(super) key: Fingerprint,
+    pub(super) key: LineKey,
 }
 
 /// Where a waiter stands.
@@ -63,7 +74,7 @@ pub(super) struct Lines {
     /// The first is served next.
     turns: BTreeMap<(Reverse<Priority>, u64), LineId>,
     /// The first gives way next: the longest line of the lowest priority.
-    lengths: BTreeSet<(Priority, Reverse<usize>, Fingerprint)>,
+    lengths: BTreeSet<(Priority, Reverse<usize>, LineKey)>,
     waiting: [usize; Priority::LEVELS],
     standing: usize,
     relapse_until: [Moment; Priority::LEVELS],
@@ -162,7 +173,7 @@ impl Lines {
         // Under lasting overload a line never empties, so it must follow a change of `max_wait` as it stands.
         line.short_wait = line.short_wait.map(|_| max_wait.scaled(SHORT_WAIT));
         // With keys, one key's overload says nothing about the next.
-        if line.is_standing() && id.key == Fingerprint::NONE {
+        if line.is_standing() && id.key == LineKey::NONE {
             *relapse_until = now + max_wait.times(RELAPSE);
         }
         line.short_wait

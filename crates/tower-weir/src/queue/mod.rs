@@ -12,10 +12,10 @@ use std::task::Waker;
 use slab::Slab;
 
 use lines::{LineId, Lines, Next, Spot};
+pub(crate) use lines::{LineKey, Ticket};
 pub(crate) use waiter::{Owner, wait};
 
 use crate::base::clock::{Moment, Nanos};
-use crate::keyed::Fingerprint;
 use crate::request::priority::Priority;
 use crate::request::rejection::Reason;
 
@@ -48,14 +48,10 @@ pub(crate) struct Bounds {
 pub(crate) struct Arrival {
     pub(crate) priority: Priority,
     /// Keys take turns within a priority.
-    pub(crate) key: Fingerprint,
+    pub(crate) key: LineKey,
     /// The last moment at which starting is of use to the caller.
     pub(crate) latest_start: Moment,
 }
-
-/// A waiter's claim on its entry, which lasts until `poll` gives its answer or it leaves.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(usize);
 
 #[derive(Clone, Copy)]
 enum State {
@@ -69,7 +65,7 @@ struct Entry {
     expires: Moment,
     latest_start: Moment,
     /// What it hears if it expires.
-    lateness: Reason,
+    if_expired: Reason,
     waker: Option<Waker>,
 }
 
@@ -137,7 +133,7 @@ impl WaitQueue {
             self.conclude(evicted, State::Refused(Reason::QueueFull));
         }
         let gives_up = now + short_wait.unwrap_or(bounds.max_wait);
-        let (expires, lateness) = match arrival.latest_start < gives_up {
+        let (expires, if_expired) = match arrival.latest_start < gives_up {
             true => (arrival.latest_start, Reason::DeadlinePassed),
             false => (gives_up, Reason::WaitTooLong),
         };
@@ -147,7 +143,7 @@ impl WaitQueue {
             state: State::Waiting(self.lines.add(line, ticket, now)),
             expires,
             latest_start: arrival.latest_start,
-            lateness,
+            if_expired,
             waker: None,
         });
         Ok(ticket)
@@ -165,9 +161,9 @@ impl WaitQueue {
             self.lines.check_next_standing(max_wait, due);
         }
         let Some(Next { ticket, stale_at, .. }) = self.lines.next() else { return false };
-        let Entry { expires, lateness, .. } = self.entries[ticket.0];
+        let Entry { expires, if_expired, .. } = self.entries[ticket.0];
         if expires.min(stale_at) < due {
-            self.conclude(ticket, State::Refused(if expires < due { lateness } else { Reason::WaitTooLong }));
+            self.conclude(ticket, State::Refused(if expires < due { if_expired } else { Reason::WaitTooLong }));
             return false;
         }
         self.overtaking += (f64::from(self.lines.next_overtakes()) - self.overtaking) / 32.0;
@@ -227,7 +223,7 @@ impl WaitQueue {
                 }
                 return Step::SleepUntil(wake);
             }
-            State::Waiting(_) => Err(entry.lateness),
+            State::Waiting(_) => Err(entry.if_expired),
             // A busy runtime can poll it late. Leaving then passes the grant on.
             State::Granted(_) if now > entry.latest_start => Err(Reason::DeadlinePassed),
             State::Granted(at) => {

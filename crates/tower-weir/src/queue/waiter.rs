@@ -9,7 +9,6 @@ use tokio::time::{Sleep, sleep_until};
 use super::{Step, Ticket, WaitQueue};
 use crate::base::clock::{Clock, Moment};
 use crate::request::rejection::Reason;
-use crate::stats::Queued;
 
 /// Whoever holds the queue that a waiter stands in.
 pub(crate) trait Owner {
@@ -21,13 +20,13 @@ pub(crate) trait Owner {
 }
 
 /// Leaves the queue when dropped, even if it was never polled.
-struct Standing<O: Owner> {
+struct Waiter<O: Owner, G> {
     owner: O,
     ticket: Option<Ticket>,
-    _queued: Queued,
+    _guard: G,
 }
 
-impl<O: Owner> Drop for Standing<O> {
+impl<O: Owner, G> Drop for Waiter<O, G> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             self.owner.visit(self.owner.clock().now(), |queue, _| queue.leave(ticket));
@@ -35,23 +34,23 @@ impl<O: Owner> Drop for Standing<O> {
     }
 }
 
-/// Waits for the ticket's grant.
-pub(crate) fn wait<O: Owner>(owner: O, ticket: Ticket, queued: Queued) -> impl Future<Output = Result<(), Reason>> {
-    stand(Standing { owner, ticket: Some(ticket), _queued: queued }, ticket)
+/// Waits for the ticket's grant. `guard` lives for as long as the wait.
+pub(crate) fn wait<O: Owner, G>(owner: O, ticket: Ticket, guard: G) -> impl Future<Output = Result<(), Reason>> {
+    stand(Waiter { owner, ticket: Some(ticket), _guard: guard }, ticket)
 }
 
-async fn stand<O: Owner>(mut standing: Standing<O>, ticket: Ticket) -> Result<(), Reason> {
+async fn stand<O: Owner, G>(mut waiter: Waiter<O, G>, ticket: Ticket) -> Result<(), Reason> {
     let mut timer = pin!(None::<Sleep>);
     poll_fn(|cx| {
         loop {
-            let (now, mut waker) = (standing.owner.clock().now(), Some(cx.waker().clone()));
-            let step = standing.owner.visit(now, |queue, next_event| queue.poll(ticket, now, next_event, &mut waker));
+            let (now, mut waker) = (waiter.owner.clock().now(), Some(cx.waker().clone()));
+            let step = waiter.owner.visit(now, |queue, next_event| queue.poll(ticket, now, next_event, &mut waker));
             match step.unwrap_or(Step::Done(Err(Reason::WaitTooLong))) {
                 Step::Done(result) => {
-                    standing.ticket = None;
+                    waiter.ticket = None;
                     return Poll::Ready(result);
                 }
-                Step::SleepUntil(wake) => timer.set(Some(sleep_until(standing.owner.clock().instant(wake)))),
+                Step::SleepUntil(wake) => timer.set(Some(sleep_until(waiter.owner.clock().instant(wake)))),
             }
             if let Some(timer) = timer.as_mut().as_pin_mut() {
                 ready!(timer.poll(cx));

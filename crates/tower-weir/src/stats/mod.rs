@@ -10,7 +10,7 @@ mod thread_number;
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
-pub(crate) use meter::{Event, Gauges, Level, Meter, Queued};
+pub(crate) use meter::{Event, Gauges, Level, Meter};
 pub(crate) use refused_keys::RefusedKeys;
 
 use crate::request::rejection::Reason;

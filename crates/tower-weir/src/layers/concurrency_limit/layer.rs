@@ -12,7 +12,7 @@ use crate::base::clock::Moment;
 use crate::base::config::ConfigError;
 use crate::keyed::{Fingerprint, KeyLocation};
 use crate::pressure::Pressure;
-use crate::queue::{Arrival, wait};
+use crate::queue::{Arrival, LineKey, wait};
 use crate::request::key::Keying;
 use crate::request::protocol::Protocol;
 use crate::request::rejection::Reason;
@@ -63,6 +63,7 @@ impl<P: Protocol> State<P> {
             (true, Mode::Shadow) => Err(Reason::QueueFull),
             (true, Mode::Enforce) => {
                 let key = key.map_or(Fingerprint::NONE, |place| place.print);
+                let key = if key == Fingerprint::NONE { LineKey::NONE } else { LineKey(key.words()) };
                 self.join(slot, Arrival { priority: self.urgency.priority(head), key, latest_start }, path)
             }
         }

@@ -9,9 +9,9 @@ use super::shaper::{KeyQueue, Pace, Rate, Shaper};
 use crate::admission::{Common, Mode, NoPermit, Urgency, Verdict, admitting_layer};
 use crate::base::clock::Moment;
 use crate::base::config::ConfigError;
-use crate::keyed::{Fingerprint, Full};
+use crate::keyed::Full;
 use crate::pressure::Pressure;
-use crate::queue::{Arrival, Bounds, wait};
+use crate::queue::{Arrival, Bounds, LineKey, wait};
 use crate::request::key::Keying;
 use crate::request::protocol::Protocol;
 use crate::request::rejection::Reason;
@@ -49,7 +49,7 @@ impl<P: Protocol> State<P> {
             Ok(false) => {}
             Err(Full) => return Verdict::No(shaper.no_room(now)),
         }
-        let arrival = Arrival { priority: self.urgency.priority(head), key: Fingerprint::NONE, latest_start };
+        let arrival = Arrival { priority: self.urgency.priority(head), key: LineKey::NONE, latest_start };
         let joined = match mode {
             Mode::Enforce => shaper.join(place, arrival, now),
             Mode::Shadow => shaper.pretend_to_join(place, arrival, now).map(|()| None),
