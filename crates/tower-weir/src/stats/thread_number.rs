@@ -1,4 +1,7 @@
 //! A small number for each thread, which no other living thread has.
+//!
+//! The `thread_local` crate could do this, but a count through it took 3.9 ns against 2.5, and every layer counts every
+//! request. It also allocates on a thread's first count, and can panic on a thread that is ending.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -30,31 +30,28 @@ impl SharedSeed {
     }
 }
 
-macro_rules! atomics {
-    ($($name:ident: $value:ty),*) => {$(
-        #[derive(Default)]
-        pub(crate) struct $name(atomic::$name);
+#[derive(Default)]
+pub(crate) struct Atomic<A>(A);
 
-        impl $name {
-            pub(crate) fn new(value: $value) -> Self {
-                Self(value.into())
-            }
-        }
+pub(crate) type AtomicU64 = Atomic<atomic::AtomicU64>;
+pub(crate) type AtomicUsize = Atomic<atomic::AtomicUsize>;
 
-        impl Deref for $name {
-            type Target = atomic::$name;
-
-            fn deref(&self) -> &Self::Target {
-                if let Some(turnstile) = TURNSTILE.get() {
-                    turnstile.fetch_add(1, Ordering::Relaxed);
-                }
-                &self.0
-            }
-        }
-    )*};
+impl<A> Atomic<A> {
+    pub(crate) fn new(value: impl Into<A>) -> Self {
+        Self(value.into())
+    }
 }
 
-atomics!(AtomicU64: u64, AtomicUsize: usize);
+impl<A> Deref for Atomic<A> {
+    type Target = A;
+
+    fn deref(&self) -> &A {
+        if let Some(turnstile) = TURNSTILE.get() {
+            turnstile.fetch_add(1, Ordering::Relaxed);
+        }
+        &self.0
+    }
+}
 
 impl AtomicU64 {
     /// Loom leaves a plain store unordered with another thread's compare-and-swap, which no machine does.

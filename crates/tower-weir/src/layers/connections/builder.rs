@@ -16,12 +16,15 @@ pub struct ConnectionLimitBuilder {
     ipv6_prefix: Option<u8>,
 }
 
-impl ConnectionLimitBuilder {
-    pub(super) fn new() -> Self {
+impl ConnectionLimit {
+    /// Starts a builder.
+    pub fn builder() -> ConnectionLimitBuilder {
         let common = CommonSettings::new("connection limit");
-        Self { common, limit: None, limit_per_address: usize::MAX, ipv6_prefix: None }
+        ConnectionLimitBuilder { common, limit: None, limit_per_address: usize::MAX, ipv6_prefix: None }
     }
+}
 
+impl ConnectionLimitBuilder {
     /// The name in logs and rejections.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.common.name = name.into();

@@ -6,9 +6,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tokio::net::TcpListener;
-
-use super::{ConnectionLimitBuilder, LimitedListener};
 use crate::admission::{Common, Enforcement};
 use crate::base::atomic::Shared;
 use crate::base::sync::{AtomicU64, Mutex};
@@ -77,11 +74,6 @@ struct State {
 pub struct ConnectionLimit(Arc<State>);
 
 impl ConnectionLimit {
-    /// Starts a builder.
-    pub fn builder() -> ConnectionLimitBuilder {
-        ConnectionLimitBuilder::new()
-    }
-
     pub(super) fn new(common: Common, grouping: ClientAddress, limit: usize, limit_per_address: usize) -> Self {
         let tally = Arc::new(Tally {
             limit: Shared::new(limit),
@@ -92,11 +84,6 @@ impl ConnectionLimit {
         let watched = tally.clone();
         let pressure = Pressure::new(move || watched.reading());
         Self(Arc::new(State { common, grouping, tally, pressure, accept_errors: AtomicU64::new(0) }))
-    }
-
-    /// Puts `listener` under this limit.
-    pub fn listener(&self, listener: TcpListener) -> LimitedListener {
-        LimitedListener::new(listener, self.clone())
     }
 
     /// Decides on one connection from `peer`, for a listener of your own. Keep the permit while it is open.

@@ -30,11 +30,14 @@ pub struct LimitedListener {
     pause: Option<Pin<Box<Sleep>>>,
 }
 
-impl LimitedListener {
-    pub(super) fn new(listener: TcpListener, limit: ConnectionLimit) -> Self {
-        Self { listener, limit, last_pause: Duration::ZERO, pause: None }
+impl ConnectionLimit {
+    /// Puts `listener` under this limit.
+    pub fn listener(&self, listener: TcpListener) -> LimitedListener {
+        LimitedListener { listener, limit: self.clone(), last_pause: Duration::ZERO, pause: None }
     }
+}
 
+impl LimitedListener {
     /// The next connection that fits, and its peer. It is safe to cancel.
     pub async fn accept(&mut self) -> (Connection, SocketAddr) {
         let connection = poll_fn(|cx| self.poll_accept(cx)).await;

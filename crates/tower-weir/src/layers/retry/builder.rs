@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tower::retry::budget::TpsBudget;
 
-use super::RetryPolicy;
+use super::policy::{RetryPolicy, Settings};
 use crate::base::config::{ConfigError, Subject};
-use crate::request::protocol::{Head, HeadFn, HttpServer};
+use crate::request::protocol::Head;
 
 const SUBJECT: Subject<'static> = Subject { kind: "client policy", name: "retry" };
 const MOST_ATTEMPTS: u32 = 100;
@@ -21,15 +21,6 @@ pub fn is_idempotent(head: &Head<'_>) -> bool {
     head.method().is_idempotent() || head.headers().get("idempotency-key").is_some_and(|key| !is_blank(key.as_bytes()))
 }
 
-pub(super) struct Settings {
-    pub(super) max_attempts: u32,
-    pub(super) backoff: Duration,
-    pub(super) max_wait: Duration,
-    pub(super) max_body_bytes: usize,
-    pub(super) trusts_refusals: bool,
-    pub(super) is_repeatable: HeadFn<HttpServer, bool>,
-}
-
 /// Builds a [`RetryPolicy`]. Every setting has a default.
 #[must_use]
 pub struct RetryBuilder {
@@ -38,8 +29,9 @@ pub struct RetryBuilder {
     budget_per_second: u32,
 }
 
-impl RetryBuilder {
-    pub(super) fn new() -> Self {
+impl RetryPolicy {
+    /// Starts a builder.
+    pub fn builder() -> RetryBuilder {
         let settings = Settings {
             max_attempts: 3,
             backoff: Duration::from_millis(100),
@@ -48,9 +40,11 @@ impl RetryBuilder {
             trusts_refusals: false,
             is_repeatable: Box::new(is_idempotent),
         };
-        Self { settings, budget_share: 0.1, budget_per_second: 1 }
+        RetryBuilder { settings, budget_share: 0.1, budget_per_second: 1 }
     }
+}
 
+impl RetryBuilder {
     /// The most times that one request is sent, the first included: 1 to 100. The default is 3.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.max_attempts = attempts;

@@ -2,20 +2,19 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Request, Response};
+use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 use tower::retry::Policy;
 use tower::retry::budget::{Budget, TpsBudget};
 
-use super::builder::Settings;
+use super::ReplayBody;
 use super::delay::Delay;
 use super::retryable_failure::{Reach, RetryableFailure};
-use super::{ReplayBody, RetryBuilder};
 use crate::base::clock::Nanos;
-use crate::request::protocol::{BoxError, Flavor, Head};
+use crate::request::protocol::{BoxError, Flavor, Head, HeadFn, HttpServer};
 
 /// A stated wait is stretched by up to this share, so that clients that were refused together return apart.
 const SPREAD: f64 = 0.2;
@@ -34,13 +33,19 @@ pub struct RetryStats {
     pub body_lost: u64,
 }
 
+pub(super) struct Settings {
+    pub(super) max_attempts: u32,
+    pub(super) backoff: Duration,
+    pub(super) max_wait: Duration,
+    pub(super) max_body_bytes: usize,
+    pub(super) trusts_refusals: bool,
+    pub(super) is_repeatable: HeadFn<HttpServer, bool>,
+}
+
 struct State {
     settings: Settings,
     budget: TpsBudget,
-    calls: AtomicU64,
-    retries: AtomicU64,
-    over_budget: AtomicU64,
-    body_lost: AtomicU64,
+    stats: Mutex<RetryStats>,
 }
 
 /// When to retry. Every clone draws on one budget.
@@ -55,24 +60,13 @@ pub struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// Starts a builder.
-    pub fn builder() -> RetryBuilder {
-        RetryBuilder::new()
-    }
-
     pub(super) fn new(settings: Settings, budget: TpsBudget) -> Self {
-        let [calls, retries, over_budget, body_lost] = Default::default();
-        Self { state: Arc::new(State { settings, budget, calls, retries, over_budget, body_lost }), retries_made: 0 }
+        Self { state: Arc::new(State { settings, budget, stats: Mutex::default() }), retries_made: 0 }
     }
 
     /// What this policy and its clones have done so far.
     pub fn stats(&self) -> RetryStats {
-        RetryStats {
-            calls: self.state.calls.load(Relaxed),
-            retries: self.state.retries.load(Relaxed),
-            over_budget: self.state.over_budget.load(Relaxed),
-            body_lost: self.state.body_lost.load(Relaxed),
-        }
+        self.state.stats.lock().clone()
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -104,15 +98,14 @@ impl RetryPolicy {
 
     /// Pays for a retry, and gives it the body. The earlier attempt keeps its body unless the retry is certain.
     fn commit<B>(&self, body: &mut ReplayBody<B>) -> bool {
-        let State { budget, retries, over_budget, body_lost, .. } = &*self.state;
-        let (counter, goes_ahead) = if body.can_replay() && !budget.withdraw() {
-            (over_budget, false)
-        } else if body.take_over() {
-            (retries, true)
-        } else {
-            (body_lost, false)
-        };
-        counter.fetch_add(1, Relaxed);
+        if body.can_replay() && !self.state.budget.withdraw() {
+            self.state.stats.lock().over_budget += 1;
+            return false;
+        }
+        let goes_ahead = body.take_over();
+        let mut stats = self.state.stats.lock();
+        stats.retries += u64::from(goes_ahead);
+        stats.body_lost += u64::from(!goes_ahead);
         goes_ahead
     }
 }
@@ -144,7 +137,7 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
 
     fn clone_request(&mut self, request: &Request<ReplayBody<B>>) -> Option<Request<ReplayBody<B>>> {
         if self.retries_made == 0 {
-            self.state.calls.fetch_add(1, Relaxed);
+            self.state.stats.lock().calls += 1;
             self.state.budget.deposit();
         }
         if self.retries_made + 1 >= self.settings().max_attempts {

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::cgroup::{self, Group, Version};
 use super::files;
-use super::sampler::Gauge;
-use crate::pressure::Signal;
 
 const TIME_CONSTANT: Duration = Duration::from_secs(1);
 /// Shedding starts at this level.
@@ -143,34 +141,17 @@ impl Snapshot {
     }
 }
 
-pub(super) struct Cpu {
-    root: PathBuf,
-    accounts: Vec<Account>,
-    last: Snapshot,
-    average: f64,
-}
-
-impl Cpu {
-    pub(super) fn new(root: &Path) -> Result<Self, String> {
-        let counters = cgroup::lineage(root, "cpuacct");
-        let account = |group: Group| {
-            let counter = counters.iter().find(|counter| counter.name == group.name).or(counters.first());
-            Account { usage_directory: counter.unwrap_or(&group).directory.clone(), group }
-        };
-        let accounts: Vec<_> = cgroup::lineage(root, "cpu").into_iter().map(account).collect();
-        Ok(Self { root: root.to_owned(), last: Snapshot::take(root, &accounts)?, accounts, average: 0.0 })
-    }
-}
-
-impl Gauge for Cpu {
-    const NAME: &'static str = "cpu";
-    const SIGNAL: Signal = Signal::Steady;
-    /// The usual period of a quota, so that a sample holds one burst and its throttled rest.
-    const INTERVAL: Duration = Duration::from_millis(100);
-
-    fn sample(&mut self) -> Result<f64, String> {
-        let earlier = mem::replace(&mut self.last, Snapshot::take(&self.root, &self.accounts)?);
-        self.average = smooth(self.average, self.last.use_since(&earlier), self.last.taken - earlier.taken);
-        Ok(self.average)
-    }
+pub(super) fn gauge(root: PathBuf) -> Result<impl FnMut() -> Result<f64, String>, String> {
+    let counters = cgroup::lineage(&root, "cpuacct");
+    let account = |group: Group| {
+        let counter = counters.iter().find(|counter| counter.name == group.name).or(counters.first());
+        Account { usage_directory: counter.unwrap_or(&group).directory.clone(), group }
+    };
+    let accounts: Vec<_> = cgroup::lineage(&root, "cpu").into_iter().map(account).collect();
+    let (mut last, mut average) = (Snapshot::take(&root, &accounts)?, 0.0);
+    Ok(move || {
+        let earlier = mem::replace(&mut last, Snapshot::take(&root, &accounts)?);
+        average = smooth(average, last.use_since(&earlier), last.taken - earlier.taken);
+        Ok(average)
+    })
 }

@@ -1,42 +1,23 @@
 //! How full the memory is.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use super::cgroup::{self, Group, Version};
 use super::files;
-use super::sampler::Gauge;
-use crate::pressure::Signal;
 
-pub(super) struct Memory {
-    meminfo: PathBuf,
-    groups: Vec<Group>,
-}
-
-impl Memory {
-    pub(super) fn new(root: &Path) -> Self {
-        Self { meminfo: root.join("proc/meminfo"), groups: cgroup::lineage(root, "memory") }
-    }
-
-    fn machine_fill(&self) -> Result<f64, String> {
-        let meminfo = files::text(&self.meminfo)?;
-        let read = |key| files::number_after(&meminfo, key).ok_or(format!("{} lacks {key}", self.meminfo.display()));
-        let total = read("MemTotal:")?;
-        Ok(fill(total.saturating_sub(read("MemAvailable:")?), total))
+pub(super) fn gauge(root: &Path) -> impl Fn() -> Result<f64, String> + use<> {
+    let (meminfo, groups) = (root.join("proc/meminfo"), cgroup::lineage(root, "memory"));
+    move || match groups.iter().filter_map(group_fill).reduce(f64::max) {
+        Some(fullest) => Ok(fullest.max(machine_fill(&meminfo).unwrap_or(0.0))),
+        None => machine_fill(&meminfo),
     }
 }
 
-impl Gauge for Memory {
-    const NAME: &'static str = "memory";
-    const SIGNAL: Signal = Signal::Steady;
-    const INTERVAL: Duration = Duration::from_millis(250);
-
-    fn sample(&mut self) -> Result<f64, String> {
-        match self.groups.iter().filter_map(group_fill).reduce(f64::max) {
-            Some(fullest) => Ok(fullest.max(self.machine_fill().unwrap_or(0.0))),
-            None => self.machine_fill(),
-        }
-    }
+fn machine_fill(path: &Path) -> Result<f64, String> {
+    let meminfo = files::text(path)?;
+    let read = |key| files::number_after(&meminfo, key).ok_or(format!("{} lacks {key}", path.display()));
+    let total = read("MemTotal:")?;
+    Ok(fill(total.saturating_sub(read("MemAvailable:")?), total))
 }
 
 fn group_fill(group: &Group) -> Option<f64> {

@@ -30,10 +30,9 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
-use crate::base::config::{ConfigError, Subject};
-use crate::pressure::Pressure;
-
-const SUBJECT: Subject<'static> = Subject { kind: "pressure from", name: "machine" };
+use self::sampler::{SUBJECT, lacking};
+use crate::base::config::ConfigError;
+use crate::pressure::{Pressure, Signal};
 
 /// Where the signals are read. Each method starts a sampler, so call it once and clone the [`Pressure`].
 #[derive(Clone, Debug)]
@@ -65,7 +64,9 @@ impl Machine {
     /// counts. Unless a quota is below the number of CPUs that the process may run on, the use of those CPUs by any
     /// process counts too. Limits are read again for each sample, ten times a second.
     pub fn cpu(&self) -> Result<Pressure, ConfigError> {
-        sampler::start(cpu::Cpu::new(&self.root).map_err(|problem| lacking("cpu", &problem))?)
+        let sample = cpu::gauge(self.root.clone()).map_err(|problem| lacking("cpu", &problem))?;
+        // The usual period of a quota, so that a sample holds one burst and its throttled rest.
+        sampler::start("cpu", Signal::Steady, Duration::from_millis(100), sample)
     }
 
     /// The share of the usable memory that is taken, leaving out file cache that is not in use. It needs Linux.
@@ -73,7 +74,7 @@ impl Machine {
     /// The fullest of the machine and of each cgroup with a limit counts. It is sampled four times a second.
     /// Refusing requests lowers it only if your allocator gives memory back.
     pub fn memory(&self) -> Result<Pressure, ConfigError> {
-        sampler::start(memory::Memory::new(&self.root))
+        sampler::start("memory", Signal::Steady, Duration::from_millis(250), memory::gauge(&self.root))
     }
 
     /// How long a task that is ready waits to run on the current tokio runtime. It is sampled every 10 ms.
@@ -88,11 +89,7 @@ impl Machine {
         }
         let runtime = Handle::try_current()
             .map_err(|_| SUBJECT.error("runtime_lag", "finds no tokio runtime; call it inside the one to watch"))?;
-        sampler::start(lag::Lag::new(runtime, busy_at, full_at))
+        // Lag sums the excess of work over capacity, as a queue does, so smoothing it would only add delay to the loop.
+        sampler::start("runtime_lag", Signal::Queue, Duration::from_millis(10), lag::gauge(runtime, busy_at, full_at))
     }
-}
-
-fn lacking(signal: &'static str, problem: &str) -> ConfigError {
-    let mend = "it needs Linux's /proc, so elsewhere use runtime_lag or Pressure::from_fn";
-    SUBJECT.error(signal, format_args!("cannot be measured ({problem}); {mend}"))
 }

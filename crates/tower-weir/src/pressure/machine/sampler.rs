@@ -6,35 +6,32 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::{SUBJECT, lacking};
 use crate::base::atomic::Shared;
-use crate::base::config::ConfigError;
+use crate::base::config::{ConfigError, Subject};
 use crate::pressure::{Pressure, Reading, Signal};
 
-pub(super) trait Gauge: Send + 'static {
-    /// The method of `Machine` that starts it.
-    const NAME: &'static str;
-    const SIGNAL: Signal;
-    const INTERVAL: Duration;
+pub(super) const SUBJECT: Subject<'static> = Subject { kind: "pressure from", name: "machine" };
 
-    /// The level now, or what is wrong.
-    fn sample(&mut self) -> Result<f64, String>;
-}
-
-/// Takes the first sample here, so that a missing signal is the caller's error.
-pub(super) fn start<G: Gauge>(mut gauge: G) -> Result<Pressure, ConfigError> {
-    let level = Arc::new(Shared::new(gauge.sample().map_err(|problem| lacking(G::NAME, &problem))?));
+/// `name` is the method of `Machine`, and `gauge` gives the level now or what is wrong. The first sample is taken here,
+/// so that a missing signal is the caller's error.
+pub(super) fn start(
+    name: &'static str,
+    signal: Signal,
+    interval: Duration,
+    mut gauge: impl FnMut() -> Result<f64, String> + Send + 'static,
+) -> Result<Pressure, ConfigError> {
+    let level = Arc::new(Shared::new(gauge().map_err(|problem| lacking(name, &problem))?));
     let (keep_alive, dropped) = mpsc::channel::<Infallible>();
     let published = level.clone();
     let run = move || {
         let mut was_failing = false;
-        while dropped.recv_timeout(G::INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let sample = gauge.sample();
+        while dropped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+            let sample = gauge();
             match (&sample, was_failing) {
                 (Err(problem), false) => {
-                    tracing::warn!(target: "tower_weir::machine", signal = G::NAME, problem, "signal lost; it reads 0 for now")
+                    tracing::warn!(target: "tower_weir::machine", signal = name, problem, "signal lost; it reads 0 for now")
                 }
-                (Ok(_), true) => tracing::info!(target: "tower_weir::machine", signal = G::NAME, "signal is back"),
+                (Ok(_), true) => tracing::info!(target: "tower_weir::machine", signal = name, "signal is back"),
                 _ => {}
             }
             was_failing = sample.is_err();
@@ -42,11 +39,16 @@ pub(super) fn start<G: Gauge>(mut gauge: G) -> Result<Pressure, ConfigError> {
             published.set(sample.unwrap_or(0.0));
         }
     };
-    thread::Builder::new().name(format!("weir-{}", G::NAME)).spawn(run).map_err(|error| {
-        SUBJECT.error(G::NAME, format_args!("cannot start its thread ({error}); raise the limit on threads"))
+    thread::Builder::new().name(format!("weir-{name}")).spawn(run).map_err(|error| {
+        SUBJECT.error(name, format_args!("cannot start its thread ({error}); raise the limit on threads"))
     })?;
     Ok(Pressure::new(move || {
         let _ = &keep_alive;
-        Reading { level: level.get(), signal: G::SIGNAL }
+        Reading { level: level.get(), signal }
     }))
+}
+
+pub(super) fn lacking(signal: &'static str, problem: &str) -> ConfigError {
+    let mend = "it needs Linux's /proc, so elsewhere use runtime_lag or Pressure::from_fn";
+    SUBJECT.error(signal, format_args!("cannot be measured ({problem}); {mend}"))
 }

@@ -16,21 +16,19 @@
 //! ```
 
 mod address;
-mod bearer;
+mod authority;
 mod forwarded;
-mod host;
 mod keying;
 mod range;
 #[cfg(feature = "axum")]
 mod route;
 mod shape;
 mod source;
+mod token;
 mod transition;
 mod value;
 
 pub use address::{ClientAddress, address};
-pub use bearer::bearer;
-pub use host::host;
 pub(crate) use keying::Keying;
 pub use keying::WhenMissing;
 pub use range::range;
@@ -38,5 +36,5 @@ pub use range::range;
 pub use route::route;
 pub(crate) use shape::Shape;
 pub(crate) use source::Origin;
-pub use source::{KeySource, extension, from_fn, header};
+pub use source::{KeySource, bearer, extension, from_fn, header, host};
 pub use value::Key;

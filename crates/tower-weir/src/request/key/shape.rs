@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::value::DEFAULT_IPV6_PREFIX;
-use super::{Key, bearer, forwarded, host, range};
+use super::{Key, authority, forwarded, range, token};
 
 #[derive(Clone, Default)]
 pub(crate) enum Shape {
@@ -30,9 +30,9 @@ impl Shape {
                 true => name.unmatchable_secret(),
                 false => name,
             },
-            Self::Host => host::named(name),
+            Self::Host => authority::named(name),
             Self::Bearer if name.parts().is_some() => name.unmatchable_secret(),
-            Self::Bearer => name.as_text().map_or_else(|| name.hidden(), bearer::named),
+            Self::Bearer => name.as_text().map_or_else(|| name.hidden(), token::named),
             Self::Address { ipv6_prefix } => address_key(name, *ipv6_prefix),
             Self::Pair(shapes) => match name.parts() {
                 Some([first, second]) => shapes[0].key(first).join(&shapes[1].key(second)),

@@ -5,9 +5,10 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use http::header::{AUTHORIZATION, HOST};
 use http::{HeaderMap, HeaderName};
 
-use super::{Key, Shape};
+use super::{Key, Shape, authority, token};
 use crate::request::protocol::{Head, HttpServer, Protocol};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,7 +119,7 @@ pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
     name.parse().map_err(|_| format!("names the header {name:?}, which HTTP does not allow; use a name like x-user-id"))
 }
 
-pub(super) fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, KeyError> {
+fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, KeyError> {
     let mut values = headers.get_all(name).iter();
     let value = values.next().ok_or(KeyError::Missing)?.as_bytes().trim_ascii();
     // With two values, the limit and the handler might each believe another.
@@ -137,6 +138,31 @@ pub fn header(name: impl AsRef<str>) -> KeySource {
         }
         Err(problem) => KeySource::mistaken(problem),
     }
+}
+
+/// The token in `Authorization: Bearer TOKEN`, whatever the scheme's case and the spaces after it.
+///
+/// The key is a hash, so the token shows in no store, log or console. To name the caller, as in `deny` or `reset`, give
+/// the token. A request with another scheme has no key, and one with a space inside its token is refused with a 400.
+///
+/// A client can invent tokens, and each gets a fresh budget, so check them before the layer.
+pub fn bearer() -> KeySource {
+    KeySource::new(Shape::Bearer, |head| {
+        let token = token::in_credentials(only_value(head.headers(), &AUTHORIZATION)?).ok_or(KeyError::Missing)?;
+        // A handler might read only the first word, and the rest would buy new budgets.
+        if token.contains(char::is_whitespace) { Err(KeyError::Malformed) } else { Ok(Key::token(token)) }
+    })
+}
+
+/// The host that the request is for, with its port unless that is the default, as in `payments.example:8443`.
+///
+/// Case, a final dot, needless percent-encoding and the spelling of an IPv6 address make no difference. Where the
+/// request has no scheme, as with a `Host` header, both 80 and 443 count as the default port.
+pub fn host() -> KeySource {
+    KeySource::new(Shape::Host, |head| match head.uri().authority() {
+        Some(authority) => Ok(authority::key(authority.as_str(), head.uri().scheme_str())),
+        None => Ok(authority::key(only_value(head.headers(), &HOST)?, None)),
+    })
 }
 
 /// A key taken from one of the request's extensions, such as the user that your sign-in put there.

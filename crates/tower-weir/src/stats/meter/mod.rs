@@ -8,35 +8,13 @@ mod counts;
 mod gauges;
 #[cfg(not(feature = "metrics"))]
 mod off;
+mod series;
 
 #[cfg(not(feature = "metrics"))]
 pub(crate) use off::{Gauges, Meter};
+pub(crate) use series::{Event, Level};
 #[cfg(feature = "metrics")]
 pub(crate) use {counts::Meter, gauges::Gauges};
-
-/// Something that is counted, other than a refusal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Event {
-    Admitted,
-    WouldRefuse,
-    Degraded,
-    StoreCall,
-    StoreError,
-    DecidedWithoutStore,
-}
-
-/// Something that goes up and down.
-#[derive(Clone, Copy)]
-pub(crate) enum Level {
-    Waiting,
-    InFlight,
-    Limit,
-    Closed,
-    Open,
-    HalfOpen,
-    ForcedOpen,
-    ForcedClosed,
-}
 
 /// Counts one request in the queue's depth for as long as it lives.
 pub(crate) struct Queued(Gauges);

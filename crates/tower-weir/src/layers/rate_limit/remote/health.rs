@@ -1,4 +1,7 @@
 //! Whether the store is worth asking, and what to log about it.
+//!
+//! A request can be decided without the store, so this gives up early and for long: after three slow failures it lets
+//! one probe through each second, until one is answered. The Redis stock has no such fallback, and other rules.
 
 use crate::base::atomic::Shared;
 use crate::base::clock::{Moment, Nanos};

@@ -4,21 +4,7 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::net::Ipv6Addr;
 
-use http::header::HOST;
-
-use super::source::only_value;
-use super::{Key, KeySource, Shape};
-
-/// The host that the request is for, with its port unless that is the default, as in `payments.example:8443`.
-///
-/// Case, a final dot, needless percent-encoding and the spelling of an IPv6 address make no difference. Where the
-/// request has no scheme, as with a `Host` header, both 80 and 443 count as the default port.
-pub fn host() -> KeySource {
-    KeySource::new(Shape::Host, |head| match head.uri().authority() {
-        Some(authority) => Ok(key(authority.as_str(), head.uri().scheme_str())),
-        None => Ok(key(only_value(head.headers(), &HOST)?, None)),
-    })
-}
+use super::Key;
 
 /// The key for a host that a person names. A scheme before it says which port is the default.
 pub(super) fn named(name: Key) -> Key {
@@ -28,7 +14,7 @@ pub(super) fn named(name: Key) -> Key {
     }
 }
 
-fn key(authority: &str, scheme: Option<&str>) -> Key {
+pub(super) fn key(authority: &str, scheme: Option<&str>) -> Key {
     let authority = authority.rsplit('@').next().unwrap_or_default();
     let (host, port) = split_port(authority);
     let (plain_host, plain_port) = (plain_host(host), port.and_then(|port| plain_port(port, scheme)));
