@@ -5,23 +5,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use super::{Event, Meter, REASONS, Stats, thread_number};
+use super::{Event, Meter, Stats, thread_number};
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
 use crate::base::sync::AtomicU64;
 use crate::request::rejection::Reason;
 
 /// The counts of one thread, which keeps cores off each other's cache lines. Stripe 0 is shared by any further threads.
-#[derive(Default)]
 #[repr(align(64))]
-struct Stripe {
-    admitted: AtomicU64,
-    would_refuse: AtomicU64,
-    waited: AtomicU64,
-    wait_micros: AtomicU64,
-    degraded: AtomicU64,
-    refused: [AtomicU64; REASONS],
-}
+struct Stripe([AtomicU64; Event::COUNT + 2]);
+
+// After the events.
+const WAITED: usize = Event::COUNT;
+const WAIT_MICROS: usize = Event::COUNT + 1;
 
 pub(crate) struct Counters {
     stripes: Arc<[Stripe]>,
@@ -35,7 +31,7 @@ impl Counters {
             let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
             cores.min(60) + 4
         });
-        let fresh = || (0..*STRIPES).map(|_| Stripe::default()).collect();
+        let fresh = || (0..*STRIPES).map(|_| Stripe(std::array::from_fn(|_| AtomicU64::new(0)))).collect();
         Self {
             stripes: previous.map_or_else(fresh, |previous| previous.stripes.clone()),
             meter: Meter::new(kind, name, previous.map(|previous| &previous.meter)),
@@ -43,54 +39,54 @@ impl Counters {
     }
 
     #[inline]
-    fn add(&self, amount: u64, counter: impl Fn(&Stripe) -> &AtomicU64) {
+    fn add(&self, index: usize, amount: u64) {
         let thread = thread_number::get();
-        match self.stripes.get(thread).filter(|_| thread != 0).map(&counter) {
+        match self.stripes.get(thread).filter(|_| thread != 0).map(|stripe| &stripe.0[index]) {
             // Nobody else writes here, so this needs no locked instruction.
             Some(own) => own.store(own.load(Relaxed).wrapping_add(amount), Relaxed),
-            None => _ = counter(&self.stripes[0]).fetch_add(amount, Relaxed),
+            None => _ = self.stripes[0].0[index].fetch_add(amount, Relaxed),
         }
+    }
+
+    #[inline(always)]
+    fn count(&self, event: Event) {
+        self.meter.count(event);
+        self.add(event.index(), 1);
     }
 
     #[inline]
     pub(crate) fn admitted(&self) {
-        self.meter.count(Event::Admitted);
-        self.add(1, |stripe| &stripe.admitted);
+        self.count(Event::Admitted);
     }
 
     pub(crate) fn refused(&self, reason: Reason) {
-        self.meter.refused(reason);
-        self.add(1, |stripe| &stripe.refused[reason as usize]);
+        self.count(Event::Refused(reason));
     }
 
     pub(crate) fn would_refuse(&self) {
-        self.meter.count(Event::WouldRefuse);
-        self.add(1, |stripe| &stripe.would_refuse);
+        self.count(Event::WouldRefuse);
     }
 
     pub(crate) fn degraded(&self) {
-        self.meter.count(Event::Degraded);
-        self.add(1, |stripe| &stripe.degraded);
+        self.count(Event::Degraded);
     }
 
     pub(crate) fn waited(&self, wait: Nanos) {
         self.meter.waited(wait);
-        self.add(1, |stripe| &stripe.waited);
-        self.add(wait.0 / 1000, |stripe| &stripe.wait_micros);
+        self.add(WAITED, 1);
+        self.add(WAIT_MICROS, wait.0 / 1000);
     }
 
     pub(crate) fn snapshot(&self) -> Stats {
-        let sum = |counter: &dyn Fn(&Stripe) -> &AtomicU64| {
-            self.stripes.iter().fold(0, |total: u64, stripe| total.wrapping_add(counter(stripe).load(Relaxed)))
-        };
-        let refused_by_reason: [u64; REASONS] = std::array::from_fn(|reason| sum(&|stripe| &stripe.refused[reason]));
+        let sum = |index: usize| self.stripes.iter().map(|its| its.0[index].load(Relaxed)).fold(0, u64::wrapping_add);
+        let refused_by_reason = std::array::from_fn(|reason| sum(Event::Refused(Reason::ALL[reason]).index()));
         Stats {
-            admitted: sum(&|stripe| &stripe.admitted),
+            admitted: sum(Event::Admitted.index()),
             refused: refused_by_reason.iter().sum(),
-            would_refuse: sum(&|stripe| &stripe.would_refuse),
-            waited: sum(&|stripe| &stripe.waited),
-            wait_time: Duration::from_micros(sum(&|stripe| &stripe.wait_micros)),
-            degraded: sum(&|stripe| &stripe.degraded),
+            would_refuse: sum(Event::WouldRefuse.index()),
+            waited: sum(WAITED),
+            wait_time: Duration::from_micros(sum(WAIT_MICROS)),
+            degraded: sum(Event::Degraded.index()),
             refused_by_reason,
             ..Stats::default()
         }

@@ -14,34 +14,24 @@ pub(super) struct Labels {
     pub(super) layer: Name,
 }
 
-/// What a layer shows as 0 before it happens, because a rate cannot be taken of a series' first value.
-pub(super) struct Expected {
-    pub(super) events: &'static [Event],
-    pub(super) reasons: &'static [Reason],
-    pub(super) levels: &'static [Level],
-    pub(super) waits: bool,
-}
-
 impl Labels {
-    pub(super) fn expected(&self) -> Expected {
-        use {Level::*, Reason::*};
-        let (reasons, levels): (&[Reason], &[Level]) = match self.kind {
-            "rate limit" => (&[RateExceeded], &[Waiting]),
-            "leaky queue" => (&[QueueFull, WaitTooLong], &[Waiting]),
-            "concurrency limit" => (&[OverConcurrency, QueueFull, WaitTooLong], &[Waiting, InFlight, Limit]),
-            "circuit breaker" => (&[CircuitOpen], &[Closed, Open, HalfOpen, ForcedOpen, ForcedClosed]),
-            "priority shed" => (&[Shed], &[]),
-            "degrade" => (&[SwitchedOff], &[]),
-            _ => (&[OverConcurrency], &[]),
-        };
-        let events: &[Event] = match self.kind {
-            "degrade" => &[Event::Admitted, Event::WouldRefuse, Event::Degraded],
-            _ => &[Event::Admitted, Event::WouldRefuse],
-        };
-        Expected { events, reasons, levels, waits: matches!(levels, [Waiting, ..]) }
+    /// What a layer shows as 0 before it happens, because a rate cannot be taken of a series' first value.
+    pub(super) fn expected(&self) -> (&'static [Event], &'static [Level]) {
+        use {Event::*, Level::*, Reason::*};
+        match self.kind {
+            "rate limit" => (&[Refused(RateExceeded)], &[Waiting]),
+            "leaky queue" => (&[Refused(QueueFull), Refused(WaitTooLong)], &[Waiting]),
+            "concurrency limit" => {
+                (&[Refused(OverConcurrency), Refused(QueueFull), Refused(WaitTooLong)], &[Waiting, InFlight, Limit])
+            }
+            "circuit breaker" => (&[Refused(CircuitOpen)], &[Closed, Open, HalfOpen, ForcedOpen, ForcedClosed]),
+            "priority shed" => (&[Refused(Shed)], &[]),
+            "degrade" => (&[Degraded, Refused(SwitchedOff)], &[]),
+            _ => (&[Refused(OverConcurrency)], &[]),
+        }
     }
 
-    pub(super) fn event(&self, event: Event) -> Counter {
+    pub(super) fn counter(&self, event: Event) -> Counter {
         let (name, description) = match event {
             Event::Admitted => ("weir_admitted_total", "Requests handed to the inner service."),
             Event::WouldRefuse => ("weir_would_refuse_total", "Requests that passed only because of shadow."),
@@ -49,12 +39,11 @@ impl Labels {
             Event::StoreCall => ("weir_store_calls_total", "Calls to a rate limit's store."),
             Event::StoreError => ("weir_store_errors_total", "Calls to a store that failed or came too late."),
             Event::DecidedWithoutStore => ("weir_decided_without_store_total", "Requests left to when_store_down."),
+            Event::Refused(_) => ("weir_refused_total", "Requests refused."),
         };
-        self.counter(name, description, None)
-    }
-
-    pub(super) fn refusals(&self, reason: Reason) -> Counter {
-        self.counter("weir_refused_total", "Requests refused.", Some(("reason", reason.as_str())))
+        let label = if let Event::Refused(reason) = event { Some(("reason", reason.as_str())) } else { None };
+        metrics::describe_counter!(name, Unit::Count, description);
+        metrics::counter!(name, self.with(label))
     }
 
     pub(super) fn gauge(&self, level: Level) -> Gauge {
@@ -79,16 +68,9 @@ impl Labels {
         metrics::histogram!(NAME, self.with(None))
     }
 
-    fn counter(&self, name: &'static str, description: &'static str, label: Option<Pair>) -> Counter {
-        metrics::describe_counter!(name, Unit::Count, description);
-        metrics::counter!(name, self.with(label))
-    }
-
-    fn with(&self, extra: Option<Pair>) -> Vec<Label> {
+    fn with(&self, extra: Option<(&'static str, &'static str)>) -> Vec<Label> {
         let own =
             [Label::new("kind", self.kind.replace(' ', "_")), Label::new("layer", self.layer.as_str().to_owned())];
         own.into_iter().chain(extra.map(|(key, value)| Label::new(key, value))).collect()
     }
 }
-
-type Pair = (&'static str, &'static str);

@@ -74,7 +74,7 @@ impl Share {
     fn register(&self) {
         self.gauges.get_or_init(|| {
             let mut gauges = [const { Gauge::noop() }; LEVELS];
-            self.labels.expected().levels.iter().for_each(|&level| gauges[level as usize] = self.labels.gauge(level));
+            self.labels.expected().1.iter().for_each(|&level| gauges[level as usize] = self.labels.gauge(level));
             gauges
         });
         self.show_held_back();

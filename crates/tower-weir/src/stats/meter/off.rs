@@ -3,7 +3,6 @@
 use super::{Event, Level};
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
-use crate::request::rejection::Reason;
 
 #[derive(Clone)]
 pub(crate) struct Meter(Gauges);
@@ -19,9 +18,6 @@ impl Meter {
 
     #[inline]
     pub(crate) fn count(&self, _: Event) {}
-
-    #[inline]
-    pub(crate) fn refused(&self, _: Reason) {}
 
     #[inline]
     pub(crate) fn waited(&self, _: Nanos) {}

@@ -1,6 +1,8 @@
 //! What the layers report.
 
-/// Something that is counted, other than a refusal.
+use crate::request::rejection::Reason;
+
+/// Something that is counted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Event {
     Admitted,
@@ -9,6 +11,25 @@ pub(crate) enum Event {
     StoreCall,
     StoreError,
     DecidedWithoutStore,
+    Refused(Reason),
+}
+
+impl Event {
+    pub(crate) const COUNT: usize = 6 + Reason::ALL.len();
+
+    /// Its place in an array of counters.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        match self {
+            Self::Admitted => 0,
+            Self::WouldRefuse => 1,
+            Self::Degraded => 2,
+            Self::StoreCall => 3,
+            Self::StoreError => 4,
+            Self::DecidedWithoutStore => 5,
+            Self::Refused(reason) => 6 + reason as usize,
+        }
+    }
 }
 
 /// Something that goes up and down.
