@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::failure::{Failure, Fault};
 use crate::replay::Replay;
 use crate::shared::{MAX_SUBMITS, Shared};
-use crate::{BacklogBuilder, BacklogError, DeadLetter, JobId, Stats};
+use crate::{BacklogError, DeadLetter, JobId, Stats};
 
 const MAX_PAGE: usize = 1000;
 
@@ -46,11 +46,6 @@ pub struct Backlog<J> {
 }
 
 impl<J: Serialize + DeserializeOwned> Backlog<J> {
-    /// Starts with the default settings.
-    pub fn builder() -> BacklogBuilder<J> {
-        BacklogBuilder::new()
-    }
-
     /// Runs the job at once if the feature is healthy and nothing waits. Otherwise, or if that run fails, stores it.
     ///
     /// Dropping this future, as a server does when its client leaves, never cuts a job short: one that has begun

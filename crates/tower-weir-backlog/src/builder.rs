@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
@@ -27,8 +28,9 @@ pub struct BacklogBuilder<J> {
     job: PhantomData<fn(J)>,
 }
 
-impl<J: DeserializeOwned> BacklogBuilder<J> {
-    pub(crate) fn new() -> Self {
+impl<J: Serialize + DeserializeOwned> Backlog<J> {
+    /// Starts with the default settings.
+    pub fn builder() -> BacklogBuilder<J> {
         let settings = Settings {
             name: "backlog".to_owned(),
             is_degraded: Box::new(|| false),
@@ -40,9 +42,11 @@ impl<J: DeserializeOwned> BacklogBuilder<J> {
             limits: Limits { jobs: 1_000_000, bytes: 256 << 20 },
             max_job_bytes: 1 << 20,
         };
-        Self { settings, store: None, handler: None, job: PhantomData }
+        BacklogBuilder { settings, store: None, handler: None, job: PhantomData }
     }
+}
 
+impl<J: DeserializeOwned> BacklogBuilder<J> {
     /// Names the backlog in logs and errors.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.settings.name = name.into();

@@ -46,10 +46,10 @@ mod disk;
 mod error;
 mod failure;
 mod id;
+mod poison_detector;
 mod replay;
 mod shared;
 mod stats;
-mod trial;
 
 pub use backlog::{Backlog, Submitted};
 pub use builder::BacklogBuilder;

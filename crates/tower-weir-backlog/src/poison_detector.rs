@@ -15,7 +15,7 @@ const MAX_DISTRUST: u32 = 32;
 const MAX_FAILED_WITNESSES: usize = 4096;
 
 #[derive(Default)]
-pub(crate) struct Trial {
+pub(crate) struct PoisonDetector {
     suspect: Option<Suspect>,
     distrust: u32,
     /// The furthest witness so far. Those beyond it come first, so that a run of poisoned jobs is crossed only once.
@@ -34,14 +34,14 @@ struct Suspect {
     witness_is_next: bool,
 }
 
-impl Trial {
+impl PoisonDetector {
     /// Whether a witness goes next, rather than `head`. Asking uses up the witness's turn.
     pub(crate) fn take_witness_turn(&mut self, head: Position) -> bool {
         self.suspect.take_if(|suspect| suspect.position != head);
         self.suspect.as_mut().is_some_and(|suspect| std::mem::take(&mut suspect.witness_is_next))
     }
 
-    pub(crate) fn is_open(&self) -> bool {
+    pub(crate) fn has_suspect(&self) -> bool {
         self.suspect.is_some()
     }
 
@@ -92,7 +92,7 @@ impl Trial {
     }
 
     /// The backend is known to be sick, so nothing seen so far counts against any job.
-    pub(crate) fn dismiss(&mut self) {
+    pub(crate) fn reset(&mut self) {
         *self = Self { distrust: self.distrust, ..Self::default() };
     }
 }

@@ -10,9 +10,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::BacklogError;
 use crate::backoff::Backoff;
 use crate::failure::{Failure, Fault};
+use crate::poison_detector::PoisonDetector;
 use crate::shared::Shared;
 use crate::store::{Position, Waiting};
-use crate::trial::Trial;
 
 /// How often to look at what cannot wake us: the health signal, and the work of other instances.
 const POLL: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ enum Wait {
 
 pub(crate) struct Replay<'a> {
     shared: &'a Shared,
-    trial: Trial,
+    detector: PoisonDetector,
     /// When the pace allows the next attempt.
     due: Instant,
     backoff: Backoff,
@@ -44,7 +44,14 @@ pub(crate) struct Replay<'a> {
 impl<'a> Replay<'a> {
     pub(crate) fn new(shared: &'a Shared) -> Self {
         let backoff = Backoff::new(shared.settings.first_backoff, shared.settings.max_backoff);
-        Self { shared, trial: Trial::default(), due: Instant::now(), backoff, applied: None, is_stalled: false }
+        Self {
+            shared,
+            detector: PoisonDetector::default(),
+            due: Instant::now(),
+            backoff,
+            applied: None,
+            is_stalled: false,
+        }
     }
 
     /// Runs until `stop` is set or dropped. It never stops within an attempt.
@@ -88,12 +95,12 @@ impl<'a> Replay<'a> {
             return Ok(Wait::Arrival);
         }
         if self.shared.is_degraded() || !store.lead(settings.timeout + LEAD_MARGIN).await? {
-            self.trial.dismiss();
+            self.detector.reset();
             self.backoff.reset();
             return Ok(Wait::Poll);
         }
         let Some(head) = store.next(None).await? else { return Ok(Wait::Arrival) };
-        if !self.trial.take_witness_turn(head.position) {
+        if !self.detector.take_witness_turn(head.position) {
             return self.replay(head, true).await;
         }
         match self.find_witness(head.position).await? {
@@ -105,15 +112,15 @@ impl<'a> Replay<'a> {
     /// A job behind `head`: one that has not been tried, or else each of the others in turn.
     async fn find_witness(&mut self, head: Position) -> Result<Option<Waiting>, BacklogError> {
         let (store, head) = (&self.shared.store, Some(head));
-        if let Some(untried) = store.next(self.trial.furthest.max(head)).await? {
-            self.trial.furthest = Some(untried.position);
+        if let Some(untried) = store.next(self.detector.furthest.max(head)).await? {
+            self.detector.furthest = Some(untried.position);
             return Ok(Some(untried));
         }
-        let witness = match store.next(self.trial.revisited.max(head)).await? {
+        let witness = match store.next(self.detector.revisited.max(head)).await? {
             None => store.next(head).await?,
             found => found,
         };
-        self.trial.revisited = witness.as_ref().map(|witness| witness.position);
+        self.detector.revisited = witness.as_ref().map(|witness| witness.position);
         Ok(witness)
     }
 
@@ -121,9 +128,9 @@ impl<'a> Replay<'a> {
         self.keep_pace();
         let Err(Failure { fault, reason }) = self.shared.attempt(job.id, &job.payload).await else {
             if is_head {
-                self.trial.head_succeeded();
+                self.detector.head_succeeded();
             } else {
-                self.trial.witness_succeeded();
+                self.detector.witness_succeeded();
             }
             self.shared.counters.replayed.add_one();
             self.applied = Some(job.position);
@@ -131,7 +138,7 @@ impl<'a> Replay<'a> {
             return Ok(Wait::Nothing);
         };
         let is_to_blame = self.is_to_blame(job.position, is_head, fault);
-        if fault == Fault::Unknown && (is_to_blame || self.trial.shows_poison()) {
+        if fault == Fault::Unknown && (is_to_blame || self.detector.shows_poison()) {
             self.backoff.saw_poison();
         }
         if is_to_blame {
@@ -141,7 +148,7 @@ impl<'a> Replay<'a> {
         }
         self.note_stall(&reason);
         // The pause comes before the head's turn, so that the end of an outage nearly always falls to the head.
-        let goes_on = self.trial.witness_is_next() || (fault == Fault::Unknown && self.backoff.spend_credit());
+        let goes_on = self.detector.witness_is_next() || (fault == Fault::Unknown && self.backoff.spend_credit());
         Ok(if goes_on { Wait::Nothing } else { Wait::Backoff })
     }
 
@@ -150,11 +157,11 @@ impl<'a> Replay<'a> {
             return true;
         }
         if fault == Fault::Backend || self.shared.is_degraded() {
-            self.trial.dismiss();
+            self.detector.reset();
         } else if is_head {
-            return self.trial.head_failed(position, self.shared.settings.dead_after);
+            return self.detector.head_failed(position, self.shared.settings.dead_after);
         } else {
-            self.trial.witness_failed(position);
+            self.detector.witness_failed(position);
         }
         false
     }
@@ -170,7 +177,7 @@ impl<'a> Replay<'a> {
         self.shared.store.complete(position).await?;
         self.applied = None;
         self.backoff.saw_success();
-        if !self.trial.is_open() && std::mem::take(&mut self.is_stalled) {
+        if !self.detector.has_suspect() && std::mem::take(&mut self.is_stalled) {
             tracing::info!(backlog = self.shared.settings.name, "replay goes on");
         }
         Ok(())

@@ -9,8 +9,9 @@ use tower_weir::AnyLayer;
 
 use crate::changes::{Changes, unix_seconds};
 use crate::config::ConfigError;
-use crate::console::{Console, Shared};
+use crate::console::Console;
 use crate::layers::{Layers, Source};
+use crate::shared::Shared;
 use crate::token::Token;
 
 const MAX_LISTED_KEYS: usize = 100;
@@ -25,9 +26,10 @@ pub struct ConsoleBuilder {
     listed_keys: usize,
 }
 
-impl ConsoleBuilder {
-    pub(crate) fn new() -> Self {
-        Self {
+impl Console {
+    /// Starts to build a console.
+    pub fn builder() -> ConsoleBuilder {
+        ConsoleBuilder {
             title: "tower-weir".into(),
             token: Err("is missing; give one, or choose read_only_without_token".into()),
             fixed: Vec::new(),
@@ -35,7 +37,9 @@ impl ConsoleBuilder {
             listed_keys: 0,
         }
     }
+}
 
+impl ConsoleBuilder {
     /// The secret that reading and changing both need: 16 to 512 visible ASCII characters, which should be random.
     /// Only its digest is kept.
     pub fn token(mut self, token: impl AsRef<str>) -> Self {

@@ -11,6 +11,7 @@ mod layers;
 mod page;
 mod problem;
 mod routes;
+mod shared;
 mod status;
 mod token;
 mod words;

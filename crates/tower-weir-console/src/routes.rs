@@ -13,8 +13,8 @@ use http_body_util::LengthLimitError;
 use serde::Deserialize;
 
 use crate::changes::Change;
-use crate::console::Shared;
 use crate::problem::Problem;
+use crate::shared::Shared;
 use crate::status::Status;
 use crate::{control, guard, page};
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use tower_weir::{AnyLayer, Quota, Reason, Stats};
 
 use crate::changes::Change;
-use crate::console::Shared;
 use crate::layers::Entry;
+use crate::shared::Shared;
 use crate::{control, words};
 
 #[derive(Serialize)]

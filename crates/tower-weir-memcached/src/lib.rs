@@ -21,7 +21,6 @@ mod address;
 mod config;
 mod item;
 mod limits;
-mod lines;
 mod server;
 
 pub use config::ConfigError;

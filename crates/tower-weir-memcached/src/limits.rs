@@ -4,17 +4,31 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::sync::oneshot;
-use tokio::time::timeout_at;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::{Instant, timeout_at};
 use tower_weir::Quota;
 use tower_weir::store::{Algorithm, Answer, Call, Record, Store, StoreError, StoreFuture};
+use tower_weir_batch::{Batcher, Lane};
 
-use crate::lines::{Line, Lines, Waiter};
+use crate::item::ItemId;
 use crate::server::Server;
 use crate::{ConfigError, address, item};
 
 /// Within Memcached's default of 1 MB. It deletes an item that is overwritten with one too large.
 const MAX_RECORD_BYTES: usize = 1_000_000;
+const MAX_CALLS: usize = 65_536;
+
+struct Waiter {
+    call: Call,
+    reply: oneshot::Sender<Result<Answer, StoreError>>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Waiter {
+    fn still_waits(&self) -> bool {
+        !self.reply.is_closed() && Instant::now() < self.call.deadline()
+    }
+}
 
 /// Keeps fixed, calendar and sliding windows in Memcached. Limits of the same name share their budgets, in any process.
 ///
@@ -25,7 +39,9 @@ const MAX_RECORD_BYTES: usize = 1_000_000;
 #[derive(Clone)]
 pub struct MemcachedLimits {
     servers: Arc<[Server]>,
-    lines: Arc<Lines>,
+    /// A lane for each item, so that a process never races with itself.
+    batcher: Batcher<ItemId, Waiter>,
+    permits: Arc<Semaphore>,
     clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
 }
 
@@ -35,21 +51,22 @@ impl MemcachedLimits {
     /// Each key lives on one server, chosen by the addresses. So every process must spell them alike, in any order.
     pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ConfigError> {
         let servers = address::urls(servers)?.into_iter().map(Server::new).collect();
-        Ok(Self { servers, lines: Lines::new(), clock: Arc::new(SystemTime::now) })
+        let permits = Arc::new(Semaphore::new(MAX_CALLS));
+        Ok(Self { servers, batcher: Batcher::default(), permits, clock: Arc::new(SystemTime::now) })
     }
 
     /// Decides by `now` instead of the system's clock, so that a test can step through days. Items still expire in real
     /// time.
     #[must_use]
     pub fn with_test_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        Self { clock: Arc::new(now), lines: Lines::new(), ..self }
+        Self { clock: Arc::new(now), batcher: Batcher::default(), ..self }
     }
 
-    async fn serve(self, mut line: Line) {
-        let Some(server) = self.servers.iter().max_by_key(|server| line.item.rank(&server.url)) else { return };
-        let (name, mut batch) = (line.item.name(), Vec::new());
+    async fn serve(self, item: ItemId, mut lane: Lane<ItemId, Waiter>) {
+        let Some(server) = self.servers.iter().max_by_key(|server| item.rank(&server.url)) else { return };
+        let (name, mut batch) = (item.name(), Vec::new());
         // A call joins before the read, or it could be refused on a record that is older than the call.
-        while line.fill(&mut batch) {
+        while lane.fill(&mut batch, MAX_CALLS) {
             batch.retain(Waiter::still_waits);
             let Some(deadline) = batch.iter().map(|waiter| waiter.call.deadline()).max() else { continue };
             match timeout_at(deadline, self.attempt(server, &name, &mut batch)).await {
@@ -104,9 +121,12 @@ impl Store for MemcachedLimits {
     fn call(&self, call: Call) -> StoreFuture {
         let store = self.clone();
         Box::pin(async move {
-            let (reply, answer) = oneshot::channel();
-            if let Some(line) = store.lines.join(call, reply)? {
-                tokio::spawn(store.serve(line));
+            let permit = store.permits.clone().try_acquire_owned();
+            let _permit = permit.map_err(|_| format!("{MAX_CALLS} calls are waiting for Memcached already"))?;
+            let (item, (reply, answer)) = (ItemId::of(&call), oneshot::channel());
+            // The permits bound all the lanes together.
+            if let Ok(Some(lane)) = store.batcher.join(item, Waiter { call, reply, _permit }, usize::MAX) {
+                tokio::spawn(store.serve(item, lane));
             }
             answer.await.map_err(|_| "Memcached did not answer in time")?
         })

@@ -122,15 +122,15 @@ impl Shared {
     fn apply(&self, mounts: &mut BTreeMap<String, Weak<Mount>>, text: &str) -> Result<(), PolicyError> {
         mounts.retain(|_, mount| mount.strong_count() > 0);
         // Rebuilding changes live limits, so whatever can go wrong must first do so on layers that nobody uses.
-        let trial = document::read(text, &self.registry, &Succession::default())?;
-        if let Some(lost) = mounts.keys().find(|name| trial.get(name).is_none()) {
+        let dry_run = document::read(text, &self.registry, &Succession::default())?;
+        if let Some(lost) = mounts.keys().find(|name| dry_run.get(name).is_none()) {
             let mend = format!("keep it, if only as an empty [stacks.{lost}]");
-            let nearest = suggest(lost, trial.names());
+            let nearest = suggest(lost, dry_run.names());
             return Err(PolicyError::new(format!("the stack {lost:?} is in use but missing; {mend}; {nearest}")));
         }
 
         let previous = self.current.load_full();
-        let succession = Succession::between(&previous.stacks, &trial);
+        let succession = Succession::between(&previous.stacks, &dry_run);
         let mounts: Vec<_> =
             mounts.iter().filter_map(|(name, mount)| Some((name.as_str(), mount.upgrade()?))).collect();
         let retired = mounts.iter().flat_map(|(name, mount)| mount.retired().into_iter().map(|its| (*name, its)));

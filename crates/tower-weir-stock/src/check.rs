@@ -3,13 +3,7 @@
 use std::time::Duration;
 
 use crate::StockError;
-
-/// The longest buyer id, in bytes. Any e-mail address fits.
-pub const MAX_BUYER_BYTES: usize = 256;
-/// The shortest hold: remote stores count in milliseconds.
-pub const MIN_HOLD: Duration = Duration::from_millis(1);
-/// The longest hold: 365 days.
-pub const MAX_HOLD: Duration = Duration::from_secs(365 * 86_400);
+pub use crate::bounds::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD};
 
 /// Accepts any text of 1 to [`MAX_BUYER_BYTES`] bytes.
 #[inline]

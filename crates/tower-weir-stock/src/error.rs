@@ -1,6 +1,6 @@
 use std::{error::Error, fmt, time::Duration};
 
-use crate::check::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD};
+use crate::bounds::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD};
 
 /// Why a stock said no.
 #[derive(Clone, Debug, PartialEq, Eq)]

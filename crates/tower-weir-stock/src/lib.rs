@@ -30,6 +30,7 @@
 //!
 //! Where buyers need no name, [`MemoryStock::take`] claims with one compare-and-swap.
 
+mod bounds;
 pub mod check;
 mod error;
 mod future;

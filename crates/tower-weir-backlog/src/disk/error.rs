@@ -4,7 +4,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use super::file::FORMAT_VERSION;
+/// The format that this release writes. A file with a higher one is refused.
+pub(super) const FORMAT_VERSION: u32 = 1;
 
 /// Why [`DiskStore::open`](crate::DiskStore::open) failed. Its text names the file and the mend.
 #[derive(Debug)]

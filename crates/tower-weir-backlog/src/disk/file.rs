@@ -8,9 +8,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
-use super::OpenErrorKind;
+use super::error::{FORMAT_VERSION, OpenErrorKind};
 
-pub(super) const FORMAT_VERSION: u32 = 1;
 const HEADER_BYTES: u64 = 4096;
 const MAGIC: &[u8; 16] = b"weir backlog\r\n\x1a\n";
 /// Stands in for the magic until the database exists, so that a crash during creation is not taken for damage.

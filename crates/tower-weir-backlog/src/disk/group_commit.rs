@@ -4,34 +4,31 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
+use tower_weir_batch::{Batcher, Lane};
 
 use super::tables::{Change, Changed};
 use super::volume::Volume;
 use crate::BacklogError;
 use crate::store::Usage;
 
-pub(super) struct Queue {
+pub(super) struct GroupCommit {
     volume: Mutex<Volume>,
     /// A copy that can be read during a commit.
     usage: Mutex<Usage>,
-    /// `Some` while a worker is on its way to take it.
-    gathering: Mutex<Option<Group>>,
+    /// One lane, since a file has one writer.
+    batcher: Batcher<(), Waiter>,
 }
 
-#[derive(Default)]
-struct Group {
-    changes: Vec<Change>,
-    callers: Vec<oneshot::Sender<Changed>>,
-}
+type Waiter = (Change, oneshot::Sender<Changed>);
 
-impl Queue {
+impl GroupCommit {
     pub(super) fn new(volume: Volume) -> Arc<Self> {
         Arc::new(Self {
             usage: Mutex::new(volume.tally.usage),
             volume: Mutex::new(volume),
-            gathering: Mutex::new(None),
+            batcher: Batcher::default(),
         })
     }
 
@@ -41,30 +38,28 @@ impl Queue {
 
     pub(super) async fn change(self: &Arc<Self>, change: Change) -> Changed {
         let (caller, answer) = oneshot::channel();
-        if self.join(change, caller) {
-            let queue = Arc::clone(self);
-            tokio::task::spawn_blocking(move || queue.commit_group());
+        // The backlog already bounds the submits that are under way.
+        if let Ok(Some(lane)) = self.batcher.join((), (change, caller), usize::MAX) {
+            let this = Arc::clone(self);
+            tokio::task::spawn_blocking(move || this.serve(lane));
         }
         answer.await.unwrap_or(Err(BacklogError::Closed))
     }
 
-    /// Answers whether this change starts a group.
-    fn join(&self, change: Change, caller: oneshot::Sender<Changed>) -> bool {
-        let mut gathering = self.gathering.lock();
-        let group = gathering.get_or_insert_default();
-        group.changes.push(change);
-        group.callers.push(caller);
-        group.changes.len() == 1
-    }
-
-    fn commit_group(&self) {
-        // The group goes on growing while this waits for the commit before it.
-        let mut volume = self.volume.lock();
-        let Group { changes, callers } = self.gathering.lock().take().unwrap_or_default();
-        let answers = volume.commit(&changes);
-        *self.usage.lock() = volume.tally.usage;
-        for (caller, answer) in callers.into_iter().zip(answers) {
-            let _ = caller.send(answer);
+    fn serve(&self, mut lane: Lane<(), Waiter>) {
+        let mut group = Vec::new();
+        while lane.fill(&mut group, usize::MAX) {
+            let mut volume = self.volume.lock();
+            // Those that came while a reader had the volume.
+            lane.fill(&mut group, usize::MAX);
+            let (changes, callers): (Vec<_>, Vec<_>) = group.drain(..).unzip();
+            let answers = volume.commit(&changes);
+            *self.usage.lock() = volume.tally.usage;
+            // A reader that waits goes before the next commit.
+            MutexGuard::unlock_fair(volume);
+            for (caller, answer) in callers.into_iter().zip(answers) {
+                let _ = caller.send(answer);
+            }
         }
     }
 
@@ -73,11 +68,11 @@ impl Queue {
         self: &Arc<Self>,
         work: impl FnOnce(&mut Volume) -> Result<T, BacklogError> + Send + 'static,
     ) -> Result<T, BacklogError> {
-        let queue = Arc::clone(self);
+        let this = Arc::clone(self);
         let task = tokio::task::spawn_blocking(move || {
-            let mut volume = queue.volume.lock();
+            let mut volume = this.volume.lock();
             let answer = work(&mut volume);
-            *queue.usage.lock() = volume.tally.usage;
+            *this.usage.lock() = volume.tally.usage;
             answer
         });
         task.await.unwrap_or(Err(BacklogError::Closed))

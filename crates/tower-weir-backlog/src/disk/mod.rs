@@ -2,8 +2,8 @@
 
 mod error;
 mod file;
-mod queue;
-mod rehearsal;
+mod group_commit;
+mod overlay;
 mod tables;
 mod volume;
 
@@ -16,7 +16,7 @@ use std::{fmt, io};
 use futures_util::TryFutureExt;
 
 pub use self::error::{OpenError, OpenErrorKind};
-use self::queue::Queue;
+use self::group_commit::GroupCommit;
 use self::tables::Change;
 use self::volume::Volume;
 use crate::store::{Limits, Position, Store, StoreFuture, Usage, Waiting};
@@ -28,7 +28,7 @@ use crate::{DeadLetter, JobId};
 /// one commit.
 pub struct DiskStore {
     path: PathBuf,
-    queue: Arc<Queue>,
+    commits: Arc<GroupCommit>,
 }
 
 impl DiskStore {
@@ -41,7 +41,7 @@ impl DiskStore {
         let own_path = path.clone();
         let opened = tokio::task::spawn_blocking(move || Volume::open(&own_path)).await;
         match opened.unwrap_or_else(|error| Err(io::Error::from(error).into())) {
-            Ok(volume) => Ok(Self { path, queue: Queue::new(volume) }),
+            Ok(volume) => Ok(Self { path, commits: GroupCommit::new(volume) }),
             Err(kind) => Err(OpenError { path, kind }),
         }
     }
@@ -49,7 +49,7 @@ impl DiskStore {
 
 impl Store for DiskStore {
     fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()> {
-        Box::pin(self.queue.change(Change::Push(id, payload, limits)).map_ok(drop))
+        Box::pin(self.commits.change(Change::Push(id, payload, limits)).map_ok(drop))
     }
 
     fn has_waiting(&self) -> StoreFuture<'_, bool> {
@@ -62,35 +62,35 @@ impl Store for DiskStore {
     }
 
     fn next(&self, after: Option<Position>) -> StoreFuture<'_, Option<Waiting>> {
-        Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.next(after))))
+        Box::pin(self.commits.with_volume(move |volume| volume.with_tables(|tables| tables.next(after))))
     }
 
     fn complete(&self, position: Position) -> StoreFuture<'_, ()> {
-        Box::pin(self.queue.change(Change::Complete(position)).map_ok(drop))
+        Box::pin(self.commits.change(Change::Complete(position)).map_ok(drop))
     }
 
     fn bury(&self, position: Position, reason: String) -> StoreFuture<'_, ()> {
-        Box::pin(self.queue.change(Change::Bury(position, reason)).map_ok(drop))
+        Box::pin(self.commits.change(Change::Bury(position, reason)).map_ok(drop))
     }
 
     fn dead_letters(&self, after: Option<JobId>, limit: usize) -> StoreFuture<'_, Vec<DeadLetter>> {
-        Box::pin(self.queue.with_volume(move |volume| volume.with_tables(|tables| tables.dead_letters(after, limit))))
+        Box::pin(self.commits.with_volume(move |volume| volume.with_tables(|tables| tables.dead_letters(after, limit))))
     }
 
     fn retry(&self, id: JobId) -> StoreFuture<'_, bool> {
-        Box::pin(self.queue.change(Change::Retry(id)))
+        Box::pin(self.commits.change(Change::Retry(id)))
     }
 
     fn discard(&self, id: JobId) -> StoreFuture<'_, bool> {
-        Box::pin(self.queue.change(Change::Discard(id)))
+        Box::pin(self.commits.change(Change::Discard(id)))
     }
 
     fn usage(&self) -> Usage {
-        self.queue.usage()
+        self.commits.usage()
     }
 
     fn close(&self) -> StoreFuture<'_, ()> {
-        Box::pin(self.queue.with_volume(Volume::close))
+        Box::pin(self.commits.with_volume(Volume::close))
     }
 }
 

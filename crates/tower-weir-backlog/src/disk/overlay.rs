@@ -11,7 +11,7 @@ use redb::{BackendError, StorageBackend};
 use super::file::BacklogFile;
 
 #[derive(Debug)]
-pub(super) struct Rehearsal {
+pub(super) struct Overlay {
     file: BacklogFile,
     changes: Mutex<Changes>,
 }
@@ -25,7 +25,7 @@ struct Changes {
     writes: Vec<(u64, Vec<u8>)>,
 }
 
-impl Rehearsal {
+impl Overlay {
     pub(super) fn of(file: &BacklogFile) -> Result<Self, BackendError> {
         let len = file.len()?;
         Ok(Self { file: file.clone(), changes: Mutex::new(Changes { len, kept: len, writes: Vec::new() }) })
@@ -37,7 +37,7 @@ fn before(end: u64, offset: u64, len: usize) -> usize {
     end.saturating_sub(offset).min(len as u64) as usize
 }
 
-impl StorageBackend for Rehearsal {
+impl StorageBackend for Overlay {
     fn len(&self) -> Result<u64, BackendError> {
         Ok(self.changes.lock().len)
     }

@@ -9,7 +9,7 @@ use redb::Error;
 
 use super::OpenErrorKind;
 use super::file::BacklogFile;
-use super::rehearsal::Rehearsal;
+use super::overlay::Overlay;
 use super::tables::{Change, Changed, Tables, Tally};
 use crate::BacklogError;
 use crate::shared::panic_text;
@@ -30,8 +30,8 @@ impl Volume {
     pub(super) fn open(path: &Path) -> Result<Self, OpenErrorKind> {
         let file = BacklogFile::lock(path)?;
         let tables = if file.is_set_up()? {
-            let rehearsal = Rehearsal::of(&file).map_err(io::Error::other)?;
-            contained(|| Tables::open(rehearsal, true).map(drop)).map_err(|error| match error {
+            let overlay = Overlay::of(&file).map_err(io::Error::other)?;
+            contained(|| Tables::open(overlay, true).map(drop)).map_err(|error| match error {
                 Error::Io(error) if error.raw_os_error().is_some() => OpenErrorKind::Io(error),
                 error => OpenErrorKind::Damaged { cause: error.to_string() },
             })?;

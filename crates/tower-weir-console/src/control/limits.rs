@@ -7,7 +7,7 @@ use serde_json::Value;
 use tower_weir::store::Algorithm;
 use tower_weir::{Adaptive, ConcurrencyLimitLayer, LeakyQueueLayer, Quota, RateLimitLayer};
 
-use super::{Difference, around};
+use super::difference::{Difference, around};
 use crate::problem::Problem;
 use crate::words;
 

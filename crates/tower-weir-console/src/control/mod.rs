@@ -1,5 +1,6 @@
 //! The controls. Each checks its whole request before it changes anything.
 
+mod difference;
 mod limits;
 mod reset_key;
 
@@ -10,14 +11,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tower_weir::{AnyLayer, CircuitBreakerLayer, DegradeLayer};
 
+use self::difference::{Difference, around};
 use crate::changes::Change;
-use crate::console::Shared;
 use crate::layers::Entry;
 use crate::problem::Problem;
+use crate::shared::Shared;
 use crate::words::{self, Words};
-
-/// A setting in words, before and after.
-type Difference = (String, String);
 
 pub(crate) fn offered_by(layer: &AnyLayer) -> &'static [&'static str] {
     match layer {
@@ -81,15 +80,6 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     let mut json = serde_json::Deserializer::from_slice(body);
     let request = serde_path_to_error::deserialize(&mut json).map_err(Problem::invalid)?;
     json.end().map(|()| request).map_err(Problem::invalid)
-}
-
-/// Makes a change, and describes the setting on either side of it.
-fn around<T: Into<String>>(
-    describe: impl Fn() -> T,
-    change: impl FnOnce() -> Result<(), Problem>,
-) -> Result<Difference, Problem> {
-    let before = describe().into();
-    change().map(|()| (before, describe().into()))
 }
 
 #[derive(Deserialize)]

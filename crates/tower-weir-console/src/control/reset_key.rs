@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use tower_weir::{Key, RateLimitLayer, RateLimiter, key};
 
-use super::Difference;
+use super::difference::Difference;
 use crate::layers::Layers;
 use crate::problem::Problem;
 

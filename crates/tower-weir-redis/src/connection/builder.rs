@@ -10,10 +10,10 @@ use redis::{ConnectionAddr, ConnectionInfo};
 use redis::{IntoConnectionInfo, ProtocolVersion};
 
 use super::{
-    Care, Redis, Shared,
+    Redis, Shared,
     cluster::Cluster,
     endpoint::{Endpoint, Place},
-    node::{Node, Target},
+    node::{CallOptions, Node, Target},
     route::Route,
     sentinel::Sentinels,
 };
@@ -22,7 +22,7 @@ use crate::ConfigError;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub(super) enum Layout {
+enum Layout {
     Server(String),
     Cluster(Vec<String>),
     Sentinel { sentinels: Vec<String>, primary: String },
@@ -38,8 +38,39 @@ pub struct RedisBuilder {
     certificates: redis::TlsCertificates,
 }
 
+impl Redis {
+    /// One server, with the default settings. Short for `Redis::server(url).build()`.
+    pub fn open(url: impl Into<String>) -> Result<Self, ConfigError> {
+        Self::server(url).build()
+    }
+
+    /// One server: `redis://[[user]:password@]host[:port][/db]`, the same with `rediss://` for TLS, or
+    /// `unix:///path[?db=0&user=name&pass=password]`.
+    ///
+    /// If it enforces hash slots or redirects to other nodes, as managed services do, it is treated as a Cluster.
+    pub fn server(url: impl Into<String>) -> RedisBuilder {
+        RedisBuilder::new(Layout::Server(url.into()))
+    }
+
+    /// A Cluster, found through any of `urls`. The other nodes are reached with the first one's password and scheme.
+    pub fn cluster(urls: impl IntoIterator<Item = impl Into<String>>) -> RedisBuilder {
+        RedisBuilder::new(Layout::Cluster(urls.into_iter().map(Into::into).collect()))
+    }
+
+    /// Whichever server the `sentinels` name as primary.
+    ///
+    /// `primary` is that server's URL with the service's name in place of its host: `redis://:password@mymaster/0`.
+    pub fn sentinel(
+        sentinels: impl IntoIterator<Item = impl Into<String>>,
+        primary: impl Into<String>,
+    ) -> RedisBuilder {
+        let sentinels = sentinels.into_iter().map(Into::into).collect();
+        RedisBuilder::new(Layout::Sentinel { sentinels, primary: primary.into() })
+    }
+}
+
 impl RedisBuilder {
-    pub(super) fn new(layout: Layout) -> Self {
+    fn new(layout: Layout) -> Self {
         Self {
             layout,
             tls_server_name: None,
@@ -83,7 +114,7 @@ impl RedisBuilder {
         };
         let enforces_slots = AtomicBool::new(matches!(route, Route::Cluster(_)));
         let shared = Arc::new(Shared { route, address: address.into(), enforces_slots });
-        Ok(Redis { shared, timeout: DEFAULT_TIMEOUT, care: Care { is_patient: true, replicas: 0 } })
+        Ok(Redis { shared, timeout: DEFAULT_TIMEOUT, options: CallOptions { is_patient: true, replicas: 0 } })
     }
 
     fn server(&self, url: &str) -> Result<(Route, String), ConfigError> {

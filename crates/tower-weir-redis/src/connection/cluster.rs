@@ -15,10 +15,10 @@ use redis::Cmd;
 use tokio::time::Instant;
 
 use super::{
-    Care, Error, ErrorKind,
+    Error, ErrorKind,
     endpoint::{Endpoint, Place},
     latest::Latest,
-    node::{Node, Reply, Target},
+    node::{CallOptions, Node, Reply, Target},
     slots::{self, Member, Row},
 };
 
@@ -82,16 +82,21 @@ impl Cluster {
         Arc::new(Self { model, seeds, discovered: Mutex::default(), map: Latest::new(), next_survey })
     }
 
-    pub(super) async fn send(self: &Arc<Self>, key: &[u8], command: &Cmd, care: Care) -> Result<Reply, Error> {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        key: &[u8],
+        command: &Cmd,
+        options: CallOptions,
+    ) -> Result<Reply, Error> {
         let (map, slot) = (self.map().await?, slots::of_key(key));
-        let error = match self.send_by(&map, slot, command, care).await {
+        let error = match self.send_by(&map, slot, command, options).await {
             Err(error) if error.kind() == ErrorKind::Unreachable || disowns_slot(&error) => error,
             reply => return reply,
         };
         // A node that has been removed or replaced cannot say where its slots went.
         match self.map().await {
             Ok(new) if !Arc::ptr_eq(&new.owner(slot).node, &map.owner(slot).node) => {
-                self.send_by(&new, slot, command, care).await
+                self.send_by(&new, slot, command, options).await
             }
             _ => Err(error),
         }
@@ -112,9 +117,9 @@ impl Cluster {
         }
     }
 
-    async fn send_by(&self, map: &SlotMap, slot: u16, command: &Cmd, care: Care) -> Result<Reply, Error> {
+    async fn send_by(&self, map: &SlotMap, slot: u16, command: &Cmd, options: CallOptions) -> Result<Reply, Error> {
         let (mut doubt, owner) = (Doubt(Some(map)), map.owner(slot));
-        let mut reply = owner.node.send(command, care).await;
+        let mut reply = owner.node.send(command, options).await;
         if reply.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Refused && !disowns_slot(error)) {
             doubt.0 = None;
         }
@@ -122,7 +127,7 @@ impl Cluster {
         for _ in 0..MOST_REDIRECTS {
             let Some((code @ ("MOVED" | "ASK"), detail)) = reply.as_ref().err().and_then(Error::refusal) else { break };
             let place = slots::redirect(detail, redirected.as_ref().unwrap_or(&owner.place))?;
-            let line = self.node(redirected.insert(place)).line(care).await?;
+            let line = self.node(redirected.insert(place)).line(options).await?;
             let answer = if code == "ASK" { line.send_asking(command).await } else { line.send(command).await };
             reply = answer.map(|value| (value, line));
         }
@@ -163,7 +168,7 @@ impl Cluster {
     }
 
     async fn read_rows(&self, asked: &Place) -> Result<Vec<Row>, Error> {
-        let (reply, line) = self.node(asked).send(redis::cmd("CLUSTER").arg("SLOTS"), Care::default()).await?;
+        let (reply, line) = self.node(asked).send(redis::cmd("CLUSTER").arg("SLOTS"), CallOptions::default()).await?;
         let rows = slots::rows(reply, asked)?;
         if rows.is_empty() {
             // It has been removed, or has yet to join. Its name may lead to another node by now.

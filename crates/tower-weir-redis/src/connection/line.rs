@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use redis::{AsyncConnectionConfig, Cmd, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
-use super::{Error, ErrorKind, endpoint::Endpoint, replicas::Waits};
+use super::{Error, ErrorKind, endpoint::Endpoint, latest::Latest};
 
 /// A peer that vanished leaves its socket open for minutes, so this much silence counts as a closed one.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
@@ -30,6 +30,18 @@ pub(super) struct Line {
     pub(super) waits: Waits,
     /// The tasks that follow the sentinels for this line, and end with it.
     pub(super) watchers: JoinSet<()>,
+}
+
+/// The `WAIT`s on one line, which its callers share.
+pub(super) struct Waits {
+    pub(super) begun: AtomicU64,
+    pub(super) latest: Latest<Acknowledged>,
+}
+
+pub(super) struct Acknowledged {
+    /// How many `WAIT`s had begun before this one.
+    pub(super) number: u64,
+    pub(super) replicas: u32,
 }
 
 /// Whether a line still leads to the primary.
@@ -79,7 +91,7 @@ impl Line {
             unanswered_since: Mutex::new(None),
             pushes,
             status: Arc::default(),
-            waits: Waits::new(),
+            waits: Waits { begun: AtomicU64::new(0), latest: Latest::new() },
             watchers: JoinSet::new(),
         })
     }

@@ -28,13 +28,15 @@ use std::{
 use redis::{Cmd, FromRedisValue, ToRedisArgs};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::{builder::Layout, node::Reply, route::Route};
 pub use self::{
     builder::RedisBuilder,
     error::{Error, ErrorKind},
     script::Script,
 };
-use crate::ConfigError;
+use self::{
+    node::{CallOptions, Reply},
+    route::Route,
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -59,7 +61,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 pub struct Redis {
     shared: Arc<Shared>,
     timeout: Duration,
-    care: Care,
+    options: CallOptions,
 }
 
 struct Shared {
@@ -69,45 +71,7 @@ struct Shared {
     enforces_slots: AtomicBool,
 }
 
-/// What a call waits for, within its deadline.
-#[derive(Clone, Copy, Default)]
-struct Care {
-    /// The end of a promotion, a slot's migration or a server's loading.
-    is_patient: bool,
-    /// This many replicas to have what a script wrote.
-    replicas: u32,
-}
-
 impl Redis {
-    /// One server, with the default settings. Short for `Redis::server(url).build()`.
-    pub fn open(url: impl Into<String>) -> Result<Self, ConfigError> {
-        Self::server(url).build()
-    }
-
-    /// One server: `redis://[[user]:password@]host[:port][/db]`, the same with `rediss://` for TLS, or
-    /// `unix:///path[?db=0&user=name&pass=password]`.
-    ///
-    /// If it enforces hash slots or redirects to other nodes, as managed services do, it is treated as a Cluster.
-    pub fn server(url: impl Into<String>) -> RedisBuilder {
-        RedisBuilder::new(Layout::Server(url.into()))
-    }
-
-    /// A Cluster, found through any of `urls`. The other nodes are reached with the first one's password and scheme.
-    pub fn cluster(urls: impl IntoIterator<Item = impl Into<String>>) -> RedisBuilder {
-        RedisBuilder::new(Layout::Cluster(urls.into_iter().map(Into::into).collect()))
-    }
-
-    /// Whichever server the `sentinels` name as primary.
-    ///
-    /// `primary` is that server's URL with the service's name in place of its host: `redis://:password@mymaster/0`.
-    pub fn sentinel(
-        sentinels: impl IntoIterator<Item = impl Into<String>>,
-        primary: impl Into<String>,
-    ) -> RedisBuilder {
-        let sentinels = sentinels.into_iter().map(Into::into).collect();
-        RedisBuilder::new(Layout::Sentinel { sentinels, primary: primary.into() })
-    }
-
     /// The same connection with another deadline for each call, connecting included. The default is 2 s.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
@@ -133,18 +97,18 @@ impl Redis {
     /// Calls no longer wait for a promotion, a migration or a loading server.
     #[cfg(feature = "limits")]
     pub(crate) fn impatient(self) -> Self {
-        Self { care: Care { is_patient: false, ..self.care }, ..self }
+        Self { options: CallOptions { is_patient: false, ..self.options }, ..self }
     }
 
     /// Scripts succeed only once this many replicas have their writes.
     #[cfg(any(feature = "backlog", feature = "stock"))]
     pub(crate) fn with_replicas(&self, replicas: u32) -> Self {
-        Self { care: Care { replicas, ..self.care }, ..self.clone() }
+        Self { options: CallOptions { replicas, ..self.options }, ..self.clone() }
     }
 
     #[cfg(feature = "stock")]
     pub(crate) fn waits_for_replicas(&self) -> bool {
-        self.care.replicas > 0
+        self.options.replicas > 0
     }
 
     /// Checks that a server answers and accepts the credentials.
@@ -187,8 +151,8 @@ impl Redis {
         };
         let located = |error: Error| error.at(&self.shared.address);
         let (value, line) = self.within(deadline, run).await.map_err(located)?;
-        if self.care.replicas > 0 {
-            replicas::wait(&line, self.care.replicas, deadline).await.map_err(located)?;
+        if self.options.replicas > 0 {
+            replicas::wait(&line, self.options.replicas, deadline).await.map_err(located)?;
         }
         error::parse(value).map_err(located)
     }
@@ -196,9 +160,10 @@ impl Redis {
     async fn send(&self, key: &[u8], command: &Cmd, deadline: Instant) -> Result<Reply, Error> {
         let mut pause = FIRST_PAUSE;
         loop {
-            match self.shared.route.send(key, command, self.care).await {
+            match self.shared.route.send(key, command, self.options).await {
                 // It stops short of the deadline, so that the caller hears the cause and that nothing ran.
-                Err(error) if self.care.is_patient && error.is_passing() && Instant::now() + 2 * pause < deadline => {}
+                Err(error)
+                    if self.options.is_patient && error.is_passing() && Instant::now() + 2 * pause < deadline => {}
                 Err(error) if error.is_cross_slot() => {
                     self.shared.enforces_slots.store(true, Relaxed);
                     return Err(error);

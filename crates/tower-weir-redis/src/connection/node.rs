@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use redis::{Cmd, Value};
 use tokio::time::Instant;
 
-use super::{Care, Error, endpoint::Endpoint, latest::Latest, line::Line, sentinel::Sentinels};
+use super::{Error, endpoint::Endpoint, latest::Latest, line::Line, sentinel::Sentinels};
 
 const HOLD_CHECK: Duration = Duration::from_millis(10);
 /// A primary without its replicas refuses every write, and each refusal ends a socket. This keeps that from using up
@@ -17,6 +17,15 @@ const BETWEEN_SOCKETS: Duration = Duration::from_millis(25);
 pub(super) enum Target {
     Fixed(Arc<Endpoint>),
     Watched(Arc<Sentinels>),
+}
+
+/// What a call waits for, within its deadline.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallOptions {
+    /// The end of a promotion, a slot's migration or a server's loading.
+    pub(super) is_patient: bool,
+    /// This many replicas to have what a script wrote.
+    pub(super) replicas: u32,
 }
 
 /// An answer, and the socket on which to wait for its replication.
@@ -42,12 +51,12 @@ impl Node {
         }
     }
 
-    pub(super) async fn send(&self, command: &Cmd, care: Care) -> Result<Reply, Error> {
-        let line = self.line(care).await?;
+    pub(super) async fn send(&self, command: &Cmd, options: CallOptions) -> Result<Reply, Error> {
+        let line = self.line(options).await?;
         Ok((line.send(command).await?, line))
     }
 
-    pub(super) async fn line(&self, care: Care) -> Result<Arc<Line>, Error> {
+    pub(super) async fn line(&self, options: CallOptions) -> Result<Arc<Line>, Error> {
         let connect = || {
             let (target, last_opened) = (self.target.clone(), self.last_opened.clone());
             async move {
@@ -62,10 +71,10 @@ impl Node {
                 line.inspect(|_| *last_opened.lock() = Some(Instant::now()))
             }
         };
-        let latest = if care.replicas > 0 { &self.replicated } else { &self.shared };
+        let latest = if options.replicas > 0 { &self.replicated } else { &self.shared };
         loop {
             let line = latest.get(Line::is_good, connect).await?;
-            if !(care.is_patient && line.status.is_held()) {
+            if !(options.is_patient && line.status.is_held()) {
                 return Ok(line);
             }
             tokio::time::sleep(HOLD_CHECK).await;

@@ -2,34 +2,18 @@
 //!
 //! `WAIT` covers all that its socket has sent before, and blocks that socket. So one runs at a time, for every caller.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::SeqCst},
-};
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Error, error::parse, latest::Latest, line::Line};
+use super::{
+    Error,
+    error::parse,
+    line::{Acknowledged, Line},
+};
 
 /// One `WAIT` lasts this long at most, so that the commands behind it get their turn.
 const WAIT_MILLISECONDS: u64 = 100;
-
-pub(super) struct Waits {
-    begun: AtomicU64,
-    latest: Latest<Acknowledged>,
-}
-
-struct Acknowledged {
-    /// How many `WAIT`s had begun before this one.
-    number: u64,
-    replicas: u32,
-}
-
-impl Waits {
-    pub(super) fn new() -> Self {
-        Self { begun: AtomicU64::new(0), latest: Latest::new() }
-    }
-}
 
 /// Returns once `replicas` replicas have every write that `line` has answered so far.
 pub(super) async fn wait(line: &Arc<Line>, replicas: u32, deadline: Instant) -> Result<(), Error> {

@@ -8,9 +8,9 @@ use std::sync::{
 use redis::Cmd;
 
 use super::{
-    Care, Error,
+    Error,
     cluster::Cluster,
-    node::{Node, Reply},
+    node::{CallOptions, Node, Reply},
 };
 
 pub(super) enum Route {
@@ -25,27 +25,27 @@ pub(super) enum Route {
 }
 
 impl Route {
-    pub(super) async fn send(&self, key: &[u8], command: &Cmd, care: Care) -> Result<Reply, Error> {
+    pub(super) async fn send(&self, key: &[u8], command: &Cmd, options: CallOptions) -> Result<Reply, Error> {
         match self {
-            Self::Node(node) => send_to_primary(node, command, care).await,
-            Self::Cluster(cluster) => cluster.send(key, command, care).await,
+            Self::Node(node) => send_to_primary(node, command, options).await,
+            Self::Cluster(cluster) => cluster.send(key, command, options).await,
             Self::Either { node, cluster, has_redirected } => {
                 if !has_redirected.load(Relaxed) {
-                    match send_to_primary(node, command, care).await {
+                    match send_to_primary(node, command, options).await {
                         Err(error) if error.is_redirect() => has_redirected.store(true, Relaxed),
                         reply => return reply,
                     }
                 }
-                cluster.send(key, command, care).await
+                cluster.send(key, command, options).await
             }
         }
     }
 }
 
-async fn send_to_primary(node: &Node, command: &Cmd, care: Care) -> Result<Reply, Error> {
-    match node.send(command, care).await {
+async fn send_to_primary(node: &Node, command: &Cmd, options: CallOptions) -> Result<Reply, Error> {
+    match node.send(command, options).await {
         // Nothing was written, and a new socket asks the sentinels or resolves the name again.
-        Err(error) if error.suggests_failover() => node.send(command, care).await,
+        Err(error) if error.suggests_failover() => node.send(command, options).await,
         reply => reply,
     }
 }

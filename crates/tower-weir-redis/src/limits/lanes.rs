@@ -1,11 +1,9 @@
-//! Batching without a timer. A lane has one batch in flight, and the calls that arrive meanwhile make up the next.
-//! A budget keeps to one lane, so its calls take effect in order.
+//! Which batch a call goes in. A budget keeps to one lane, so its calls take effect in order.
 
-use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use tower_weir_batch::Batcher;
 
 use super::sender::{Sender, Waiter};
 
@@ -17,8 +15,7 @@ const MAX_WAITING: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Lanes {
-    /// A lane is here for as long as a task is sending its calls.
-    waiting: Mutex<HashMap<LaneId, VecDeque<Waiter>>>,
+    batcher: Batcher<LaneId, Waiter>,
     hasher: RandomState,
 }
 
@@ -30,52 +27,22 @@ enum LaneId {
 }
 
 impl Lanes {
-    pub(super) fn join(self: &Arc<Self>, sender: &Arc<Sender>, waiter: Waiter) {
+    pub(super) fn join(&self, sender: &Arc<Sender>, waiter: Waiter) {
         let id = match sender.redis.enforces_slots() {
             true => LaneId::Budget(waiter.budget.clone()),
             false => LaneId::Shared(self.hasher.hash_one(&waiter.budget) % LANES_TO_ONE_SERVER),
         };
-        let mut waiting = self.waiting.lock();
-        match waiting.get_mut(&id) {
-            Some(line) if line.len() < MAX_WAITING => line.push_back(waiter),
-            Some(_) => waiter.answer(Err(format!("{MAX_WAITING} calls are already waiting for Redis").into())),
-            None => {
-                waiting.insert(id.clone(), [waiter].into());
-                drop(waiting);
-                tokio::spawn(Lane { lanes: self.clone(), id: Some(id) }.drain(sender.clone()));
+        match self.batcher.join(id, waiter, MAX_WAITING) {
+            Ok(None) => {}
+            Ok(Some(mut lane)) => {
+                let (sender, mut batch) = (sender.clone(), Vec::new());
+                tokio::spawn(async move {
+                    while lane.fill(&mut batch, MAX_BATCH) {
+                        sender.send(std::mem::take(&mut batch)).await;
+                    }
+                });
             }
-        }
-    }
-}
-
-/// The duty to send one lane's calls. Dropped with its runtime, it frees the lane for a caller on another.
-struct Lane {
-    lanes: Arc<Lanes>,
-    id: Option<LaneId>,
-}
-
-impl Lane {
-    async fn drain(mut self, sender: Arc<Sender>) {
-        while let Some(batch) = self.next_batch() {
-            sender.send(batch).await;
-        }
-    }
-
-    fn next_batch(&mut self) -> Option<Vec<Waiter>> {
-        let mut waiting = self.lanes.waiting.lock();
-        let line = waiting.get_mut(self.id.as_ref()?)?;
-        if line.is_empty() {
-            waiting.remove(&self.id.take()?);
-            return None;
-        }
-        Some(line.drain(..line.len().min(MAX_BATCH)).collect())
-    }
-}
-
-impl Drop for Lane {
-    fn drop(&mut self) {
-        if let Some(id) = &self.id {
-            self.lanes.waiting.lock().remove(id);
+            Err(waiter) => waiter.answer(Err(format!("{MAX_WAITING} calls are already waiting for Redis").into())),
         }
     }
 }

@@ -29,12 +29,11 @@ pub struct RedisStockBuilder {
 impl RedisStock {
     /// The largest total. It keeps every count exact in Lua's numbers.
     pub const MAX_TOTAL: u64 = 1_000_000_000;
-}
 
-impl RedisStockBuilder {
-    pub(super) fn new(name: String, total: u64) -> Self {
-        Self {
-            name,
+    /// Describes the sale called `name`, of `total` items. Every instance must give the same total and servers.
+    pub fn builder(name: impl Into<String>, total: u64) -> RedisStockBuilder {
+        RedisStockBuilder {
+            name: name.into(),
             total,
             servers: Vec::new(),
             lease: Duration::from_millis(100),
@@ -42,7 +41,9 @@ impl RedisStockBuilder {
             replicas: 0,
         }
     }
+}
 
+impl RedisStockBuilder {
     /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Their order is part of the sale, and
     /// their addresses are not.
     pub fn servers(mut self, servers: impl IntoIterator<Item = Redis>) -> Self {

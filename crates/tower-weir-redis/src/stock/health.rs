@@ -1,4 +1,7 @@
 //! Keeps a failing server from costing every buyer a timeout and a line in the log.
+//!
+//! Unlike a rate limit's store, a buyer's server has no stand-in, and each call that is held back loses a sale. So one
+//! call is always let through, with no pause between probes, and a silence is forgotten after three seconds.
 
 use std::time::Duration;
 

@@ -8,7 +8,6 @@ mod error;
 mod health;
 mod opening;
 mod sale;
-
 mod shard;
 mod view;
 mod winners;
@@ -21,7 +20,8 @@ use tower_weir_stock::{Stock, StockError, StockFuture, Ticket, check};
 
 pub use builder::RedisStockBuilder;
 pub use error::{OpenSaleError, OpenSaleErrorKind};
-use sale::{Order, Sale};
+use sale::Sale;
+use shard::{Answer, Order};
 
 /// A [`Stock`] that a fleet shares. Clones share what this instance knows of it.
 ///
@@ -48,11 +48,6 @@ pub struct RedisStock {
 }
 
 impl RedisStock {
-    /// Describes the sale called `name`, of `total` items. Every instance must give the same total and servers.
-    pub fn builder(name: impl Into<String>, total: u64) -> RedisStockBuilder {
-        RedisStockBuilder::new(name.into(), total)
-    }
-
     /// The servers' settings that could lose a sale, as found on opening. Each was also logged as a warning.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -82,8 +77,6 @@ impl RedisStock {
         })
     }
 }
-
-type Answer<T> = Result<T, StockError>;
 
 impl Stock for RedisStock {
     fn claim<'a>(&'a self, buyer: &'a str, quantity: u64) -> StockFuture<'a, Ticket> {

@@ -11,19 +11,11 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tower_weir_stock::{StockError, Ticket};
 
-use super::Answer;
-use super::shard::{Issue, Shard};
+use super::shard::{Answer, Issue, Order, Shard};
 use super::view::{Parcel, View};
 
 /// The longest pause of a caller whose items were taken by another while it gathered them.
 const MAX_JITTER: Duration = Duration::from_millis(5);
-
-#[derive(Clone, Copy)]
-pub(super) struct Order<'a> {
-    pub(super) buyer: &'a str,
-    pub(super) quantity: u64,
-    pub(super) hold: Option<Duration>,
-}
 
 pub(super) struct Sale {
     /// Never empty.

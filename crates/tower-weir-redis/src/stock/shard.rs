@@ -11,10 +11,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tower_weir_stock::{StockError, Ticket};
 
-use super::Answer;
 use super::health::Health;
 use super::opening::Part;
-use super::sale::Order;
 use super::view::{Parcel, Reading};
 use super::winners::Winners;
 use crate::Script;
@@ -28,6 +26,15 @@ const MISSING: i64 = -1;
 const SHORT: u64 = 0;
 const TICKET: u64 = 1;
 const FROZEN: u64 = 2;
+
+pub(super) type Answer<T> = Result<T, StockError>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub(super) buyer: &'a str,
+    pub(super) quantity: u64,
+    pub(super) hold: Option<Duration>,
+}
 
 pub(super) enum Issue {
     Ticket(Ticket),

@@ -1,0 +1,15 @@
+//! What a control has changed.
+
+use crate::problem::Problem;
+
+/// A setting in words, before and after.
+pub(super) type Difference = (String, String);
+
+/// Makes a change, and describes the setting on either side of it.
+pub(super) fn around<T: Into<String>>(
+    describe: impl Fn() -> T,
+    change: impl FnOnce() -> Result<(), Problem>,
+) -> Result<Difference, Problem> {
+    let before = describe().into();
+    change().map(|()| (before, describe().into()))
+}
