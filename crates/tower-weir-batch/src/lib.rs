@@ -64,6 +64,15 @@ impl<K, T> Clone for Batcher<K, T> {
 
 /// The duty to serve one lane. Dropping it, as a runtime that shuts down does, drops the calls that wait and frees the
 /// lane for the next caller.
+///
+/// ```
+/// let batcher = tower_weir_batch::Batcher::default();
+/// drop(batcher.join((), "abandoned", 10));
+///
+/// let (mut lane, mut batch) = (batcher.join((), "next", 10).unwrap().unwrap(), Vec::new());
+/// assert!(lane.fill(&mut batch, 10));
+/// assert_eq!(batch, ["next"]);
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Lane<K: Eq + Hash, T> {
