@@ -12,7 +12,7 @@ use redis::{IntoConnectionInfo, ProtocolVersion};
 use super::{
     Redis, Shared,
     cluster::Cluster,
-    endpoint::{Endpoint, Place},
+    endpoint::{Endpoint, HostAndPort},
     node::{CallOptions, Node, Target},
     route::Route,
     sentinel::Sentinels,
@@ -242,7 +242,7 @@ fn is_tls(server: &ConnectionInfo) -> bool {
     matches!(server.addr(), ConnectionAddr::TcpTls { .. })
 }
 
-fn tcp_place(setting: &'static str, server: &Endpoint) -> Result<Place, ConfigError> {
+fn tcp_place(setting: &'static str, server: &Endpoint) -> Result<HostAndPort, ConfigError> {
     let socket = server.info.addr();
     server
         .place()

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{
     Error, ErrorKind,
-    endpoint::{Endpoint, Place},
+    endpoint::{Endpoint, HostAndPort},
     latest::Latest,
     node::{CallOptions, Node, Reply, Target},
     slots::{self, Member, Row},
@@ -34,9 +34,9 @@ pub(super) struct Cluster {
     /// The credentials and TLS settings of nodes that are not seeds.
     model: Endpoint,
     /// Never empty.
-    seeds: HashMap<Place, Arc<Node>>,
+    seeds: HashMap<HostAndPort, Arc<Node>>,
     /// The other primaries and replicas of the latest map, and whatever a redirect has named since.
-    discovered: Mutex<HashMap<Place, Arc<Node>>>,
+    discovered: Mutex<HashMap<HostAndPort, Arc<Node>>>,
     map: Latest<SlotMap>,
     next_survey: Mutex<Instant>,
 }
@@ -50,7 +50,7 @@ struct SlotMap {
 
 struct SlotRange {
     last: u16,
-    place: Place,
+    place: HostAndPort,
     node: Arc<Node>,
 }
 
@@ -77,7 +77,7 @@ impl Drop for Doubt<'_> {
 }
 
 impl Cluster {
-    pub(super) fn new(model: Endpoint, seeds: HashMap<Place, Arc<Node>>) -> Arc<Self> {
+    pub(super) fn new(model: Endpoint, seeds: HashMap<HostAndPort, Arc<Node>>) -> Arc<Self> {
         let next_survey = Mutex::new(Instant::now() + BETWEEN_SURVEYS);
         Arc::new(Self { model, seeds, discovered: Mutex::default(), map: Latest::new(), next_survey })
     }
@@ -134,19 +134,19 @@ impl Cluster {
         reply
     }
 
-    fn node(&self, place: &Place) -> Arc<Node> {
+    fn node(&self, place: &HostAndPort) -> Arc<Node> {
         self.seeds.get(place).cloned().unwrap_or_else(|| {
             self.discovered.lock().entry(place.clone()).or_insert_with(|| self.new_node(place, None)).clone()
         })
     }
 
-    fn new_node(&self, place: &Place, hostname: Option<String>) -> Arc<Node> {
+    fn new_node(&self, place: &HostAndPort, hostname: Option<String>) -> Arc<Node> {
         Node::new(Target::Fixed(self.model.relocate(place, hostname).into()))
     }
 
     /// Takes the first answer of a few nodes, so that a frozen one delays nobody.
     async fn read_map(self: Arc<Self>) -> Result<SlotMap, Error> {
-        let mut known: Vec<Place> = self.seeds.keys().chain(self.discovered.lock().keys()).cloned().collect();
+        let mut known: Vec<HostAndPort> = self.seeds.keys().chain(self.discovered.lock().keys()).cloned().collect();
         fastrand::shuffle(&mut known);
         let questions = known.into_iter().take(NODES_ASKED_FOR_SLOTS).map(|asked| self.clone().ask(asked).boxed());
         let (rows, _) = select_ok(questions).await.map_err(Error::before_sending)?;
@@ -161,13 +161,13 @@ impl Cluster {
     }
 
     /// In a task of its own, since a question that was dropped would make a sound socket look silent.
-    async fn ask(self: Arc<Self>, asked: Place) -> Result<Vec<Row>, Error> {
+    async fn ask(self: Arc<Self>, asked: HostAndPort) -> Result<Vec<Row>, Error> {
         let question = tokio::time::timeout(LONGEST_QUESTION, async move { self.read_rows(&asked).await });
         let answer = tokio::spawn(question).await.map_err(Error::unreachable)?;
         answer.unwrap_or_else(|_| Err(Error::unanswered(LONGEST_QUESTION)))
     }
 
-    async fn read_rows(&self, asked: &Place) -> Result<Vec<Row>, Error> {
+    async fn read_rows(&self, asked: &HostAndPort) -> Result<Vec<Row>, Error> {
         let (reply, line) = self.node(asked).send(redis::cmd("CLUSTER").arg("SLOTS"), CallOptions::default()).await?;
         let rows = slots::rows(reply, asked)?;
         if rows.is_empty() {

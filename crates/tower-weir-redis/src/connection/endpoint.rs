@@ -10,7 +10,7 @@ use redis::{
 use super::Error;
 
 /// A host and a port.
-pub(super) type Place = (String, u16);
+pub(super) type HostAndPort = (String, u16);
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -29,7 +29,7 @@ impl Endpoint {
     }
 
     /// Another server, reached with the same credentials and TLS settings.
-    pub(super) fn relocate(&self, (host, port): &Place, announced_name: Option<String>) -> Self {
+    pub(super) fn relocate(&self, (host, port): &HostAndPort, announced_name: Option<String>) -> Self {
         Self {
             info: self.info_at(host, *port),
             given_name: self.given_name.clone(),
@@ -39,7 +39,7 @@ impl Endpoint {
     }
 
     /// `None` for a Unix socket.
-    pub(super) fn place(&self) -> Option<Place> {
+    pub(super) fn place(&self) -> Option<HostAndPort> {
         match self.info.addr() {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => Some((host.clone(), *port)),
             _ => None,

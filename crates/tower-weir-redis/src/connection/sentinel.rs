@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{
     Error, ErrorKind,
-    endpoint::{Endpoint, Place},
+    endpoint::{Endpoint, HostAndPort},
     error::parse,
     line::{Line, Status},
 };
@@ -50,7 +50,7 @@ pub(super) struct Sentinels {
 /// What one sentinel believes.
 #[derive(Clone)]
 struct View {
-    primary: Place,
+    primary: HostAndPort,
     /// Rises with each failover.
     epoch: u64,
     is_promoting: bool,
@@ -118,7 +118,7 @@ impl Sentinels {
                 reply => parse(reply?)?,
             };
         let named = sentinel.send(redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service)).await?;
-        let Some(primary) = parse::<Option<Place>>(named)? else {
+        let Some(primary) = parse::<Option<HostAndPort>>(named)? else {
             return Err(Error::unreachable(format_args!(
                 "the sentinel watches no service named {:?}; use the name from its `sentinel monitor` line",
                 self.service

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use redis::Value;
 
-use super::{Error, endpoint::Place, error::parse};
+use super::{Error, endpoint::HostAndPort, error::parse};
 
 const SLOTS: u16 = 16_384;
 /// Stands for the hostname of a node that is to be reached by one, and has none.
@@ -18,12 +18,12 @@ pub(super) struct Row {
 }
 
 pub(super) struct Member {
-    pub(super) place: Place,
+    pub(super) place: HostAndPort,
     pub(super) hostname: Option<String>,
 }
 
 /// The rows of `speaker`'s reply, in order of slot.
-pub(super) fn rows(reply: Value, speaker: &Place) -> Result<Vec<Row>, Error> {
+pub(super) fn rows(reply: Value, speaker: &HostAndPort) -> Result<Vec<Row>, Error> {
     let row = |row| {
         let mut items = items(row).skip(1);
         let last_slot = parse(items.next().unwrap_or(Value::Nil))?;
@@ -36,7 +36,7 @@ pub(super) fn rows(reply: Value, speaker: &Place) -> Result<Vec<Row>, Error> {
 }
 
 /// Reads a node's endpoint, port, id, and a map of its other addresses.
-fn member(node: Value, speaker: &Place) -> Result<Member, Error> {
+fn member(node: Value, speaker: &HostAndPort) -> Result<Member, Error> {
     let mut items = items(node);
     let endpoint: Option<String> = parse(items.next().unwrap_or(Value::Nil))?;
     let port = parse(items.next().unwrap_or(Value::Nil))?;
@@ -51,7 +51,7 @@ fn items(value: Value) -> impl Iterator<Item = Value> {
 }
 
 /// The node that a redirect such as `3999 127.0.0.1:6381` names.
-pub(super) fn redirect(detail: &str, speaker: &Place) -> Result<Place, Error> {
+pub(super) fn redirect(detail: &str, speaker: &HostAndPort) -> Result<HostAndPort, Error> {
     let address = detail.split_once(' ').and_then(|(_slot, address)| address.rsplit_once(':'));
     match address.map(|(host, port)| (host, port.parse())) {
         Some((host, Ok(port))) if host != UNKNOWN_HOST => Ok(place(host, port, speaker)),
@@ -60,7 +60,7 @@ pub(super) fn redirect(detail: &str, speaker: &Place) -> Result<Place, Error> {
 }
 
 /// A node leaves the host out to mean the one by which it was reached.
-fn place(host: &str, port: u16, speaker: &Place) -> Place {
+fn place(host: &str, port: u16, speaker: &HostAndPort) -> HostAndPort {
     (if host.is_empty() { &speaker.0 } else { host }.to_owned(), port)
 }
 

@@ -1,9 +1,9 @@
 //! The stock of one process.
 
-mod ledger;
 #[cfg(test)]
 mod loom_tests;
 mod shelf;
+mod tickets;
 
 use std::{
     fmt,
@@ -15,9 +15,9 @@ use tokio::time::Instant;
 
 use crate::sync::{AtomicU64, RwLock, RwLockReadGuard};
 use crate::{Stock, StockError, StockFuture, Ticket, check};
-use ledger::{Ledger, Moment};
 use shelf::Shelf;
 pub use shelf::Taken;
+use tickets::{Moment, Tickets};
 
 /// A [`Stock`] in this process's memory. A restart forgets every sale.
 ///
@@ -27,8 +27,8 @@ pub use shelf::Taken;
 pub struct MemoryStock {
     total: u64,
     shelf: Shelf,
-    ledger: RwLock<Ledger>,
-    /// A copy of [`Ledger::next_expiry`] that can be read without the lock.
+    tickets: RwLock<Tickets>,
+    /// A copy of [`Tickets::next_expiry`] that can be read without the lock.
     next_expiry: AtomicU64,
     opened: Instant,
 }
@@ -39,7 +39,7 @@ impl MemoryStock {
         Self {
             total,
             shelf: Shelf::new(total),
-            ledger: RwLock::default(),
+            tickets: RwLock::default(),
             next_expiry: AtomicU64::new(Moment::NEVER.0),
             opened: Instant::now(),
         }
@@ -87,20 +87,20 @@ impl MemoryStock {
         }
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, Ledger> {
+    fn read(&self) -> RwLockReadGuard<'_, Tickets> {
         self.collect_expired();
-        self.ledger.read()
+        self.tickets.read()
     }
 
-    /// Changes the ledger, after clearing it of expired holds.
-    fn write<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.write();
+    /// Changes the tickets, after clearing out expired holds.
+    fn write<T>(&self, change: impl FnOnce(&mut Tickets) -> T) -> T {
+        let mut tickets = self.tickets.write();
         if let Some(now) = self.overdue() {
-            self.shelf.put_back(ledger.expire(now));
+            self.shelf.put_back(tickets.expire(now));
         }
-        let outcome = change(&mut ledger);
+        let outcome = change(&mut tickets);
         // Stored last: whoever sees that nothing is due also sees the expired items on the shelf.
-        self.next_expiry.store(ledger.next_expiry().0, Release);
+        self.next_expiry.store(tickets.next_expiry().0, Release);
         outcome
     }
 
@@ -113,18 +113,18 @@ impl MemoryStock {
         // The crowd, which is too late or is asking again, shares the lock. Both facts are read under it, or a
         // buyer's two requests could race and one hear "sold out" because the other took the last item.
         let (existing, left) = {
-            let ledger = self.read();
-            (ledger.get(buyer), self.shelf.left())
+            let tickets = self.read();
+            (tickets.get(buyer), self.shelf.left())
         };
         let entry = match existing {
             None if left < quantity => return Err(StockError::SoldOut { left }),
             Some(entry) if hold.is_some() || entry.expiry.is_none() => entry,
-            _ => self.write(|ledger| match ledger.get(buyer) {
+            _ => self.write(|tickets| match tickets.get(buyer) {
                 Some(entry) if hold.is_some() => Ok(entry),
-                Some(entry) => ledger.confirm(buyer, entry.number).ok_or(StockError::NoSuchTicket),
+                Some(entry) => tickets.confirm(buyer, entry.number).ok_or(StockError::NoSuchTicket),
                 None => {
                     self.shelf.take(quantity)?;
-                    Ok(ledger.issue(buyer, quantity, hold.map(|time| self.now().plus(time))))
+                    Ok(tickets.issue(buyer, quantity, hold.map(|time| self.now().plus(time))))
                 }
             })?,
         };
@@ -143,14 +143,15 @@ impl Stock for MemoryStock {
 
     fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket> {
         StockFuture::now(check::buyer(buyer).and_then(|()| {
-            let entry = self.write(|ledger| ledger.confirm(buyer, number)).ok_or(StockError::NoSuchTicket)?;
+            let entry = self.write(|tickets| tickets.confirm(buyer, number)).ok_or(StockError::NoSuchTicket)?;
             Ok(entry.ticket(|| self.now()))
         }))
     }
 
     fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool> {
         StockFuture::now(check::buyer(buyer).map(|()| {
-            self.write(|ledger| ledger.remove(buyer, number).map(|entry| self.shelf.put_back(entry.quantity))).is_some()
+            self.write(|tickets| tickets.remove(buyer, number).map(|entry| self.shelf.put_back(entry.quantity)))
+                .is_some()
         }))
     }
 

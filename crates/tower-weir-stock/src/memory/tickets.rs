@@ -38,7 +38,7 @@ impl Entry {
 
 /// Keeps live tickets only. Each covers at least one item, so the stock bounds both maps.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Tickets {
     // Buyers choose their ids, so this keeps the standard, collision-resistant hasher.
     entries: HashMap<Arc<str>, Entry>,
     /// The buyer of each held entry, by expiry and ticket number.
@@ -46,7 +46,7 @@ pub(super) struct Ledger {
     last_number: u64,
 }
 
-impl Ledger {
+impl Tickets {
     pub(super) fn get(&self, buyer: &str) -> Option<Entry> {
         self.entries.get(buyer).copied()
     }
