@@ -113,6 +113,7 @@ pub use layers::circuit_breaker::{self, CircuitBreaker, CircuitBreakerLayer};
 pub use layers::concurrency_limit::{self, Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
 #[cfg(feature = "connections")]
 pub use layers::connections;
+pub use layers::custom;
 pub use layers::degrade::{self, Degrade, DegradeLayer};
 pub use layers::leaky_queue::{self, LeakyQueue, LeakyQueueLayer};
 pub use layers::priority_shed::{self, PriorityShed, PriorityShedLayer};
@@ -127,5 +128,5 @@ pub use request::key::{self, Key};
 pub use request::priority::Priority;
 pub use request::protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply, Upload, watch_upload};
 pub use request::rejection::{Reason, Rejection};
-pub use stack::any_layer::AnyLayer;
+pub use stack::{AnyLayer, Weir, WeirLayer};
 pub use stats::Stats;

@@ -17,8 +17,8 @@ use crate::rig::{daily, serve};
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 #[tokio::test(start_paused = true)]
-async fn request_takes_two_allocations_and_two_for_each_further_rate_limit() {
-    for (rate_limits, expected) in [(0, 2), (1, 2), (3, 6)] {
+async fn request_takes_two_allocations_and_one_for_each_further_rate_limit() {
+    for (rate_limits, expected) in [(0, 2), (1, 2), (3, 4)] {
         let limits = (0..rate_limits).map(|name| format!("{{ name = '{name}', {} }},", daily(1 << 40)));
         let (policy, _) = serve(&format!(
             "degrade = {{}}

@@ -10,14 +10,14 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::Sides;
+use super::mount::Generation;
 
 /// The future of a [`StackService`](crate::StackService).
 #[must_use = "futures do nothing unless polled"]
 pub struct StackFuture<T, E> {
     future: Pin<Box<dyn Future<Output = Result<T, E>> + Send>>,
     /// Tells a reload that these layers are still in use.
-    _generation: Option<Arc<Sides>>,
+    _generation: Arc<Generation>,
 }
 
 /// The body of a response that passed through a [`Stack`](crate::Stack). `E` is the inner body's error.
@@ -46,15 +46,14 @@ where
 }
 
 impl<BodyError, E> StackFuture<Response<StackBody<BodyError>>, E> {
-    pub(super) fn erase<B>(future: impl Future<Output = Result<Response<B>, E>> + Send + 'static) -> Self
+    pub(super) fn erase<B>(
+        future: impl Future<Output = Result<Response<B>, E>> + Send + 'static,
+        generation: Arc<Generation>,
+    ) -> Self
     where
         B: Body<Data = Bytes, Error = BodyError> + Send + 'static,
     {
-        Self { future: Box::pin(BoxesBody { future }), _generation: None }
-    }
-
-    pub(super) fn holding(self, generation: Arc<Sides>) -> Self {
-        Self { _generation: Some(generation), ..self }
+        Self { future: Box::pin(BoxesBody { future }), _generation: generation }
     }
 }
 

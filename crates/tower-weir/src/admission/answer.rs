@@ -1,146 +1,156 @@
-//! Tells a permit how its request ended, and shapes what the caller gets.
+//! Shapes what the caller gets, in each protocol.
 
-use std::task::{Poll, ready};
+use std::any::Any;
 
-use bytes::Bytes;
-use http::Response;
+use http::{HeaderMap, Response};
 use http_body::Body;
 
-use super::{BodyEnd, Gate, Permit, ResponseBody, Stay, Watcher, Watches};
-use crate::request::protocol::{
-    Blame, BoxError, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, ReplyOutcome, Report,
-};
+use super::body::ResponseBody;
+use super::exit::Heard;
+use super::gate::Gates;
+use super::passage::{Passage, Rendered};
+use crate::request::protocol::{BoxError, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, WholeReply};
+use crate::request::rejection::{Reason, Rejection};
 
-/// A protocol in which the layer `L` can answer for a service that gives `Result<Res, E>`.
-pub trait Answers<L: Gate, Res, E>: Protocol {
-    type Response;
-    type Error;
-
-    /// Takes the permit, which is borrowed only so that it need not be moved.
-    fn reply(polled: Poll<Result<Res, E>>, permit: &mut Option<L::Permit>)
-    -> Poll<Result<Self::Response, Self::Error>>;
-    fn refuse(refused: Self::Refused) -> Result<Self::Response, Self::Error>;
+/// A response or an error on its way out through the gates.
+pub enum Answer<Res, E> {
+    Inner(Res),
+    Failed(E),
+    Own(Box<WholeReply>),
 }
 
-macro_rules! http_answers {
-    ($protocol:ty) => {
-        impl<L: Gate<Built = HttpServer>, B: Body, E> Answers<L, Response<B>, E> for $protocol
-        where
-            Self: Http<E>,
-        {
-            type Response = Response<ResponseBody<L, B>>;
-            type Error = <Self as Http<E>>::Error;
+/// A protocol's errors, over a service whose errors are `E`.
+pub trait Errors<E>: Protocol {
+    type Error: 'static;
 
-            #[inline(always)]
-            fn reply(
-                mut polled: Poll<Result<Response<B>, E>>,
-                permit: &mut Option<L::Permit>,
-            ) -> Poll<Result<Self::Response, Self::Error>> {
-                // Judged where it lies, so that a response is moved only once.
-                let guard = match &mut polled {
-                    Poll::Ready(Ok(response)) => judge_head(response, permit),
-                    _ => None,
-                };
-                match polled {
-                    Poll::Ready(Ok(response)) => Poll::Ready(Ok(response.map(|body| ResponseBody::inner(body, guard)))),
-                    Poll::Ready(Err(error)) => {
-                        let error = Self::convert(error);
-                        if let Some(mut permit) = permit.take() {
-                            permit.hear(&report(Self::inspect(&error)));
-                        }
-                        Poll::Ready(Err(error))
-                    }
-                    Poll::Pending => Poll::Pending,
-                }
-            }
+    fn convert(error: E) -> Self::Error;
 
-            fn refuse(refused: Self::Refused) -> Result<Self::Response, Self::Error> {
-                Ok(Self::deliver(refused)?.map(|data| ResponseBody::whole(data, None)))
-            }
-        }
-    };
+    fn of_rejection<Res>(rejection: Rejection) -> Answer<Res, Self::Error>;
+
+    fn of_refusal<Res>(refusal: Rendered) -> Answer<Res, Self::Error> {
+        refusal.map_or_else(Self::of_rejection, |response| Answer::Own(Box::new((response, None))))
+    }
 }
 
-http_answers!(HttpServer);
-http_answers!(HttpClient);
+impl<E: 'static> Errors<E> for HttpServer {
+    type Error = E;
 
-impl<L: Gate<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answers<L, Res, E> for Plain<Req, Res> {
-    type Response = Res;
+    #[inline]
+    fn convert(error: E) -> E {
+        error
+    }
+
+    fn of_rejection<Res>(rejection: Rejection) -> Answer<Res, E> {
+        Answer::Own(Box::new((rejection.into_response_to(&HeaderMap::new()), None)))
+    }
+}
+
+/// The protocols that refuse with an error.
+pub trait BoxesErrors: Protocol {}
+
+impl BoxesErrors for HttpClient {}
+impl<Req: 'static, Res: 'static> BoxesErrors for Plain<Req, Res> {}
+
+impl<P: BoxesErrors, E: Into<BoxError>> Errors<E> for P {
     type Error = BoxError;
 
-    fn reply(polled: Poll<Result<Res, E>>, permit: &mut Option<L::Permit>) -> Poll<Result<Res, BoxError>> {
-        let result = ready!(polled).map_err(Into::into);
-        if let Some(mut permit) = permit.take() {
-            let judgement = result.as_ref().err().map_or(Judgement::SUCCESS, |error| Judgement::of_error(&**error));
-            permit.hear(&Report::new(judgement, Some(result.as_ref())));
-        }
-        Poll::Ready(result)
+    fn convert(error: E) -> BoxError {
+        error.into()
     }
 
-    fn refuse(refused: Self::Refused) -> Result<Res, BoxError> {
-        Err(refused.into())
+    fn of_rejection<Res>(rejection: Rejection) -> Answer<Res, BoxError> {
+        Answer::Failed(rejection.into())
     }
 }
 
-#[inline]
-fn report(reply: Reply<'_>) -> Report<'_, HttpServer> {
-    Report::new(reply.judge(), Some(reply))
+/// A protocol in which the layer `L` can answer for a service that gives `Result<Res, E>`.
+pub trait Answers<L: Gates, Res, E>: Errors<E> {
+    type Response;
+
+    fn heard(answer: &mut Answer<Res, Self::Error>) -> &mut impl Heard<L::Built>;
+
+    /// The permits that stay for the body move into it.
+    fn deliver(answer: Answer<Res, Self::Error>, passage: &mut Passage<L>) -> Result<Self::Response, Self::Error>;
 }
 
-#[inline(always)]
-fn judge_head<T: Permit<HttpServer>, B: Body>(
-    response: &mut Response<B>,
-    place: &mut Option<T>,
-) -> Option<Box<BodyGuard<T>>> {
-    let permit = place.as_mut()?;
-    if !permit.listens() {
-        *place = None;
-        return None;
+impl<P: Http + Errors<E>, L: Gates<Built = HttpServer>, B: Body, E> Answers<L, Response<B>, E> for P {
+    type Response = Response<ResponseBody<L, B>>;
+
+    #[inline(always)]
+    fn heard(answer: &mut Answer<Response<B>, P::Error>) -> &mut impl Heard<HttpServer> {
+        answer
     }
-    let report = report(Reply::head(response));
-    let (stay, awaits_status) = (permit.hear(&report), report.outcome == ReplyOutcome::StatusToCome);
-    permit.decorate(response.headers_mut());
-    if stay == Stay::ForBody {
-        return place
-            .take()
-            .and_then(|permit| Box::new(BodyGuard { permit, awaits_status }).unless_over(response.body()));
-    }
-    *place = None;
-    None
-}
 
-/// A permit that stays for the body.
-pub struct BodyGuard<T: Permit<HttpServer>> {
-    permit: T,
-    awaits_status: bool,
-}
-
-impl<L: Gate<Built = HttpServer>> Watches for L {
-    type Watcher = Box<BodyGuard<L::Permit>>;
-}
-
-impl<T: Permit<HttpServer>> Watcher for Box<BodyGuard<T>> {
-    fn data(&mut self, _: &Bytes) {}
-
-    fn end(mut self, end: BodyEnd<'_>) {
-        if std::mem::take(&mut self.awaits_status) {
-            self.permit.hear(&match end {
-                BodyEnd::Trailers(trailers) => report(Reply::trailers(trailers)),
-                BodyEnd::Complete | BodyEnd::Broken => Report::new(Judgement::failure(Blame::Backend), None),
-            });
-        } else if matches!(end, BodyEnd::Broken) {
-            self.permit.hear_broken_body();
+    #[inline(always)]
+    fn deliver(answer: Answer<Response<B>, P::Error>, passage: &mut Passage<L>) -> Result<Self::Response, P::Error> {
+        match answer {
+            Answer::Inner(response) => Ok(response.map(|body| ResponseBody::inner(body, passage))),
+            Answer::Failed(error) => Err(error),
+            Answer::Own(reply) => Ok(ResponseBody::whole(reply, passage)),
         }
     }
 }
 
-impl<T: Permit<HttpServer>> Drop for BodyGuard<T> {
-    fn drop(&mut self) {
-        // hyper and clients drop good bodies without reading them to the end.
-        if self.awaits_status {
-            let panics = std::thread::panicking();
-            let judgement = if panics { Judgement::failure(Blame::Backend) } else { Judgement::SUCCESS };
-            self.permit.hear(&Report::new(judgement, None));
+impl<B: Body, E: 'static> Heard<HttpServer> for Answer<Response<B>, E> {
+    #[inline(always)]
+    fn reply(&self) -> Option<Reply<'_>> {
+        Some(match self {
+            Self::Inner(response) => Reply::head(response),
+            Self::Failed(error) => Reply::failed(error as &dyn Any),
+            Self::Own(reply) => Reply::head(&reply.0),
+        })
+    }
+
+    #[inline(always)]
+    fn judge(&self) -> Judgement {
+        self.reply().map_or(Judgement::SUCCESS, |reply| reply.judge())
+    }
+
+    #[inline(always)]
+    fn headers_mut(&mut self) -> Option<&mut HeaderMap> {
+        match self {
+            Self::Inner(response) => Some(response.headers_mut()),
+            Self::Failed(_) => None,
+            Self::Own(reply) => Some(reply.0.headers_mut()),
         }
+    }
+
+    fn has_body(&self) -> bool {
+        match self {
+            Self::Inner(response) => !response.body().is_end_stream(),
+            Self::Failed(_) => false,
+            Self::Own(reply) => !reply.0.body().is_empty() || reply.1.is_some(),
+        }
+    }
+}
+
+impl<L: Gates<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answers<L, Res, E> for Plain<Req, Res> {
+    type Response = Res;
+
+    fn heard(answer: &mut Answer<Res, BoxError>) -> &mut impl Heard<Self> {
+        answer
+    }
+
+    fn deliver(answer: Answer<Res, BoxError>, _: &mut Passage<L>) -> Result<Res, BoxError> {
+        match answer {
+            Answer::Inner(response) => Ok(response),
+            Answer::Failed(error) => Err(error),
+            // No layer writes a reply for a plain service.
+            Answer::Own(_) => Err(Rejection::new(Reason::Misconfigured).into()),
+        }
+    }
+}
+
+impl<Req: 'static, Res: 'static> Heard<Plain<Req, Res>> for Answer<Res, BoxError> {
+    fn reply(&self) -> Option<Result<&Res, &BoxError>> {
+        match self {
+            Self::Inner(response) => Some(Ok(response)),
+            Self::Failed(error) => Some(Err(error)),
+            Self::Own(_) => None,
+        }
+    }
+
+    fn judge(&self) -> Judgement {
+        if let Self::Failed(error) = self { Judgement::of_error(&**error) } else { Judgement::SUCCESS }
     }
 }

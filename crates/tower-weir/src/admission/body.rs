@@ -1,39 +1,18 @@
-//! The one response body: the inner service's, perhaps watched, or one that a layer wrote.
+//! The one response body: the inner service's or one that a layer wrote, with the permits that stay for it.
 
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, Response};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-pub enum BodyEnd<'a> {
-    Complete,
-    Trailers(&'a HeaderMap),
-    Broken,
-}
-
-/// Sees a body pass. One that is dropped without an `end` saw only a part.
-pub trait Watcher: Sized {
-    fn data(&mut self, data: &Bytes);
-    fn end(self, end: BodyEnd<'_>);
-
-    /// Nobody polls a body that is over before it starts, so that is its end.
-    fn unless_over(self, body: &impl Body) -> Option<Self> {
-        if !body.is_end_stream() {
-            return Some(self);
-        }
-        self.end(BodyEnd::Complete);
-        None
-    }
-}
-
-/// A layer whose responses have a [`ResponseBody`].
-pub trait Watches {
-    type Watcher: Watcher;
-}
+use super::exit::BodyEvent;
+use super::gate::{BodyEnd, Gates};
+use super::passage::Passage;
+use crate::request::protocol::{Blame, HttpServer, Judgement, Reply, WholeReply};
 
 pin_project! {
     /// The body of a response that passed through the layer `L`: the inner body `B`, or a refusal or fallback.
@@ -53,17 +32,18 @@ pin_project! {
     /// ```
     pub struct ResponseBody<L, B>
     where
-        L: Watches,
+        L: Gates,
     {
         #[pin]
-        kind: Kind<B, L::Watcher>,
+        kind: Kind<B>,
+        guard: Option<Box<Passage<L>>>,
     }
 }
 
 pin_project! {
     #[project = KindProjection]
-    enum Kind<B, W> {
-        Inner { #[pin] body: B, watcher: Option<W> },
+    enum Kind<B> {
+        Inner { #[pin] body: B },
         Whole { whole: Option<Box<Whole>> },
     }
 }
@@ -74,43 +54,43 @@ struct Whole {
     trailers: Option<HeaderMap>,
 }
 
-impl<L: Watches, B> ResponseBody<L, B> {
-    pub(crate) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
-        Self {
-            kind: Kind::Whole {
-                whole: (!data.is_empty() || trailers.is_some()).then(|| Box::new(Whole { data, trailers })),
-            },
-        }
+impl<L: Gates, B> ResponseBody<L, B> {
+    #[cold]
+    pub(super) fn whole(reply: Box<WholeReply>, passage: &mut Passage<L>) -> Response<Self> {
+        let (response, trailers) = *reply;
+        response.map(|data| {
+            let whole = (!data.is_empty() || trailers.is_some()).then(|| Box::new(Whole { data, trailers }));
+            Self { kind: Kind::Whole { whole }, guard: passage.take_for_body() }
+        })
     }
 
-    #[inline]
-    pub(crate) fn inner(body: B, watcher: Option<L::Watcher>) -> Self {
-        Self { kind: Kind::Inner { body, watcher } }
+    #[inline(always)]
+    pub(super) fn inner(body: B, passage: &mut Passage<L>) -> Self {
+        Self { kind: Kind::Inner { body }, guard: passage.take_for_body() }
     }
 }
 
-impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
+impl<L: Gates<Built = HttpServer>, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
     type Data = Bytes;
     type Error = B::Error;
 
     #[inline]
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        Poll::Ready(match self.project().kind.project() {
-            KindProjection::Inner { mut body, watcher } => {
-                let frame = ready!(body.as_mut().poll_frame(cx));
-                if watcher.is_some() {
-                    show(watcher, frame.as_ref(), body.is_end_stream());
-                }
-                frame
-            }
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let frame = match self.as_mut().project().kind.project() {
+            KindProjection::Inner { body } => ready!(body.poll_frame(cx)),
             KindProjection::Whole { whole } => Whole::next_frame(whole).map(Ok),
-        })
+        };
+        if self.guard.is_some() {
+            let is_last = self.is_end_stream();
+            show(self.project().guard, frame.as_ref().map(|frame| frame.as_ref().ok()), is_last);
+        }
+        Poll::Ready(frame)
     }
 
     #[inline]
     fn is_end_stream(&self) -> bool {
         match &self.kind {
-            Kind::Inner { body, .. } => body.is_end_stream(),
+            Kind::Inner { body } => body.is_end_stream(),
             Kind::Whole { whole } => whole.is_none(),
         }
     }
@@ -118,7 +98,7 @@ impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
     #[inline]
     fn size_hint(&self) -> SizeHint {
         match &self.kind {
-            Kind::Inner { body, .. } => body.size_hint(),
+            Kind::Inner { body } => body.size_hint(),
             Kind::Whole { whole: None } => SizeHint::with_exact(0),
             Kind::Whole { whole: Some(whole) } if whole.trailers.is_none() => {
                 SizeHint::with_exact(whole.data.len() as u64)
@@ -131,6 +111,7 @@ impl<L: Watches, B: Body<Data = Bytes>> Body for ResponseBody<L, B> {
 
 impl Whole {
     /// Leaves `None` with the last frame.
+    #[cold]
     fn next_frame(rest: &mut Option<Box<Self>>) -> Option<Frame<Bytes>> {
         let mut whole = rest.take()?;
         if whole.data.is_empty() {
@@ -142,34 +123,37 @@ impl Whole {
     }
 }
 
-fn show<W: Watcher, E>(watcher: &mut Option<W>, frame: Option<&Result<Frame<Bytes>, E>>, is_last: bool) {
-    let end = match frame {
-        None => BodyEnd::Complete,
-        Some(Err(_)) => BodyEnd::Broken,
-        Some(Ok(frame)) => {
-            if let Some((watcher, data)) = watcher.as_mut().zip(frame.data_ref()) {
-                watcher.data(data);
-            }
-            match frame.trailers_ref() {
-                Some(trailers) => BodyEnd::Trailers(trailers),
-                None if is_last => BodyEnd::Complete,
-                None => return,
-            }
-        }
-    };
-    if let Some(watcher) = watcher.take() {
-        watcher.end(end);
+/// Shows the permits a frame, which is `Some(None)` for an error, and releases them after the last.
+#[inline(never)]
+fn show<L>(guard: &mut Option<Box<Passage<L>>>, frame: Option<Option<&Frame<Bytes>>>, is_last: bool)
+where
+    L: Gates<Built = HttpServer>,
+{
+    if let Some((passage, data)) = guard.as_mut().zip(frame.flatten().and_then(Frame::data_ref)) {
+        passage.tell(BodyEvent::Data(data));
     }
+    let end = match frame.map(|frame| frame.map(Frame::trailers_ref)) {
+        Some(None) => BodyEnd::Broken,
+        Some(Some(Some(trailers))) => BodyEnd::Trailers(trailers),
+        Some(Some(None)) if !is_last => return,
+        _ => BodyEnd::Complete,
+    };
+    let Some(mut passage) = guard.take() else { return };
+    if std::mem::take(&mut passage.awaits_status) {
+        let reply = if let BodyEnd::Trailers(trailers) = end { Some(Reply::trailers(trailers)) } else { None };
+        passage.tell(BodyEvent::Status(reply.map_or(Judgement::failure(Blame::Backend), |it| it.judge()), reply));
+    }
+    passage.tell(BodyEvent::End(&end));
 }
 
 /// An empty body. tonic's interceptors and tower-http's CORS layer need one.
-impl<L: Watches, B> Default for ResponseBody<L, B> {
+impl<L: Gates, B> Default for ResponseBody<L, B> {
     fn default() -> Self {
-        Self::whole(Bytes::new(), None)
+        Self { kind: Kind::Whole { whole: None }, guard: None }
     }
 }
 
-impl<L: Watches, B> fmt::Debug for ResponseBody<L, B> {
+impl<L: Gates, B> fmt::Debug for ResponseBody<L, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseBody").finish_non_exhaustive()
     }

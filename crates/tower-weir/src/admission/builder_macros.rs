@@ -1,7 +1,24 @@
-//! The settings that several builders have, written once.
+//! Stamps out the setters that several builders have. Each only stores its argument.
 
-/// The methods of a builder with a field `common`.
+/// The methods of a builder with a field `common`, and those of `$layer` that start it.
 macro_rules! common_settings {
+    ($builder:ident, $layer:ident $(, $plain:ident)?) => {
+        impl $layer {
+            /// Starts to build a layer for an HTTP or gRPC service.
+            pub fn builder() -> $builder {
+                $builder::new()
+            }
+
+            $(
+                /// Starts to build a layer for a service that is not HTTP. See [`Plain`](crate::Plain).
+                pub fn builder_for<Req: 'static, Res: 'static>() -> $builder<$crate::$plain<Req, Res>> {
+                    $builder::new()
+                }
+            )?
+        }
+
+        $crate::admission::common_settings!($builder);
+    };
     ($builder:ident) => {
         impl<P: $crate::Protocol> $builder<P> {
             /// Names the layer in refusals, headers and logs: up to 63 printable ASCII characters, without quotes or
@@ -28,6 +45,18 @@ macro_rules! common_settings {
         }
 
         impl $builder {
+            /// Hears each refusal with the request's head, and each would-be refusal in shadow, for which its last
+            /// argument is `Shadow`. It runs in the request's task, under no lock. See [`Rejection`](crate::Rejection).
+            ///
+            /// With a hook, a breaker's `timeout` and Degrade's `time_budget` cost a copy of each request's head.
+            pub fn on_refusal(
+                mut self,
+                hook: impl Fn(&$crate::Rejection, &$crate::Head<'_>, $crate::Enforcement) + Send + Sync + 'static,
+            ) -> Self {
+                self.common.hook = Some(Box::new(hook));
+                self
+            }
+
             /// Edits or replaces the response that refuses an HTTP request.
             pub fn http_refusal(
                 mut self,

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Mode;
+use bytes::Bytes;
+use http::Response;
+
 use crate::base::atomic::{Shared, Word};
 use crate::base::clock::Nanos;
 use crate::base::config::{ConfigError, Subject};
 use crate::base::name::Name;
-use crate::request::protocol::{Flavor, Protocol, Refusal, Style};
+use crate::request::protocol::{Flavor, Head, Protocol, Refusal, Style};
 use crate::request::rejection::Rejection;
 use crate::stats::{Counters, Gauges, RefusedKeys};
 
@@ -41,12 +43,22 @@ impl Word for Enforcement {
     }
 }
 
+/// Whether a decision counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Enforce,
+    Shadow,
+}
+
+type RefusalHook = Box<dyn Fn(&Rejection, &Head<'_>, Enforcement) + Send + Sync>;
+
 pub(crate) struct CommonSettings {
     kind: &'static str,
     pub(crate) name: String,
     pub(crate) enforcement: Enforcement,
     pub(crate) ready_timeout: Duration,
     pub(crate) style: Style,
+    pub(crate) hook: Option<RefusalHook>,
 }
 
 impl CommonSettings {
@@ -58,6 +70,7 @@ impl CommonSettings {
             enforcement: Enforcement::Enforce,
             ready_timeout: Duration::from_secs(10),
             style: Style::default(),
+            hook: None,
         }
     }
 
@@ -78,6 +91,7 @@ impl CommonSettings {
             enforcement: Shared::new(self.enforcement),
             ready_timeout: self.ready_timeout.into(),
             style: self.style,
+            hook: self.hook,
             counters: Counters::new(self.kind, name, previous.map(|previous| &previous.counters)),
             refused_keys: previous.map_or_else(Arc::default, |previous| previous.refused_keys.clone()),
         })
@@ -90,6 +104,7 @@ pub struct Common {
     enforcement: Shared<Enforcement>,
     pub(crate) ready_timeout: Nanos,
     style: Style,
+    hook: Option<RefusalHook>,
     pub(crate) counters: Counters,
     pub(crate) refused_keys: Arc<RefusedKeys>,
 }
@@ -122,9 +137,38 @@ impl Common {
         }
     }
 
+    pub(super) fn has_hook(&self) -> bool {
+        self.hook.is_some()
+    }
+
     /// Counts a refusal, and puts it in the caller's protocol.
-    pub(crate) fn refuse<P: Protocol>(&self, refusal: Refusal, flavor: Flavor) -> P::Refused {
+    pub(super) fn refuse<P: Protocol>(
+        &self,
+        mut refusal: Refusal,
+        flavor: Flavor,
+        head: Option<Head<'_>>,
+    ) -> Result<Response<Bytes>, Rejection> {
         self.counters.refused(refusal.reason);
-        P::render(Rejection::new(refusal.reason, self.name, refusal.retry_after), refusal, flavor, &self.style)
+        let rejection = refusal.take_rejection(self.name);
+        self.announce(&rejection, head, Enforcement::Enforce);
+        if P::responds(flavor) { Ok(self.style.respond(rejection, refusal.headers, flavor)) } else { Err(rejection) }
+    }
+
+    /// Counts a request that passes only because the layer is in shadow.
+    pub(crate) fn would_refuse(&self, mut refusal: Refusal, head: Option<Head<'_>>) {
+        self.counters.would_refuse();
+        self.announce(&refusal.take_rejection(self.name), head, Enforcement::Shadow);
+    }
+
+    fn announce(&self, rejection: &Rejection, head: Option<Head<'_>>, enforcement: Enforcement) {
+        let (reason, shadow) = (rejection.label(), enforcement == Enforcement::Shadow);
+        let span = tracing::Span::current();
+        if !span.is_disabled() {
+            span.record("weir.layer", rejection.layer()).record("weir.reason", reason).record("weir.shadow", shadow);
+        }
+        tracing::debug!(target: "tower_weir::refusal", layer = rejection.layer(), reason, shadow, "request refused");
+        if let Some((hook, head)) = self.hook.as_ref().zip(head) {
+            hook(rejection, &head, enforcement);
+        }
     }
 }

@@ -11,50 +11,51 @@ use crate::base::clock::Nanos;
 
 /// Polls `inner` once. If it is ready, the caller calls it, and so has the future written straight to its place.
 #[inline]
-pub(crate) fn poll_once<S: Service<Req>, Req>(inner: &mut S) -> Poll<Result<(), S::Error>> {
+pub(super) fn poll_once<S: Service<Req>, Req>(inner: &mut S) -> Poll<Result<(), S::Error>> {
     inner.poll_ready(&mut Context::from_waker(Waker::noop()))
 }
 
-pub(crate) enum NotCalled<E> {
+pub(super) enum NotCalled<E> {
     Failed(E),
     NeverReady,
 }
 
 /// A request with an instance of the inner service of its own.
-pub(crate) struct Unready<S, Req> {
+pub(super) struct Unready<S, Req> {
     inner: S,
     request: Option<Req>,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl<S: Service<Req>, Req> Unready<S, Req> {
-    pub(crate) fn new(inner: S, request: Req) -> Self {
+    pub(super) fn new(inner: S, request: Req) -> Self {
         Self { inner, request: Some(request), timer: None }
     }
 
     /// The polled instance may now stand in a line for capacity, so it goes with the request.
     #[cold]
-    pub(crate) fn after_poll(inner: &mut S, request: Req) -> Box<Self>
+    pub(super) fn after_poll(inner: &mut S, request: Req) -> Self
     where
         S: Clone,
     {
         let clone = inner.clone();
-        Box::new(Self::new(mem::replace(inner, clone), request))
+        Self::new(mem::replace(inner, clone), request)
     }
 
-    pub(crate) fn request_mut(&mut self) -> Option<&mut Req> {
+    pub(super) fn request_mut(&mut self) -> Option<&mut Req> {
         self.request.as_mut()
     }
 
-    pub(crate) fn poll_call(
+    pub(super) fn poll_call(
         &mut self,
         cx: &mut Context<'_>,
-        timeout: Nanos,
+        timeout: Option<Nanos>,
     ) -> Poll<Result<S::Future, NotCalled<S::Error>>> {
         if self.inner.poll_ready(cx).map_err(NotCalled::Failed)?.is_ready() {
             let request = self.request.take().ok_or(NotCalled::NeverReady)?;
             return Poll::Ready(Ok(self.inner.call(request)));
         }
+        let Some(timeout) = timeout else { return Poll::Pending };
         ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(timeout.into()))).as_mut().poll(cx));
         Poll::Ready(Err(NotCalled::NeverReady))
     }

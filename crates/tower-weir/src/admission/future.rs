@@ -1,296 +1,292 @@
-//! The path of one request through an admitting layer.
+//! The one future: it waits for the gates and the inner service, and for a substitute if one is offered.
 
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep};
 use tower_service::Service;
 
-use super::{Answers, Gate, Mode, NotCalled, Permit, Unready, Verdict, Waiting, poll_once};
-use crate::request::protocol::{Flavor, Judgement, Protocol, Reads, Refusal, Report, Sealed};
-use crate::request::rejection::Reason;
+use super::answer::{Answer, Answers, Errors};
+use super::entry::Decision;
+use super::forward::{NotCalled, Unready, poll_once};
+use super::gate::Gates;
+use super::passage::{Halt, Passage, Rendered};
+use crate::request::protocol::{Later, Reads, Refusal, WholeReply};
 
-type Refused<L> = <<L as Gate>::Protocol as Sealed>::Refused;
+type Error<L, S, Req> = <<L as Gates>::Protocol as Errors<<S as Service<Req>>::Error>>::Error;
+type AnswerOf<L, S, Req> = Answer<<S as Service<Req>>::Response, Error<L, S, Req>>;
+
+/// Room for an answer that waits while its substitute is sought. The futures of layers that offer none have `()` in
+/// its place, and so are `Send` even if the response is not.
+pub(crate) type Parked<L, S, Req> = Option<Box<AnswerOf<L, S, Req>>>;
+
+pub trait Parking<T>: Default {
+    fn park(&mut self, _answer: T) {}
+
+    fn unpark(&mut self) -> Option<T> {
+        None
+    }
+}
+
+impl<T> Parking<T> for () {}
+
+impl<T> Parking<T> for Option<Box<T>> {
+    fn park(&mut self, answer: T) {
+        *self = Some(Box::new(answer));
+    }
+
+    fn unpark(&mut self) -> Option<T> {
+        self.take().map(|answer| *answer)
+    }
+}
 
 pin_project! {
-    /// The future of every admitting layer `L`, over the inner service `S`.
-    pub struct ResponseFuture<L, S, Req>
+    /// The future of every layer `L`, over the inner service `S`. To name it, write `<T as Service<Req>>::Future`.
+    pub struct ResponseFuture<L, S, Req, K = ()>
     where
-        L: Gate,
+        L: Gates,
         S: Service<Req>,
     {
         #[pin]
-        stage: Stage<L, S, Req>,
-        permit: Option<L::Permit>,
-        time_limit: Option<Box<TimeLimit<L>>>,
+        stage: Stage<S, Req>,
+        passage: Passage<L>,
+        parked: K,
     }
 }
 
 pin_project! {
     #[project = StageProjection]
-// A tag of its own is quicker to test than one that is hidden in the inner future.
-#[repr(usize)]
-    enum Stage<L, S, Req>
+    // A tag of its own is quicker to test than one that is hidden in the inner future.
+    #[repr(usize)]
+    enum Stage<S, Req>
     where
-        L: Gate,
         S: Service<Req>,
     {
         Running { #[pin] future: S::Future },
-        // Boxed, or every request's future would have room for a request and a service, at each layer.
-        Delayed { delayed: Box<Delayed<L, S, Req>> },
-        Refused { refused: Option<Box<Refused<L>>> },
-        Failed { error: Option<S::Error> },
+        // Boxed, or every request's future would have room for a request and a service.
+        Aside { step: Option<Box<Step<S, Req>>> },
     }
 }
 
-/// A request that waits for the layer's decision, and then for the inner service.
-struct Delayed<L: Gate, S, Req> {
-    layer: L,
-    flavor: Flavor,
-    decision: Option<(Waiting<L::Permit>, Instant)>,
-    call: Box<Unready<S, Req>>,
+/// Where a request is, when it is not with the inner service.
+enum Step<S: Service<Req>, Req> {
+    /// It waits for a gate's decision, if there is one to come, and then for the inner service to be ready.
+    Delayed(Option<Decision>, Unready<S, Req>),
+    Failed(S::Error),
+    Refused(Rendered),
+    /// If no substitute comes, it gets the refusal, or else the parked answer.
+    Covered(Later<WholeReply>, Option<Refusal>),
 }
 
-struct TimeLimit<L> {
-    layer: L,
-    flavor: Flavor,
-    timer: Pin<Box<Sleep>>,
+impl<S: Service<Req>, Req> From<Step<S, Req>> for Stage<S, Req> {
+    #[cold]
+    fn from(step: Step<S, Req>) -> Self {
+        Self::Aside { step: Some(Box::new(step)) }
+    }
 }
 
-impl<L, S, Req> ResponseFuture<L, S, Req>
+impl<L, S, Req, K: Default> ResponseFuture<L, S, Req, K>
 where
-    L: Gate<Protocol: Reads<Req>>,
+    L: Gates<Protocol: Reads<Req>>,
     S: Service<Req> + Clone,
 {
-    /// The `call` of every admitting layer. Out of line, it writes its future straight into that of the layer outside.
+    /// The `call` of every layer. Out of line, it writes its future straight into that of the layer outside.
     #[inline(never)]
     pub(crate) fn start(layer: &L, inner: &mut S, mut request: Req) -> Self {
-        let common = layer.common();
-        let mode = common.mode();
-        let mut verdict = match mode {
-            Some(mode) => L::Protocol::read(&request, |head| layer.admit(head, mode)),
-            None => Verdict::Go(None),
+        let mut passage = Passage::default();
+        let halt = match passage.enter(layer, &mut request).map(|()| poll_once(inner)) {
+            Ok(Poll::Ready(Ok(()))) => {
+                count_admitted(layer);
+                return Self::running(inner, request, &mut passage);
+            }
+            halt => halt,
         };
-        // The permit stays where it was made. Moving a value that has just been written stalls the CPU.
-        let Verdict::Go(permit) = &mut verdict else { return Self::hold_back(layer, inner, request, verdict, mode) };
-        let mut time_limit = permit.as_mut().and_then(|permit| Self::prepare(layer, &mut request, permit));
-        match poll_once(inner) {
-            Poll::Ready(Ok(())) => {
-                common.counters.admitted();
-                Self::running(inner, request, permit, &mut time_limit)
-            }
-            readiness => {
-                Self { stage: Self::unready(layer, inner, request, readiness), permit: permit.take(), time_limit }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn prepare(layer: &L, request: &mut Req, permit: &mut L::Permit) -> Option<Box<TimeLimit<L>>> {
-        L::Protocol::read(request, |head| permit.meet(head));
-        if let Some(extensions) = L::Protocol::extensions_mut(request) {
-            permit.label(extensions);
-        }
-        let timer = Box::pin(sleep(permit.time_limit()?.into()));
-        Some(Box::new(TimeLimit { layer: layer.clone(), flavor: L::Protocol::flavor(request), timer }))
+        Self::held_back(layer, inner, request, halt, &mut passage)
     }
 
     /// It owns nothing that a panic must drop, which lets the compiler build the inner future in its final place.
     #[inline(never)]
-    fn running(
-        inner: &mut S,
-        request: Req,
-        permit: &mut Option<L::Permit>,
-        time_limit: &mut Option<Box<TimeLimit<L>>>,
-    ) -> Self {
+    fn running(inner: &mut S, request: Req, passage: &mut Passage<L>) -> Self {
         Self {
             stage: Stage::Running { future: inner.call(request) },
-            permit: permit.take(),
-            time_limit: time_limit.take(),
+            passage: std::mem::take(passage),
+            parked: K::default(),
         }
     }
 
-    /// Delays or refuses a request, or in shadow only counts it.
     #[inline(never)]
-    fn hold_back(layer: &L, inner: &mut S, request: Req, verdict: Verdict<L::Permit>, mode: Option<Mode>) -> Self {
-        let common = layer.common();
-        match verdict {
-            Verdict::Wait(decision) => return Self::wait(layer, inner, request, decision),
-            Verdict::No(refusal) if mode == Some(Mode::Enforce) => {
-                note_refused_key(layer, &request);
-                return Self::at(Stage::refused(layer, refusal, L::Protocol::flavor(&request)));
-            }
-            _ => note_refused_key(layer, &request),
+    fn held_back(
+        layer: &L,
+        inner: &mut S,
+        request: Req,
+        halt: Result<Poll<Result<(), S::Error>>, Halt>,
+        passage: &mut Passage<L>,
+    ) -> Self {
+        let step = match halt {
+            Err(Halt::Refused(refusal)) => refuse(layer, passage, *refusal, Some(&request)),
+            // A fresh clone has not been made ready, so the waiter holds no inner capacity.
+            Err(Halt::Waits(decision)) => Step::Delayed(Some(decision), Unready::new(inner.clone(), request)),
+            Ok(Poll::Ready(Err(error))) => Step::Failed(error),
+            Ok(_) => Step::Delayed(None, Unready::after_poll(inner, request)),
+        };
+        if matches!(step, Step::Delayed(..)) {
+            passage.hold(layer);
         }
-        common.counters.would_refuse();
-        Self::at(match poll_once(inner) {
-            Poll::Ready(Ok(())) => {
-                common.counters.admitted();
-                Stage::Running { future: inner.call(request) }
-            }
-            readiness => Self::unready(layer, inner, request, readiness),
-        })
-    }
-
-    #[cold]
-    fn unready(layer: &L, inner: &mut S, request: Req, readiness: Poll<Result<(), S::Error>>) -> Stage<L, S, Req> {
-        match readiness {
-            Poll::Ready(result) => Stage::Failed { error: result.err() },
-            Poll::Pending => Self::delayed(layer, Unready::after_poll(inner, request), None),
-        }
-    }
-
-    fn at(stage: Stage<L, S, Req>) -> Self {
-        Self { stage, permit: None, time_limit: None }
-    }
-
-    #[cold]
-    fn wait(layer: &L, inner: &S, mut request: Req, decision: Waiting<L::Permit>) -> Self {
-        // `grpc-timeout` is relative. Pin it down, or a queue further in would start it afresh.
-        let deadline = L::Protocol::read(&request, |head| L::Built::as_http(head)?.deadline());
-        if let Some((deadline, extensions)) = deadline.zip(L::Protocol::extensions_mut(&mut request)) {
-            extensions.insert(deadline);
-        }
-        // A fresh clone has not been made ready, so the waiter holds no inner capacity.
-        Self::at(Self::delayed(layer, Box::new(Unready::new(inner.clone(), request)), Some(decision)))
-    }
-
-    #[cold]
-    fn delayed(layer: &L, mut call: Box<Unready<S, Req>>, decision: Option<Waiting<L::Permit>>) -> Stage<L, S, Req> {
-        let flavor = call.request_mut().map_or(Flavor::Http, |request| L::Protocol::flavor(request));
-        let decision = decision.map(|decision| (decision, Instant::now()));
-        Stage::Delayed { delayed: Box::new(Delayed { layer: layer.clone(), flavor, decision, call }) }
+        Self { stage: step.into(), passage: std::mem::take(passage), parked: K::default() }
     }
 }
 
-#[inline(never)]
-fn note_refused_key<L: Gate<Protocol: Reads<Req>>, Req>(layer: &L, request: &Req) {
-    layer.common().refused_keys.note(|| L::Protocol::read(request, |head| layer.key(head)));
-}
-
-impl<L: Gate, S: Service<Req>, Req> Stage<L, S, Req> {
-    #[inline(never)]
-    fn refused(layer: &L, refusal: Refusal, flavor: Flavor) -> Self {
-        Self::Refused { refused: Some(Box::new(layer.common().refuse::<L::Protocol>(refusal, flavor))) }
-    }
-
-    /// Refuses a request that the inner service kept waiting, which its permit counts against that service.
-    fn abandoned(layer: &L, permit: &mut Option<L::Permit>, reason: Reason, flavor: Flavor) -> Self {
-        if let Some(mut permit) = permit.take() {
-            permit.hear(&Report::new(Judgement::of_reason(reason), None));
-        }
-        Self::refused(layer, reason.into(), flavor)
+#[inline(always)]
+fn count_admitted(layer: &impl Gates) {
+    if let Some(innermost) = layer.count().checked_sub(1) {
+        layer.common(innermost).counters.admitted();
     }
 }
 
-impl<L: Gate<Protocol: Reads<Req>>, S: Service<Req>, Req> Delayed<L, S, Req> {
-    #[cold]
-    fn poll(&mut self, cx: &mut Context<'_>, permit: &mut Option<L::Permit>) -> Poll<Stage<L, S, Req>> {
-        let common = self.layer.common();
-        if let Some((decision, since)) = &mut self.decision {
-            let decided = ready!(decision.as_mut().poll(cx));
-            common.counters.waited(since.elapsed().into());
-            self.decision = None;
-            if let (Err(_), Some(request)) = (&decided, self.call.request_mut()) {
-                note_refused_key(&self.layer, request);
-            }
-            match decided {
-                Ok(granted) => {
-                    *permit = granted;
-                    if let Some((permit, request)) = permit.as_mut().zip(self.call.request_mut()) {
-                        L::Protocol::read(request, |head| permit.meet(head));
-                    }
-                }
-                Err(_) if common.mode() != Some(Mode::Enforce) => common.counters.would_refuse(),
-                Err(refusal) => return Poll::Ready(Stage::refused(&self.layer, refusal, self.flavor)),
-            }
-        }
-        Poll::Ready(match ready!(self.call.poll_call(cx, common.ready_timeout)) {
-            Ok(future) => {
-                common.counters.admitted();
-                Stage::Running { future }
-            }
-            Err(NotCalled::Failed(error)) => Stage::Failed { error: Some(error) },
-            Err(NotCalled::NeverReady) => Stage::abandoned(&self.layer, permit, Reason::NotReady, self.flavor),
-        })
-    }
-}
-
-impl<L, S, Req> Future for ResponseFuture<L, S, Req>
+/// What follows a refusal by the gate that the request is at.
+fn refuse<L, S, Req>(layer: &L, passage: &mut Passage<L>, mut refusal: Refusal, request: Option<&Req>) -> Step<S, Req>
 where
-    L: Gate<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
+    L: Gates<Protocol: Reads<Req>>,
     S: Service<Req>,
 {
-    type Output = Result<
-        <L::Protocol as Answers<L, S::Response, S::Error>>::Response,
-        <L::Protocol as Answers<L, S::Response, S::Error>>::Error,
-    >;
+    passage.turn_back();
+    let Some(substitute) = refusal.substitute.take() else {
+        return Step::Refused(passage.render(layer, refusal, request));
+    };
+    request.inspect(|request| passage.remember(layer, *request));
+    Step::Covered(substitute, Some(refusal))
+}
+
+impl<L, S, Req, K> Future for ResponseFuture<L, S, Req, K>
+where
+    L: Gates<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
+    S: Service<Req>,
+    K: Parking<AnswerOf<L, S, Req>>,
+{
+    type Output = Result<<L::Protocol as Answers<L, S::Response, S::Error>>::Response, Error<L, S, Req>>;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             let this = self.as_mut().project();
-            match this.stage.project() {
-                StageProjection::Running { future } => {
-                    let polled = future.poll(cx);
-                    if polled.is_ready() || this.time_limit.is_none() {
-                        return L::Protocol::reply(polled, this.permit);
+            let mut answer = match this.stage.project() {
+                StageProjection::Running { future } => match future.poll(cx) {
+                    Poll::Ready(Ok(response)) => Answer::Inner(response),
+                    Poll::Ready(Err(error)) => Answer::Failed(L::Protocol::convert(error)),
+                    Poll::Pending if !this.passage.may_be_interrupted() => return Poll::Pending,
+                    Poll::Pending => {
+                        ready!(self.as_mut().poll_interrupted(cx));
+                        continue;
                     }
-                }
-                StageProjection::Delayed { .. } => {}
-                _ => return self.give_up(),
+                },
+                StageProjection::Aside { .. } => match self.as_mut().poll_step(cx) {
+                    Poll::Ready(Some(answer)) => answer,
+                    Poll::Ready(None) => continue,
+                    Poll::Pending => {
+                        ready!(self.as_mut().poll_interrupted(cx));
+                        continue;
+                    }
+                },
+            };
+            let passage = self.as_mut().project().passage;
+            match passage.leave(L::Protocol::heard(&mut answer)) {
+                None => return Poll::Ready(L::Protocol::deliver(answer, passage)),
+                Some(substitute) => self.as_mut().park(answer, substitute),
             }
-            ready!(self.as_mut().poll_next_stage(cx));
         }
     }
 }
 
-impl<L, S, Req> ResponseFuture<L, S, Req>
+impl<L, S, Req, K> ResponseFuture<L, S, Req, K>
 where
-    L: Gate<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
+    L: Gates<Protocol: Reads<Req> + Errors<S::Error>>,
     S: Service<Req>,
+    K: Parking<AnswerOf<L, S, Req>>,
 {
-    /// Moves on once a delay is over or the time limit is reached.
     #[cold]
-    fn poll_next_stage(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+    fn park(self: Pin<&mut Self>, answer: AnswerOf<L, S, Req>, substitute: Later<WholeReply>) {
         let mut this = self.project();
-        let next = match this.stage.as_mut().project() {
-            StageProjection::Delayed { delayed } => delayed.poll(cx, this.permit),
-            _ => Poll::Pending,
-        };
-        let next = match (next, this.time_limit.as_mut()) {
-            (Poll::Ready(next), _) => next,
-            (Poll::Pending, None) => return Poll::Pending,
-            (Poll::Pending, Some(limit)) => {
-                ready!(limit.timer.as_mut().poll(cx));
-                Stage::abandoned(&limit.layer, this.permit, Reason::TimedOut, limit.flavor)
-            }
-        };
-        this.stage.set(next);
+        this.parked.park(answer);
+        this.stage.set(Step::Covered(substitute, None).into());
+    }
+
+    /// Moves on if a gate further out will wait no longer.
+    #[cold]
+    fn poll_interrupted(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let refusal = ready!(this.passage.poll_interrupted(cx));
+        let Some(layer) = this.passage.layer().cloned() else { return Poll::Pending };
+        this.stage.set(Stage::Aside { step: None });
+        *this.parked = K::default();
+        this.stage.set(refuse(&layer, this.passage, refusal, None).into());
         Poll::Ready(())
     }
 
-    /// The answer to a request that the inner service will not give one for.
-    #[cold]
-    fn give_up(self: Pin<&mut Self>) -> Poll<<Self as Future>::Output> {
-        let this = self.project();
-        let answer = match this.stage.project() {
-            StageProjection::Refused { refused } => refused.take().map(|refused| L::Protocol::refuse(*refused)),
-            StageProjection::Failed { error } => {
-                return L::Protocol::reply(
-                    error.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
-                    this.permit,
-                );
-            }
-            _ => None,
+    /// Gives the answer, or `None` after moving to the next stage.
+    #[inline(never)]
+    fn poll_step(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<AnswerOf<L, S, Req>>> {
+        let mut this = self.project();
+        let (passage, StageProjection::Aside { step }) = (this.passage, this.stage.as_mut().project()) else {
+            return Poll::Ready(None);
         };
-        answer.map_or(Poll::Pending, Poll::Ready)
+        let next = match (step.as_deref_mut(), passage.layer().cloned()) {
+            (Some(Step::Delayed(decision, call)), Some(layer)) => {
+                ready!(poll_delayed(&layer, passage, decision, call, cx))
+            }
+            (Some(Step::Covered(substitute, refusal)), Some(layer)) => match ready!(substitute.as_mut().poll(cx)) {
+                Some(reply) => {
+                    *this.parked = K::default();
+                    passage.replace_answer(&layer);
+                    return Poll::Ready(Some(Answer::Own(Box::new(reply))));
+                }
+                None => match refusal.take() {
+                    Some(refusal) => refuse(&layer, passage, refusal, None).into(),
+                    None => return Poll::Ready(this.parked.unpark()),
+                },
+            },
+            _ => {
+                return match step.take().map(|step| *step) {
+                    Some(Step::Failed(error)) => Poll::Ready(Some(Answer::Failed(L::Protocol::convert(error)))),
+                    Some(Step::Refused(refusal)) => Poll::Ready(Some(L::Protocol::of_refusal(refusal))),
+                    _ => Poll::Pending,
+                };
+            }
+        };
+        this.stage.set(next);
+        Poll::Ready(None)
     }
 }
 
-impl<L: Gate, S: Service<Req>, Req> fmt::Debug for ResponseFuture<L, S, Req> {
+fn poll_delayed<L: Gates<Protocol: Reads<Req>>, S: Service<Req>, Req>(
+    layer: &L,
+    passage: &mut Passage<L>,
+    decision: &mut Option<Decision>,
+    call: &mut Unready<S, Req>,
+    cx: &mut Context<'_>,
+) -> Poll<Stage<S, Req>> {
+    while let Some((waiting, request)) = decision.as_mut().zip(call.request_mut()) {
+        *decision = match ready!(passage.resume(layer, request, waiting, cx)) {
+            Ok(()) => None,
+            Err(Halt::Waits(next)) => Some(next),
+            Err(Halt::Refused(refusal)) => return Poll::Ready(refuse(layer, passage, *refusal, Some(request)).into()),
+        };
+    }
+    let timeout = layer.count().checked_sub(1).map(|innermost| layer.common(innermost).ready_timeout);
+    Poll::Ready(match ready!(call.poll_call(cx, timeout)) {
+        Ok(future) => {
+            count_admitted(layer);
+            Stage::Running { future }
+        }
+        Err(NotCalled::Failed(error)) => Step::Failed(error).into(),
+        Err(NotCalled::NeverReady) => {
+            let refusal = passage.give_up(layer);
+            refuse(layer, passage, refusal, call.request_mut().as_deref()).into()
+        }
+    })
+}
+
+impl<L: Gates, S: Service<Req>, Req, K> fmt::Debug for ResponseFuture<L, S, Req, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }

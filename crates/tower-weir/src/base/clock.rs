@@ -1,5 +1,6 @@
 //! Time as whole nanoseconds. All of its arithmetic saturates.
 
+use std::cell::OnceCell;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
 
@@ -94,6 +95,10 @@ impl Sub for Moment {
     }
 }
 
+/// The present, read when it is first needed. The layers that decide on a request together share one reading.
+#[derive(Debug, Default)]
+pub struct Now(OnceCell<Instant>);
+
 /// A monotonic clock: tokio's, so that paused time works, unless a rate limiter asks for the CPU's.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
@@ -161,11 +166,16 @@ impl Clock {
 
     #[inline]
     pub(crate) fn now(&self) -> Moment {
+        self.read(&Now::default())
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, now: &Now) -> Moment {
         #[cfg(feature = "quanta")]
         if let Some((cpu, origin)) = &self.cpu {
             return self.start + Nanos(cpu.delta_as_nanos(*origin, cpu.raw()));
         }
-        self.moment(Instant::now())
+        self.moment(*now.0.get_or_init(Instant::now))
     }
 
     #[inline]

@@ -12,17 +12,25 @@ pub(crate) struct Name {
     bytes: [u8; MAX_LEN],
 }
 
+fn is_allowed(byte: u8) -> bool {
+    matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')
+}
+
 impl Name {
     pub(crate) fn new(text: &str) -> Result<Self, String> {
-        let allowed = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-        if text.is_empty() || text.len() > MAX_LEN || !text.bytes().all(allowed) {
+        if text.is_empty() || text.len() > MAX_LEN || !text.bytes().all(is_allowed) {
             return Err(format!(
                 "({text:?}) is not usable; give 1 to {MAX_LEN} printable ASCII characters, without quotes or backslashes"
             ));
         }
+        Ok(Self::lossy(text))
+    }
+
+    /// Cuts the text to length, and puts `?` for each byte that is not allowed.
+    pub(crate) fn lossy(text: &str) -> Self {
         let mut bytes = [0; MAX_LEN];
-        bytes[..text.len()].copy_from_slice(text.as_bytes());
-        Ok(Self { len: text.len() as u8, bytes })
+        bytes.iter_mut().zip(text.bytes()).for_each(|(to, byte)| *to = if is_allowed(byte) { byte } else { b'?' });
+        Self { len: text.len().min(MAX_LEN) as u8, bytes }
     }
 
     pub(crate) fn as_str(&self) -> &str {

@@ -1,9 +1,12 @@
 //! Level 4: each layer's builder, decision and handle. No layer imports another.
 
+#![allow(missing_debug_implementations, private_interfaces, reason = "only sealed traits can name a gate or a permit")]
+
 pub mod circuit_breaker;
 pub mod concurrency_limit;
 #[cfg(feature = "connections")]
 pub mod connections;
+pub mod custom;
 pub mod degrade;
 pub mod leaky_queue;
 pub mod priority_shed;

@@ -6,3 +6,5 @@ pub(crate) mod deadline;
 pub(crate) mod priority;
 pub(crate) mod protocol;
 pub(crate) mod rejection;
+
+mod reason;

@@ -4,87 +4,11 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use http::StatusCode;
-
+pub use super::reason::Reason;
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
 
-macro_rules! reasons {
-    ($($variant:ident = $label:literal, $status:literal $title:literal, $detail:literal;)*) => {
-        /// Why a request was refused.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum Reason {
-            $(#[doc = concat!($status, ": ", $detail, ".")] $variant,)*
-        }
-
-        impl Reason {
-            /// Every reason.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The name in a problem document's `reason` member, such as `rate_exceeded`.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $label,)* }
-            }
-
-            /// The HTTP status of a refusal for this reason.
-            pub fn status(self) -> StatusCode {
-                let code = match self { $(Self::$variant => $status,)* };
-                StatusCode::from_u16(code).unwrap_or(StatusCode::SERVICE_UNAVAILABLE)
-            }
-
-            pub(crate) fn detail(self) -> &'static str {
-                match self { $(Self::$variant => $detail,)* }
-            }
-
-            pub(crate) fn problem_json(self) -> &'static str {
-                match self {
-                    $(Self::$variant => concat!(
-                        r#"{"title":""#, $title, r#"","status":"#, $status,
-                        r#","reason":""#, $label, r#"","detail":""#, $detail, r#""}"#
-                    ),)*
-                }
-            }
-        }
-    };
-}
-
-reasons! {
-    RateExceeded = "rate_exceeded", 429 "Too Many Requests", "the rate limit is used up";
-    KeyConcurrencyExceeded = "key_concurrency_exceeded", 429 "Too Many Requests", "this caller has too many requests in progress";
-    QueueFull = "queue_full", 503 "Service Unavailable", "the queue is full";
-    WaitTooLong = "wait_too_long", 503 "Service Unavailable", "the wait was, or would be, too long";
-    OverConcurrency = "over_concurrency", 503 "Service Unavailable", "too many requests are in progress";
-    Shed = "shed", 503 "Service Unavailable", "the service is overloaded and serves more important requests first";
-    CircuitOpen = "circuit_open", 503 "Service Unavailable", "the backend is failing and is given time to recover";
-    StoreDown = "store_down", 503 "Service Unavailable", "the store of the limits cannot be reached";
-    SwitchedOff = "switched_off", 503 "Service Unavailable", "this feature is switched off for now";
-    NotReady = "not_ready", 503 "Service Unavailable", "the backend did not become ready in time";
-    TooManyKeys = "too_many_keys", 503 "Service Unavailable", "there is no room to track another caller";
-    DeadlinePassed = "deadline_passed", 504 "Gateway Timeout", "the request cannot finish before its deadline";
-    TimedOut = "timed_out", 504 "Gateway Timeout", "the backend did not answer in time";
-    MissingKey = "missing_key", 400 "Bad Request", "the request does not say who sends it";
-    MalformedKey = "malformed_key", 400 "Bad Request", "what identifies the sender is repeated or unreadable";
-    CostTooHigh = "cost_too_high", 400 "Bad Request", "the request costs more than the limit can ever allow";
-    Denied = "denied", 403 "Forbidden", "this caller is not allowed";
-    Misconfigured = "misconfigured", 500 "Internal Server Error", "the limit is set up wrongly, and the log says how";
-}
-
-impl Reason {
-    /// Whether the same request may pass later.
-    #[inline]
-    pub(crate) fn is_temporary(self) -> bool {
-        matches!(self.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-/// A refusal by one of the layers.
+/// A refusal by one of the layers, or by your own code.
 ///
 /// It rides in the extensions of a refusing response, or in the source chain of an error:
 ///
@@ -99,18 +23,84 @@ impl fmt::Display for Reason {
 ///     Rejection::find(error.as_ref()).map(Rejection::reason)
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// A handler or middleware can refuse as the layers do. Layers further out then see a refusal, not a failure, so it
+/// opens no circuit and lowers no adaptive limit:
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_weir::{Reason, Rejection};
+///
+/// # fn has_credit() -> bool { false }
+/// async fn complete() -> Result<&'static str, Rejection> {
+///     if !has_credit() {
+///         return Err(Rejection::new(Reason::RateExceeded)
+///             .with_problem("out_of_credit", "this month's credit is used up")
+///             .with_retry_after(Duration::from_secs(3600)));
+///     }
+///     Ok("done")
+/// }
+/// # #[cfg(feature = "axum")]
+/// let app: axum::Router = axum::Router::new().route("/complete", axum::routing::post(complete));
+/// ```
+///
+/// With the `axum` feature it is `IntoResponse`, and with `tonic` it converts into a `Status`. Elsewhere, use
+/// [`into_response_to`](Self::into_response_to).
+#[derive(Clone, Debug)]
 pub struct Rejection {
     reason: Reason,
-    layer: Name,
+    pub(crate) layer: Name,
     retry_after: Option<Nanos>,
+    /// Boxed, to keep a `Result` that holds a rejection small.
+    pub(crate) details: Option<Box<Details>>,
+}
+
+/// What only some refusals have.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Details {
+    /// The user's own label and sentence, in place of the reason's.
+    problem: Option<(&'static str, &'static str)>,
 }
 
 impl Rejection {
+    /// A refusal of your own. The reason gives its status, and a 429 or 503 suggests a retry in one second.
+    ///
+    /// `TimedOut` and `NotReady` blame the backend, so layers further out count those two as failures.
+    pub fn new(reason: Reason) -> Self {
+        Self::by_layer(reason, Name::lossy("application"), None)
+    }
+
     /// A temporary refusal that cannot tell when it ends suggests one second.
     #[inline]
-    pub(crate) fn new(reason: Reason, layer: Name, retry_after: Option<Nanos>) -> Self {
-        Self { reason, layer, retry_after: retry_after.or_else(|| reason.is_temporary().then_some(Nanos::SECOND)) }
+    pub(crate) fn by_layer(reason: Reason, layer: Name, retry_after: Option<Nanos>) -> Self {
+        let retry_after = retry_after.or_else(|| reason.is_temporary().then_some(Nanos::SECOND));
+        Self { reason, layer, retry_after, details: None }
+    }
+
+    /// Says how long to wait before trying again.
+    #[must_use]
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait.into()), ..self }
+    }
+
+    /// Puts your own words in the reply: `label` is the problem document's `reason`, and `detail` is its `detail` or
+    /// gRPC's message. Stats and metrics still count it under its [`Reason`].
+    #[must_use]
+    pub fn with_problem(mut self, label: &'static str, detail: &'static str) -> Self {
+        self.details.get_or_insert_default().problem = Some((label, detail));
+        self
+    }
+
+    pub(crate) fn own_problem(&self) -> Option<(&'static str, &'static str)> {
+        self.details.as_ref()?.problem
+    }
+
+    pub(crate) fn label(&self) -> &'static str {
+        self.own_problem().map_or(self.reason.as_str(), |(label, _)| label)
+    }
+
+    pub(crate) fn detail(&self) -> &'static str {
+        self.own_problem().map_or(self.reason.detail(), |(_, detail)| detail)
     }
 
     /// Finds a rejection in `error` or among its first 32 sources.
@@ -123,7 +113,7 @@ impl Rejection {
         self.reason
     }
 
-    /// The name of the layer that refused.
+    /// The name of the layer that refused, or `application` for a refusal that was made outside any layer.
     pub fn layer(&self) -> &str {
         self.layer.as_str()
     }
@@ -134,9 +124,18 @@ impl Rejection {
     }
 }
 
+/// Two rejections are equal if their reasons, layers and waits are.
+impl PartialEq for Rejection {
+    fn eq(&self, other: &Self) -> bool {
+        (self.reason, self.layer, self.retry_after) == (other.reason, other.layer, other.retry_after)
+    }
+}
+
+impl Eq for Rejection {}
+
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "refused by {:?}: {}", self.layer, self.reason.detail())?;
+        write!(f, "refused by {:?}: {}", self.layer, self.detail())?;
         self.retry_after().map_or(Ok(()), |wait| write!(f, "; retry in {wait:?}"))
     }
 }

@@ -1,13 +1,21 @@
 //! A handle on a layer of any kind.
 
-use crate::{
-    CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, Key, LeakyQueueLayer, Pressure,
-    PriorityShedLayer, RateLimitLayer, Stats,
-};
+use crate::admission::{Enforcement, Handle, OneGate};
+use crate::layers::circuit_breaker::CircuitBreakerLayer;
+use crate::layers::concurrency_limit::ConcurrencyLimitLayer;
+use crate::layers::custom::CustomLayer;
+use crate::layers::degrade::DegradeLayer;
+use crate::layers::leaky_queue::LeakyQueueLayer;
+use crate::layers::priority_shed::PriorityShedLayer;
+use crate::layers::rate_limit::RateLimitLayer;
+use crate::pressure::Pressure;
+use crate::request::key::Key;
+use crate::stats::Stats;
 
+/// Stamps out the variants' names.
 macro_rules! any_layer {
-    ($($variant:ident($layer:ident) = $kind:literal,)*) => {
-        /// Any of the six layers, for code that lists, watches or steers them. Make one with `into()`.
+    ($($variant:ident($layer:ident),)*) => {
+        /// Any of the layers, for code that lists, watches or steers them. Make one with `into()`.
         #[derive(Clone, Debug)]
         #[non_exhaustive]
         pub enum AnyLayer {
@@ -27,56 +35,94 @@ macro_rules! any_layer {
                 }
             }
         )*
-
-        impl AnyLayer {
-            /// The name of the layer's module, such as `rate_limit`.
-            pub fn kind(&self) -> &'static str {
-                match self { $(Self::$variant(_) => $kind,)* }
-            }
-
-            /// The name in this layer's refusals and logs.
-            pub fn name(&self) -> &str {
-                match self { $(Self::$variant(layer) => layer.name(),)* }
-            }
-
-            /// The layer's counts.
-            pub fn stats(&self) -> Stats {
-                match self { $(Self::$variant(layer) => layer.stats(),)* }
-            }
-
-            /// The pressure that the layer gives, or acts on.
-            pub fn pressure(&self) -> Pressure {
-                match self { $(Self::$variant(layer) => layer.pressure(),)* }
-            }
-
-            /// Whether the layer acts on its decisions.
-            pub fn enforcement(&self) -> Enforcement {
-                match self { $(Self::$variant(layer) => layer.enforcement(),)* }
-            }
-
-            /// Switches between enforcing, shadow and off.
-            pub fn set_enforcement(&self, enforcement: Enforcement) {
-                match self { $(Self::$variant(layer) => layer.set_enforcement(enforcement),)* }
-            }
-
-            /// See [`RateLimitLayer::track_refused_keys`].
-            pub fn track_refused_keys(&self, keys: usize) {
-                match self { $(Self::$variant(layer) => layer.track_refused_keys(keys),)* }
-            }
-
-            /// See [`RateLimitLayer::most_refused_keys`].
-            pub fn most_refused_keys(&self) -> Vec<(Key, u64)> {
-                match self { $(Self::$variant(layer) => layer.most_refused_keys(),)* }
-            }
-        }
     };
 }
 
 any_layer! {
-    Degrade(DegradeLayer) = "degrade",
-    RateLimit(RateLimitLayer) = "rate_limit",
-    PriorityShed(PriorityShedLayer) = "priority_shed",
-    CircuitBreaker(CircuitBreakerLayer) = "circuit_breaker",
-    LeakyQueue(LeakyQueueLayer) = "leaky_queue",
-    ConcurrencyLimit(ConcurrencyLimitLayer) = "concurrency_limit",
+    Degrade(DegradeLayer),
+    Custom(CustomLayer),
+    RateLimit(RateLimitLayer),
+    PriorityShed(PriorityShedLayer),
+    CircuitBreaker(CircuitBreakerLayer),
+    LeakyQueue(LeakyQueueLayer),
+    ConcurrencyLimit(ConcurrencyLimitLayer),
+}
+
+impl AnyLayer {
+    /// The name of the layer's module, such as `rate_limit`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Degrade(_) => "degrade",
+            Self::Custom(_) => "custom",
+            Self::RateLimit(_) => "rate_limit",
+            Self::PriorityShed(_) => "priority_shed",
+            Self::CircuitBreaker(_) => "circuit_breaker",
+            Self::LeakyQueue(_) => "leaky_queue",
+            Self::ConcurrencyLimit(_) => "concurrency_limit",
+        }
+    }
+
+    /// The layer's counts.
+    pub fn stats(&self) -> Stats {
+        match self {
+            Self::Degrade(layer) => layer.stats(),
+            Self::Custom(layer) => layer.stats(),
+            Self::RateLimit(layer) => layer.stats(),
+            Self::PriorityShed(layer) => layer.stats(),
+            Self::CircuitBreaker(layer) => layer.stats(),
+            Self::LeakyQueue(layer) => layer.stats(),
+            Self::ConcurrencyLimit(layer) => layer.stats(),
+        }
+    }
+
+    /// The pressure that the layer gives, or acts on. A custom layer has none.
+    pub fn pressure(&self) -> Pressure {
+        match self {
+            Self::Degrade(layer) => layer.pressure(),
+            Self::Custom(_) => Pressure::default(),
+            Self::RateLimit(layer) => layer.pressure(),
+            Self::PriorityShed(layer) => layer.pressure(),
+            Self::CircuitBreaker(layer) => layer.pressure(),
+            Self::LeakyQueue(layer) => layer.pressure(),
+            Self::ConcurrencyLimit(layer) => layer.pressure(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn handle(&self) -> &dyn Handle {
+        match self {
+            Self::Degrade(layer) => layer.gate(),
+            Self::Custom(layer) => layer.gate(),
+            Self::RateLimit(layer) => layer.gate(),
+            Self::PriorityShed(layer) => layer.gate(),
+            Self::CircuitBreaker(layer) => layer.gate(),
+            Self::LeakyQueue(layer) => layer.gate(),
+            Self::ConcurrencyLimit(layer) => layer.gate(),
+        }
+    }
+
+    /// The name in this layer's refusals and logs.
+    pub fn name(&self) -> &str {
+        self.handle().common().name.as_str()
+    }
+
+    /// Whether the layer acts on its decisions.
+    pub fn enforcement(&self) -> Enforcement {
+        self.handle().common().enforcement()
+    }
+
+    /// Switches between enforcing, shadow and off.
+    pub fn set_enforcement(&self, enforcement: Enforcement) {
+        self.handle().set_enforcement(enforcement);
+    }
+
+    /// See [`RateLimitLayer::track_refused_keys`].
+    pub fn track_refused_keys(&self, keys: usize) {
+        self.handle().common().refused_keys.track(keys);
+    }
+
+    /// See [`RateLimitLayer::most_refused_keys`].
+    pub fn most_refused_keys(&self) -> Vec<(Key, u64)> {
+        self.handle().common().refused_keys.most_refused()
+    }
 }

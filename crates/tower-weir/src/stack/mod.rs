@@ -1,3 +1,8 @@
 //! Level 5: several layers as one.
 
-pub(crate) mod any_layer;
+mod any_layer;
+mod permits;
+mod weir;
+
+pub use any_layer::AnyLayer;
+pub use weir::{Weir, WeirLayer};

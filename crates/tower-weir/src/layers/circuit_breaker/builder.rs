@@ -43,11 +43,11 @@ pub struct CircuitBreakerBuilder<P: Protocol = HttpServer> {
     max_keys: usize,
 }
 
-common_settings!(CircuitBreakerBuilder);
+common_settings!(CircuitBreakerBuilder, CircuitBreakerLayer, Plain);
 key_settings!(CircuitBreakerBuilder, "Gives each key, such as an upstream host, a circuit of its own.", when_missing);
 
 impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             common: CommonSettings::new("circuit breaker"),
             keying: Keying::new(),

@@ -1,14 +1,18 @@
 //! One admitted call, on its way to becoming a sample.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::time::{Sleep, sleep_until};
 
 use super::Circuit;
-use super::circuit::{NEVER_SLOW, SharedSettings};
+use super::circuit::NEVER_SLOW;
 use super::machine::Pass;
 use super::window::Sample;
-use crate::admission::{Mode, Permit, Stay};
-use crate::base::clock::{Moment, Nanos};
-use crate::request::protocol::{Blame, Caller, FAIR_TIME, Protocol, ReplyOutcome, Report};
+use crate::admission::{Mode, Stay};
+use crate::base::clock::{Moment, Now};
+use crate::request::protocol::{Blame, Caller, FAIR_TIME, Head, Protocol, ReplyOutcome, Report};
 
 /// What a [classifier](super::CircuitBreakerBuilder::classify) makes of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,106 +39,112 @@ impl Outcome {
 
 pub(super) type Classifier<P> = Arc<dyn Fn(&<P as Protocol>::Reply<'_>) -> Outcome + Send + Sync>;
 
-#[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
-pub struct Call<P: Protocol> {
-    circuit: Circuit,
-    classifier: Option<Classifier<P>>,
+/// Its methods take the breaker's `main` circuit, so that a call without a key counts no reference.
+pub struct Call {
+    keyed: Option<Circuit>,
     /// `None` once the circuit has the result.
     pass: Option<Pass>,
     /// When the call becomes a slow one. `NEVER` once its head has come: a long stream is not a slow call.
     slow_after: Moment,
+    times_out: Moment,
+    /// Made when the call first has to wait.
+    timer: Option<Pin<Box<Sleep>>>,
     caller: Caller,
     was_slow: bool,
     /// Whether it has succeeded, unless its body breaks.
     has_good_head: bool,
-    may_time_out: bool,
 }
 
-impl<P: Protocol> Call<P> {
+impl Call {
     #[inline(always)]
-    pub(super) fn new(circuit: Circuit, classifier: Option<Classifier<P>>, pass: Pass, mode: Mode) -> Self {
-        let SharedSettings { clock, slow_call, .. } = circuit.board();
-        let slow_after = match slow_call.get() {
-            NEVER_SLOW => Moment::NEVER,
-            time => clock.now() + time,
-        };
+    pub(super) fn new(main: &Circuit, keyed: Option<Circuit>, pass: Pass, mode: Mode, now: &Now) -> Self {
+        let settings = main.board();
+        let after = |time: Option<_>| time.map_or(Moment::NEVER, |time| settings.clock.read(now) + time);
         Self {
-            circuit,
-            classifier,
+            keyed,
             pass: Some(pass),
-            slow_after,
+            slow_after: after(Some(settings.slow_call.get()).filter(|&time| time != NEVER_SLOW)),
+            times_out: after(settings.timeout.get().filter(|_| mode == Mode::Enforce)),
+            timer: None,
             caller: Caller::default(),
             was_slow: false,
             has_good_head: false,
-            may_time_out: mode == Mode::Enforce,
         }
     }
 
+    /// True if the call has a timeout.
     #[inline]
-    fn stop_timing(&mut self) -> bool {
-        let slow_after = std::mem::replace(&mut self.slow_after, Moment::NEVER);
-        self.was_slow |=
-            slow_after != Moment::NEVER && self.circuit.board().clock.now() > slow_after + self.caller.delay();
-        self.was_slow
-    }
-
-    #[inline]
-    fn finish(&mut self, sample: Option<Sample>) {
-        if let Some(pass) = self.pass.take() {
-            self.circuit.finish(pass, sample);
-        }
-    }
-}
-
-impl<P: Protocol> Permit<P> for Call<P> {
-    #[inline]
-    fn meet(&mut self, head: &P::Head<'_>) {
-        if let Some(head) = P::as_http(head) {
-            let slow_call = self.circuit.board().slow_call.get();
+    pub(super) fn begin(&mut self, main: &Circuit, head: Option<Head<'_>>) -> bool {
+        if let Some(head) = head {
+            let slow_call = main.board().slow_call.get();
             self.caller = Caller::of(&head, if slow_call == NEVER_SLOW { FAIR_TIME } else { slow_call });
         }
+        self.times_out != Moment::NEVER
     }
 
-    #[inline]
-    fn time_limit(&self) -> Option<Nanos> {
-        self.circuit.board().timeout.get().filter(|_| self.may_time_out)
+    pub(super) fn poll_timeout(&mut self, main: &Circuit, cx: &mut Context<'_>) -> Poll<()> {
+        if self.times_out == Moment::NEVER {
+            return Poll::Pending;
+        }
+        self.timer
+            .get_or_insert_with(|| Box::pin(sleep_until(main.board().clock.instant(self.times_out))))
+            .as_mut()
+            .poll(cx)
     }
 
     #[inline(always)]
-    fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        let slow = self.stop_timing();
+    pub(super) fn hear<P: Protocol>(
+        &mut self,
+        main: &Circuit,
+        classifier: Option<&Classifier<P>>,
+        report: &Report<'_, P>,
+        now: &Now,
+    ) -> Stay {
+        let slow = self.stop_timing(main, now);
         let blame = report.blame.map(|blame| self.caller.review(blame));
-        let outcome = match (report.outcome, blame, self.classifier.as_ref().zip(report.reply.as_ref())) {
+        let outcome = match (report.outcome, blame, classifier.zip(report.reply.as_ref())) {
             (ReplyOutcome::StatusToCome, ..) if self.caller.forgoes_body => Outcome::Ignore,
             (ReplyOutcome::StatusToCome, ..) => return Stay::ForBody,
             (ReplyOutcome::Refused(_), ..) => Outcome::Ignore,
             // As if the caller had cancelled it.
             (_, Some(Blame::Hurry | Blame::Upload), _) if slow => Outcome::Success,
             (_, Some(Blame::Hurry | Blame::Upload), _) => Outcome::Ignore,
-            (_, Some(Blame::Overload), _) if self.circuit.board().counts_pushback.get() => Outcome::Failure,
+            (_, Some(Blame::Overload), _) if main.board().counts_pushback.get() => Outcome::Failure,
             (.., Some((classify, reply))) => classify(reply),
             (_, blame, None) => Outcome::by_default(blame),
         };
-        if outcome == Outcome::Success && self.circuit.board().judges_body.get() {
+        if outcome == Outcome::Success && main.board().judges_body.get() {
             self.has_good_head = true;
             return Stay::ForBody;
         }
-        self.finish((outcome != Outcome::Ignore).then_some(Sample { failed: outcome == Outcome::Failure, slow }));
+        self.finish(main, (outcome != Outcome::Ignore).then_some(Sample { failed: outcome == Outcome::Failure, slow }));
         Stay::No
     }
 
-    fn hear_broken_body(&mut self) {
+    pub(super) fn hear_broken_body(&mut self, main: &Circuit) {
         let failed = self.caller.review(Blame::Backend).is_backends();
-        self.finish(Some(Sample { failed, slow: self.was_slow }));
+        self.finish(main, Some(Sample { failed, slow: self.was_slow }));
     }
-}
 
-impl<P: Protocol> Drop for Call<P> {
     #[inline]
-    fn drop(&mut self) {
+    pub(super) fn release(&mut self, main: &Circuit, now: &Now) {
         if self.pass.is_some() {
-            let (failed, slow) = (std::thread::panicking(), self.stop_timing());
-            self.finish((failed || slow || self.has_good_head).then_some(Sample { failed, slow }));
+            let (failed, slow) = (std::thread::panicking(), self.stop_timing(main, now));
+            self.finish(main, (failed || slow || self.has_good_head).then_some(Sample { failed, slow }));
+        }
+    }
+
+    #[inline]
+    fn stop_timing(&mut self, main: &Circuit, now: &Now) -> bool {
+        let slow_after = std::mem::replace(&mut self.slow_after, Moment::NEVER);
+        self.was_slow |= slow_after != Moment::NEVER && main.board().clock.read(now) > slow_after + self.caller.delay();
+        self.was_slow
+    }
+
+    #[inline]
+    fn finish(&mut self, main: &Circuit, sample: Option<Sample>) {
+        if let Some(pass) = self.pass.take() {
+            self.keyed.as_ref().unwrap_or(main).finish(pass, sample);
         }
     }
 }

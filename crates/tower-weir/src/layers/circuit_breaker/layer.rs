@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::broadcast;
@@ -9,23 +10,23 @@ use tokio::sync::broadcast;
 use super::call::{Call, Classifier};
 use super::circuit::SharedSettings;
 use super::machine::Settings;
-use super::{Circuit, CircuitBreakerBuilder, CircuitState, StateChange};
-use crate::admission::{Common, Mode, Verdict, admitting_layer};
-
+use super::{Circuit, CircuitState, StateChange};
+use crate::admission::{BodyEnd, Common, Gate, Handle, Mode, Stay, Verdict, layer};
+use crate::base::clock::Now;
 use crate::base::config::ConfigError;
 use crate::keyed::{KeyTable, Slots};
 use crate::pressure::Pressure;
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{Protocol, Refusal};
+use crate::request::protocol::{Protocol, Refusal, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
-admitting_layer!(
+layer!(
     /// Stops calling a backend that is failing or slow. See the [module](crate::circuit_breaker).
-    CircuitBreakerLayer, CircuitBreaker, CircuitBreakerBuilder, State, Call<P::Built>
+    CircuitBreakerLayer, CircuitBreaker, State
 );
 
-pub(super) struct State<P: Protocol> {
+pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) board: Arc<SharedSettings>,
     /// The only circuit without keys. With keys it takes no calls of its own, and forcing it forces them all.
@@ -36,29 +37,69 @@ pub(super) struct State<P: Protocol> {
     pub(super) pressure: Pressure,
 }
 
-impl<P: Protocol> State<P> {
+impl<P: Protocol> Handle for State<P> {
     #[inline(always)]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+}
+
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = Call;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
+    }
+
+    #[inline(always)]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Call> {
         match self.main.free_pass().filter(|_| self.keyed.is_none()) {
-            Some(pass) => Verdict::Go(Some(Call::new(self.main.clone(), self.classifier.clone(), pass, mode))),
-            None => self.ask_circuit(head, mode),
+            Some(pass) => Verdict::Go(Some(Call::new(&self.main, None, pass, mode, now))),
+            None => self.ask_circuit(head, mode, now),
         }
     }
 
+    #[inline(always)]
+    fn begin(&self, call: &mut Call, head: &P::Head<'_>) -> bool {
+        call.begin(&self.main, P::as_http(head))
+    }
+
+    fn interrupt(&self, call: &mut Call, cx: &mut Context<'_>) -> Poll<Refusal> {
+        call.poll_timeout(&self.main, cx).map(|()| self.give_up(call, Reason::TimedOut))
+    }
+
+    #[inline(always)]
+    fn hear(&self, call: &mut Call, report: &Report<'_, P>, now: &Now) -> Stay {
+        call.hear(&self.main, self.classifier.as_ref(), report, now)
+    }
+
+    fn hear_end(&self, call: &mut Call, end: &BodyEnd<'_>) {
+        if matches!(end, BodyEnd::Broken) {
+            call.hear_broken_body(&self.main);
+        }
+    }
+
+    #[inline(always)]
+    fn release(&self, call: &mut Call, now: &Now) {
+        call.release(&self.main, now);
+    }
+}
+
+impl<P: Protocol> State<P> {
     #[inline(never)]
-    fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Call<P>> {
-        let circuit = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
-            None => self.main.clone(),
+    fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Call> {
+        let keyed = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
+            None => None,
             Some(table) => match self.keying.key(head, &self.common.name) {
                 Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
-                    Some(circuit) => circuit,
                     None => return Verdict::Go(None),
+                    circuit => circuit,
                 },
                 Err(reason) => return Verdict::no(reason),
             },
         };
-        match circuit.admit() {
-            Ok(pass) => Verdict::Go(Some(Call::new(circuit, self.classifier.clone(), pass, mode))),
+        match keyed.as_ref().unwrap_or(&self.main).admit() {
+            Ok(pass) => Verdict::Go(Some(Call::new(&self.main, keyed, pass, mode, now))),
             Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
         }
     }

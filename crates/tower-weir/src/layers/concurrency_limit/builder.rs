@@ -31,7 +31,7 @@ pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
     wall_clock: Option<SystemTime>,
 }
 
-common_settings!(ConcurrencyLimitBuilder);
+common_settings!(ConcurrencyLimitBuilder, ConcurrencyLimitLayer, Plain);
 key_settings!(
     ConcurrencyLimitBuilder,
     "Makes keys take turns in the queue, where the longest line is the first to lose a place, and allows a \
@@ -41,7 +41,7 @@ key_settings!(
 urgency_settings!(ConcurrencyLimitBuilder);
 
 impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             common: CommonSettings::new("concurrency limit"),
             keying: Keying::new(),
@@ -118,7 +118,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
         self,
         previous: &ConcurrencyLimitLayer<impl Protocol<Built = P>>,
     ) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
-        self.make(Some(&previous.state)).inspect(ConcurrencyLimitLayer::release_unless_enforcing)
+        self.make(Some(&previous.state))
     }
 
     fn make(self, previous: Option<&State<P>>) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {

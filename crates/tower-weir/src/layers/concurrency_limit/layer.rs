@@ -3,27 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Adaptive;
 use super::pool::{Limit, Pool};
-use super::slot::Slot;
+use super::slot::{Applicant, Slot};
 use super::timing::{PathId, Timing};
-use super::{Adaptive, ConcurrencyLimitBuilder};
-use crate::admission::{Common, Mode, Urgency, Verdict, admitting_layer};
-use crate::base::clock::Moment;
+use crate::admission::{Common, Gate, Handle, Mode, Stay, Urgency, Verdict, layer};
+use crate::base::clock::{Moment, Now};
 use crate::base::config::ConfigError;
 use crate::keyed::{Fingerprint, KeyLocation};
 use crate::pressure::Pressure;
 use crate::queue::{Arrival, LineKey, wait};
 use crate::request::key::Keying;
-use crate::request::protocol::Protocol;
+use crate::request::protocol::{Protocol, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
-admitting_layer!(
+layer!(
     /// Caps how many requests are in progress at once. See the [module](crate::concurrency_limit).
-    ConcurrencyLimitLayer, ConcurrencyLimit, ConcurrencyLimitBuilder, State, Slot, release_waiters
+    ConcurrencyLimitLayer, ConcurrencyLimit, State
 );
 
-pub(super) struct State<P: Protocol> {
+pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) pool: Arc<Pool>,
     pub(super) keying: Keying<P>,
@@ -31,14 +31,54 @@ pub(super) struct State<P: Protocol> {
     pub(super) pressure: Pressure,
 }
 
-impl<P: Protocol> State<P> {
+impl<P: Protocol> Handle for State<P> {
     #[inline(always)]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Slot> {
-        self.try_admit(head, mode).unwrap_or_else(Verdict::no)
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn release_waiters(&self) {
+        self.pool.release_all();
+    }
+}
+
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = Slot;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
     }
 
     #[inline(always)]
-    fn try_admit(&self, head: &P::Head<'_>, mode: Mode) -> Result<Verdict<Slot>, Reason> {
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Slot> {
+        self.try_admit(head, mode, now).unwrap_or_else(Verdict::no)
+    }
+
+    #[inline(always)]
+    fn begin(&self, slot: &mut Slot, head: &P::Head<'_>) -> bool {
+        slot.begin(P::as_http(head));
+        false
+    }
+
+    #[inline(always)]
+    fn listens(&self, slot: &Slot) -> bool {
+        slot.listens(&self.pool)
+    }
+
+    #[inline(always)]
+    fn hear(&self, slot: &mut Slot, report: &Report<'_, P>, now: &Now) -> Stay {
+        slot.hear(&self.pool, report.outcome, report.blame, now)
+    }
+
+    #[inline(always)]
+    fn release(&self, slot: &mut Slot, now: &Now) {
+        slot.release(&self.pool, now);
+    }
+}
+
+impl<P: Protocol> State<P> {
+    #[inline(always)]
+    fn try_admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Result<Verdict<Slot>, Reason> {
         let pool = &self.pool;
         pool.reclaim_overdue_holds();
         let deadline = self.urgency.deadline(head, &pool.clock);
@@ -55,16 +95,16 @@ impl<P: Protocol> State<P> {
             pool.note_arrival();
         }
         if pool.try_take() || (mode == Mode::Shadow && pool.try_take_in_shadow()) {
-            return Ok(Verdict::Go(Some(Slot::running(pool.clone(), key, path))));
+            return Ok(Verdict::Go(Some(Slot::new(pool, key, path, now))));
         }
-        let slot = Slot::waiting(pool.clone(), key);
+        let applicant = Applicant { pool: pool.clone(), key };
         match (pool.has_queue(), mode) {
             (false, _) => Err(Reason::OverConcurrency),
             (true, Mode::Shadow) => Err(Reason::QueueFull),
             (true, Mode::Enforce) => {
                 let key = key.map_or(Fingerprint::NONE, |place| place.print);
                 let key = if key == Fingerprint::NONE { LineKey::NONE } else { LineKey(key.words()) };
-                self.join(slot, Arrival { priority: self.urgency.priority(head), key, latest_start }, path)
+                self.join(applicant, Arrival { priority: self.urgency.priority(head), key, latest_start }, path)
             }
         }
     }
@@ -88,14 +128,14 @@ impl<P: Protocol> State<P> {
     }
 
     #[inline(never)]
-    fn join(&self, slot: Slot, arrival: Arrival, path: Option<PathId>) -> Result<Verdict<Slot>, Reason> {
+    fn join(&self, applicant: Applicant, arrival: Arrival, path: Option<PathId>) -> Result<Verdict<Slot>, Reason> {
         let Some(ticket) = self.pool.join(arrival, self.pool.clock.now())? else {
-            return Ok(Verdict::Go(Some(slot.start(path, arrival.priority))));
+            return Ok(Verdict::Go(Some(applicant.start(path, arrival.priority))));
         };
         let granted = wait(self.pool.clone(), ticket, self.common.gauges().queued());
         Ok(Verdict::Wait(Box::pin(async move {
             granted.await?;
-            Ok(Some(slot.start(path, arrival.priority)))
+            Ok(Some(applicant.start(path, arrival.priority)))
         })))
     }
 }
@@ -160,9 +200,5 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     /// Changes the queue's bounds for requests that arrive from now on. A capacity of 0 means no queue.
     pub fn set_queue(&self, capacity: usize, max_wait: Duration) {
         self.state.pool.set_queue(capacity, max_wait.into());
-    }
-
-    fn release_waiters(&self) {
-        self.state.pool.release_all();
     }
 }

@@ -1,4 +1,4 @@
-//! One request's share of the pool, which returns by `Drop`.
+//! One request's share of the pool, which must go back through `release`.
 
 use std::sync::Arc;
 
@@ -6,18 +6,11 @@ use super::adaptive::{Fate, Sample};
 use super::holds::HoldId;
 use super::pool::Pool;
 use super::timing::PathId;
-use crate::admission::{Permit, Stay};
-use crate::base::clock::Moment;
+use crate::admission::Stay;
+use crate::base::clock::{Moment, Now};
 use crate::keyed::KeyLocation;
 use crate::request::priority::Priority;
-use crate::request::protocol::{Blame, Caller, FAIR_TIME, Protocol, ReplyOutcome, Report};
-
-enum Tenure {
-    /// Only the key's count has been taken.
-    Waiting,
-    Running,
-    Streaming(HoldId),
-}
+use crate::request::protocol::{Blame, Caller, FAIR_TIME, Head, ReplyOutcome};
 
 struct Stopwatch {
     started: Moment,
@@ -36,36 +29,91 @@ enum Call {
     Answered,
 }
 
-#[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
-pub struct Slot {
-    pool: Arc<Pool>,
-    /// The key whose count this request is in.
-    key: Option<KeyLocation>,
-    tenure: Tenure,
-    stopwatch: Option<Stopwatch>,
+/// A request that is in its key's count, and has no slot yet. It leaves the count when dropped.
+pub(super) struct Applicant {
+    pub(super) pool: Arc<Pool>,
+    pub(super) key: Option<KeyLocation>,
 }
 
-impl Slot {
-    /// For a request that the pool has given a slot. It is timed if it has a path.
-    #[inline]
-    pub(super) fn running(pool: Arc<Pool>, key: Option<KeyLocation>, path: Option<PathId>) -> Self {
-        Self { stopwatch: path.map(|path| Stopwatch::start(&pool, path)), pool, key, tenure: Tenure::Running }
-    }
-
-    pub(super) fn waiting(pool: Arc<Pool>, key: Option<KeyLocation>) -> Self {
-        Self { pool, key, tenure: Tenure::Waiting, stopwatch: None }
-    }
-
-    /// Called once the pool has given a waiting request its slot.
-    pub(super) fn start(mut self, path: Option<PathId>, priority: Priority) -> Self {
-        let mut slot = Self::running(self.pool.clone(), self.key.take(), path);
+impl Applicant {
+    /// Called once the pool has given it a slot.
+    pub(super) fn start(mut self, path: Option<PathId>, priority: Priority) -> Slot {
+        let mut slot = Slot::new(&self.pool, self.key.take(), path, &Now::default());
         if let Some(stopwatch) = slot.stopwatch.as_mut().filter(|_| priority > Priority::NORMAL) {
             stopwatch.call = Call::Important;
         }
         slot
     }
+}
 
-    fn record_head(&mut self, outcome: ReplyOutcome, blame: Option<Blame>) {
+impl Drop for Applicant {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            self.pool.per_key.leave(key);
+        }
+    }
+}
+
+pub struct Slot {
+    /// The key whose count this request is in.
+    key: Option<KeyLocation>,
+    /// Once it is held for a body.
+    hold: Option<HoldId>,
+    stopwatch: Option<Stopwatch>,
+}
+
+impl Slot {
+    /// For a request that the pool has given a slot. It is timed if it has a path.
+    #[inline(always)]
+    pub(super) fn new(pool: &Pool, key: Option<KeyLocation>, path: Option<PathId>, now: &Now) -> Self {
+        Self { key, hold: None, stopwatch: path.map(|path| Stopwatch::start(pool, path, now)) }
+    }
+
+    #[inline]
+    pub(super) fn begin(&mut self, head: Option<Head<'_>>) {
+        if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(head) {
+            stopwatch.caller = Caller::of(&head, FAIR_TIME);
+        }
+    }
+
+    #[inline]
+    pub(super) fn listens(&self, pool: &Pool) -> bool {
+        self.stopwatch.is_some() || pool.hold_for.get().is_some()
+    }
+
+    #[inline(never)]
+    pub(super) fn hear(&mut self, pool: &Pool, outcome: ReplyOutcome, blame: Option<Blame>, now: &Now) -> Stay {
+        if self.hold.is_some() {
+            return Stay::No;
+        }
+        self.record_head(pool, outcome, blame, now);
+        self.hold = pool.hold_for.get().map(|max| pool.hold(max, self.key));
+        if self.hold.is_some() { Stay::ForBody } else { Stay::No }
+    }
+
+    #[inline(always)]
+    pub(super) fn release(&mut self, pool: &Pool, now: &Now) {
+        match self {
+            Self { key: None, hold: None, stopwatch: None } => pool.give_back(),
+            _ => self.release_all(pool, now),
+        }
+    }
+
+    #[inline(never)]
+    fn release_all(&mut self, pool: &Pool, now: &Now) {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            let now = pool.clock.read(now);
+            stopwatch.record_fate(pool, Fate::Cancelled, now);
+            pool.timing.record_hold(now - stopwatch.started);
+        }
+        // The pool may have reclaimed the slot and the key's count already.
+        if self.hold.is_none_or(|hold| pool.end_hold(hold)) {
+            self.key.inspect(|&key| pool.per_key.leave(key));
+            pool.give_back();
+        }
+    }
+
+    fn record_head(&mut self, pool: &Pool, outcome: ReplyOutcome, blame: Option<Blame>, now: &Now) {
         let Some(stopwatch) = &mut self.stopwatch else { return };
         let fate = match (outcome, blame.map(|blame| stopwatch.caller.review(blame))) {
             // Its time says nothing about the backend.
@@ -77,13 +125,13 @@ impl Slot {
             (_, Some(Blame::Hurry)) => Fate::Cancelled,
             (_, None) => Fate::Succeeded,
         };
-        stopwatch.record_fate(&self.pool, fate, self.pool.clock.now());
+        stopwatch.record_fate(pool, fate, pool.clock.read(now));
     }
 }
 
 impl Stopwatch {
-    fn start(pool: &Pool, path: PathId) -> Self {
-        let (started, in_flight) = (pool.clock.now(), pool.in_flight() as u32);
+    fn start(pool: &Pool, path: PathId, now: &Now) -> Self {
+        let (started, in_flight) = (pool.clock.read(now), pool.in_flight() as u32);
         Self { started, path, in_flight, call: Call::Ordinary, caller: Caller::default() }
     }
 
@@ -108,65 +156,6 @@ impl Stopwatch {
                 ended: now,
             };
             pool.adapt(now, |controller| controller.observe(sample));
-        }
-    }
-}
-
-impl<P: Protocol> Permit<P> for Slot {
-    #[inline]
-    fn meet(&mut self, head: &P::Head<'_>) {
-        if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(P::as_http(head)) {
-            stopwatch.caller = Caller::of(&head, FAIR_TIME);
-        }
-    }
-
-    #[inline]
-    fn listens(&self) -> bool {
-        self.stopwatch.is_some() || self.pool.hold_for.get().is_some()
-    }
-
-    #[inline]
-    fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        if !matches!(self.tenure, Tenure::Running) {
-            return Stay::No;
-        }
-        if self.stopwatch.is_some() {
-            self.record_head(report.outcome, report.blame);
-        }
-        let Some(max) = self.pool.hold_for.get() else { return Stay::No };
-        self.tenure = Tenure::Streaming(self.pool.hold(max, self.key));
-        Stay::ForBody
-    }
-}
-
-impl Drop for Slot {
-    #[inline]
-    fn drop(&mut self) {
-        match self {
-            Self { key: None, stopwatch: None, tenure: Tenure::Running, pool } => pool.give_back(),
-            _ => self.give_back_all(),
-        }
-    }
-}
-
-impl Slot {
-    #[inline(never)]
-    fn give_back_all(&mut self) {
-        let pool = &*self.pool;
-        if let Some(stopwatch) = &mut self.stopwatch {
-            let now = pool.clock.now();
-            stopwatch.record_fate(pool, Fate::Cancelled, now);
-            pool.timing.record_hold(now - stopwatch.started);
-        }
-        if matches!(self.tenure, Tenure::Streaming(hold) if !pool.end_hold(hold)) {
-            // The pool has reclaimed the slot and the key's count already.
-            return;
-        }
-        if let Some(key) = self.key {
-            pool.per_key.leave(key);
-        }
-        if !matches!(self.tenure, Tenure::Waiting) {
-            pool.give_back();
         }
     }
 }

@@ -99,7 +99,7 @@ impl ConnectionLimit {
             }
             Some(Err(reason)) => {
                 common.counters.refused(reason);
-                return Err(Rejection::new(reason, common.name, None));
+                return Err(Rejection::by_layer(reason, common.name, None));
             }
         };
         common.counters.admitted();

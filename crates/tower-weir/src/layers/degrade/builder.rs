@@ -11,7 +11,7 @@ use http::{HeaderName, Response};
 use super::cache::{CacheLimits, LastGood};
 use super::credentials::Credentials;
 use super::feature::Feature;
-use super::layer::State;
+use super::gate::State;
 use super::substitute::Fallback;
 use super::{Cause, DegradeLayer};
 use crate::admission::{CommonSettings, common_settings, key_settings};
@@ -42,7 +42,7 @@ pub struct DegradeBuilder<P: Protocol = HttpServer> {
     credentials: Credentials,
 }
 
-common_settings!(DegradeBuilder);
+common_settings!(DegradeBuilder, DegradeLayer);
 key_settings!(
     DegradeBuilder,
     "Keeps last good replies for each user, and so also for requests with credentials and for `private` replies. The \
@@ -50,7 +50,7 @@ key_settings!(
 );
 
 impl DegradeBuilder {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         let mut keying = Keying::new();
         keying.when_missing = WhenMissing::Skip;
         Self {

@@ -31,7 +31,7 @@ fn replies_that_arrive_at_once_share_the_budget_and_give_it_back() {
     check(|| {
         let builder = DegradeLayer::builder().last_good(HOUR).cache_bytes(2 * PART.len());
         let layer = builder.max_body_bytes(PART.len()).build().unwrap();
-        let arriving = || layer.state().cache.as_ref().unwrap().arriving.load(Relaxed);
+        let arriving = || layer.state.cache.as_ref().unwrap().arriving.load(Relaxed);
         let (first, handle) = (half_read(&layer), layer.clone());
         let others = crowd(2, move |_| half_read(&handle));
         assert_eq!(arriving(), 2 * PART.len());

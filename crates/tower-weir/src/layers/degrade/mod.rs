@@ -31,7 +31,7 @@ mod cache_rules;
 mod credentials;
 mod entries;
 mod feature;
-mod future;
+mod gate;
 mod head_snapshot;
 mod in_flight;
 mod layer;
@@ -47,6 +47,5 @@ mod validators;
 
 pub use builder::DegradeBuilder;
 pub use feature::Switch;
-pub use future::DegradeFuture;
-pub use layer::{Degrade, DegradeLayer};
+pub use layer::{Degrade, DegradeFuture, DegradeLayer};
 pub use substitute::{Cause, Degraded};

@@ -58,13 +58,12 @@ impl Read {
     }
 
     /// Gives a recorder for a body that is to be kept.
-    pub(super) fn learn<B>(
+    pub(super) fn learn(
         self: &Arc<Self>,
         request: Option<&HeadSnapshot>,
-        response: &Response<B>,
+        (status, headers): (StatusCode, &HeaderMap),
         issues_credentials: impl FnOnce() -> bool,
     ) -> Option<Box<Recorder>> {
-        let (status, headers) = (response.status(), response.headers());
         let is_withdrawn = cache_rules::is_withdrawn(status);
         let is_usable = self.may_store && (cache_rules::is_good(status) || matches!(status.as_u16(), 206 | 304));
         if !(is_withdrawn || is_usable) || headers.contains_key(X_DEGRADED) {

@@ -8,10 +8,9 @@ use bytes::Bytes;
 use super::read::Read;
 use super::stored::Stored;
 use super::target::EntryId;
-use crate::admission::{BodyEnd, Watcher};
+use crate::admission::BodyEnd;
 
-#[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
-pub struct Recorder {
+pub(super) struct Recorder {
     read: Arc<Read>,
     id: EntryId,
     /// `None` once the reply is known to be no good.
@@ -45,8 +44,8 @@ impl Drop for Recorder {
     }
 }
 
-impl Watcher for Box<Recorder> {
-    fn data(&mut self, data: &Bytes) {
+impl Recorder {
+    pub(super) fn data(&mut self, data: &Bytes) {
         if self.head.is_none() {
             return;
         }
@@ -64,7 +63,7 @@ impl Watcher for Box<Recorder> {
         }
     }
 
-    fn end(mut self, end: BodyEnd<'_>) {
+    pub(super) fn end(&mut self, end: &BodyEnd<'_>) {
         match end {
             BodyEnd::Complete => self.length = self.length.or(Some(self.counted)),
             // Trailers may say that the body is no good after all.

@@ -1,17 +1,16 @@
 //! The replies that stand in for the backend's.
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::task::Poll;
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use tokio::time::timeout;
 
 use crate::base::clock::Nanos;
-use crate::request::protocol::{Flavor, grpc};
+use crate::request::protocol::{Flavor, Later, WholeReply, grpc};
 use crate::request::rejection::Reason;
 
 pub(super) const X_DEGRADED: HeaderName = HeaderName::from_static("x-degraded");
@@ -42,24 +41,19 @@ pub struct Degraded {
     pub is_stale: bool,
 }
 
-/// A whole reply: a response, and the trailers that follow its body.
-pub(super) type Substitute = (Response<Bytes>, Option<HeaderMap>);
-pub(super) type Later<T> = Pin<Box<dyn Future<Output = Option<T>> + Send>>;
 /// A user's fallback, which declines with `None`.
 pub(super) type Fallback<T> = Box<dyn Fn(Parts, Cause) -> Later<T> + Send + Sync>;
 
 /// Declines once `limit` has passed. An answer that is ready at once needs no timer.
-pub(super) fn within(limit: Nanos, mut later: Later<Substitute>) -> Later<Substitute> {
-    Box::pin(async move {
-        match poll_fn(|cx| Poll::Ready(later.as_mut().poll(cx))).await {
-            Poll::Ready(substitute) => substitute,
-            Poll::Pending => timeout(limit.into(), later).await.ok()?,
-        }
-    })
+pub(super) async fn within<T>(limit: Nanos, mut later: Later<T>) -> Option<T> {
+    match poll_fn(|cx| Poll::Ready(later.as_mut().poll(cx))).await {
+        Poll::Ready(answer) => answer,
+        Poll::Pending => timeout(limit.into(), later).await.ok()?,
+    }
 }
 
 impl Degraded {
-    pub(super) fn mark(self, (mut response, trailers): Substitute) -> Substitute {
+    pub(super) fn mark(self, (mut response, trailers): WholeReply) -> WholeReply {
         let headers = response.headers_mut();
         headers.insert(X_DEGRADED, HeaderValue::from_static(if self.is_stale { "stale" } else { "fallback" }));
         if !self.is_stale {
@@ -72,7 +66,7 @@ impl Degraded {
 }
 
 /// A successful gRPC reply of one message. `None` if the message is too long for a frame.
-pub(super) fn grpc_reply(message: &[u8], flavor: Flavor) -> Option<Substitute> {
+pub(super) fn grpc_reply(message: &[u8], flavor: Flavor) -> Option<WholeReply> {
     const UNCOMPRESSED: u8 = 0;
     const WEB_TRAILERS: u8 = 0x80;
     let mut body = Vec::with_capacity(message.len() + 32);

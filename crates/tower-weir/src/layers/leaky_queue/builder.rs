@@ -29,12 +29,12 @@ pub struct LeakyQueueBuilder<P: Protocol = HttpServer> {
     max_waiting: usize,
 }
 
-common_settings!(LeakyQueueBuilder);
+common_settings!(LeakyQueueBuilder, LeakyQueueLayer, Plain);
 key_settings!(LeakyQueueBuilder, "Gives each key a rate and a queue of its own.", when_missing);
 urgency_settings!(LeakyQueueBuilder);
 
 impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             common: CommonSettings::new("leaky queue"),
             keying: Keying::new(),
@@ -103,7 +103,7 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
         self,
         previous: &LeakyQueueLayer<impl Protocol<Built = P>>,
     ) -> Result<LeakyQueueLayer<P>, ConfigError> {
-        self.make(Some(&previous.state)).inspect(LeakyQueueLayer::release_unless_enforcing)
+        self.make(Some(&previous.state))
     }
 
     fn make(self, previous: Option<&State<P>>) -> Result<LeakyQueueLayer<P>, ConfigError> {

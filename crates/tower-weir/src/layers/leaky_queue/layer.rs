@@ -1,13 +1,13 @@
 //! The leaky queue's decision.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::LeakyQueueBuilder;
 use super::builder::bucket;
 use super::shaper::{KeyQueue, Pace, Rate, Shaper};
-use crate::admission::{Common, Mode, NoPermit, Urgency, Verdict, admitting_layer};
-use crate::base::clock::Moment;
+use crate::admission::{Common, Gate, Handle, Mode, Urgency, Verdict, layer};
+use crate::base::clock::{Moment, Now};
 use crate::base::config::ConfigError;
 use crate::keyed::Full;
 use crate::pressure::Pressure;
@@ -17,12 +17,12 @@ use crate::request::protocol::Protocol;
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
-admitting_layer!(
+layer!(
     /// Lets requests out at a steady rate. See the [module](crate::leaky_queue).
-    LeakyQueueLayer, LeakyQueue, LeakyQueueBuilder, State, NoPermit, release_waiters
+    LeakyQueueLayer, LeakyQueue, State
 );
 
-pub(super) struct State<P: Protocol> {
+pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) shaper: Arc<Shaper>,
     pub(super) keying: Keying<P>,
@@ -30,9 +30,26 @@ pub(super) struct State<P: Protocol> {
     pub(super) pressure: Pressure,
 }
 
-impl<P: Protocol> State<P> {
+impl<P: Protocol> Handle for State<P> {
+    #[inline(always)]
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn release_waiters(&self) {
+        self.shaper.release_all();
+    }
+}
+
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = Infallible;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
+    }
+
     #[inline]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<NoPermit> {
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Infallible> {
         let shaper = &self.shaper;
         let place = match self.keying.key_in(&self.keying.read(head), &self.common.name) {
             Ok(Some(key)) => shaper.table.locate(key),
@@ -40,7 +57,7 @@ impl<P: Protocol> State<P> {
             Err(reason) => return Verdict::no(reason),
         };
         let latest_start = self.urgency.deadline(head, &shaper.clock).unwrap_or(Moment::NEVER);
-        let now = shaper.clock.now();
+        let now = shaper.clock.read(now);
         if latest_start <= now {
             return Verdict::no(Reason::DeadlinePassed);
         }
@@ -110,9 +127,5 @@ impl<P: Protocol> LeakyQueueLayer<P> {
     /// Changes the longest wait of requests that arrive from now on.
     pub fn set_max_wait(&self, wait: Duration) {
         self.state.shaper.set_pace(|pace| Pace { bounds: Bounds { max_wait: wait.into(), ..pace.bounds }, ..pace });
-    }
-
-    fn release_waiters(&self) {
-        self.state.shaper.release_all();
     }
 }

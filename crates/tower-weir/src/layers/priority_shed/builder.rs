@@ -26,7 +26,7 @@ pub struct PriorityShedBuilder<P: Protocol = HttpServer> {
     shares: [Option<f64>; Priority::LEVELS],
 }
 
-common_settings!(PriorityShedBuilder);
+common_settings!(PriorityShedBuilder, PriorityShedLayer, Plain);
 key_settings!(
     PriorityShedBuilder,
     "Sheds the same users each time within a priority, so that some finish their several steps rather than all being \
@@ -34,7 +34,7 @@ key_settings!(
 );
 
 impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             common: CommonSettings::new("priority shed"),
             keying: Keying::new(),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use http::Extensions;
 
-use super::PriorityShedBuilder;
 use super::cohort::Cohorts;
 use super::cutoff::Cutoff;
 use super::shares::Shares;
-use crate::admission::{Common, Mode, Permit, Stay, Verdict, admitting_layer};
+use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
+use crate::base::clock::Now;
 use crate::pressure::Pressure;
 use crate::request::key::Keying;
 use crate::request::priority::{Guaranteed, Priority};
@@ -16,12 +16,12 @@ use crate::request::protocol::{HeadFn, Protocol, ReplyOutcome, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
-admitting_layer!(
+layer!(
     /// Refuses the lowest priority first as pressure rises. See the [module](crate::priority_shed).
-    PriorityShedLayer, PriorityShed, PriorityShedBuilder, State, Class
+    PriorityShedLayer, PriorityShed, State
 );
 
-pub(super) struct State<P: Protocol> {
+pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) classify: Option<HeadFn<P, Priority>>,
     pub(super) keying: Keying<P>,
@@ -31,45 +31,33 @@ pub(super) struct State<P: Protocol> {
 }
 
 /// What the layers further in must know of an admitted request.
-#[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
 pub struct Class {
     /// `None` if the request says so already.
     priority: Option<Priority>,
     is_guaranteed: bool,
-    earns_for: Option<Arc<Shares>>,
+    earns_shares: bool,
 }
 
-impl<P: Protocol> Permit<P> for Class {
-    fn listens(&self) -> bool {
-        self.earns_for.is_some()
-    }
-
-    fn label(&self, extensions: &mut Extensions) {
-        match self.priority {
-            Some(Priority::NORMAL) => _ = extensions.remove::<Priority>(),
-            Some(priority) => _ = extensions.insert(priority),
-            None => {}
-        }
-        if self.is_guaranteed {
-            extensions.insert(Guaranteed);
-        }
-    }
-
-    fn hear(&mut self, report: &Report<'_, P>) -> Stay {
-        if let Some(shares) = self.earns_for.take().filter(|_| !matches!(report.outcome, ReplyOutcome::Refused(_))) {
-            shares.earn();
-        }
-        Stay::No
+impl<P: Protocol> Handle for State<P> {
+    #[inline(always)]
+    fn common(&self) -> &Common {
+        &self.common
     }
 }
 
-impl<P: Protocol> State<P> {
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = Class;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
+    }
+
     #[inline]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<Class> {
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Class> {
         let stated = P::as_http(head).map(|head| head.priority()).unwrap_or_default();
         let priority = self.classify.as_ref().map_or(stated, |classify| classify(head));
         let mut class =
-            Class { priority: (priority != stated).then_some(priority), is_guaranteed: false, earns_for: None };
+            Class { priority: (priority != stated).then_some(priority), is_guaranteed: false, earns_shares: false };
         let Some(depth) = self.cutoff.depth(&self.common.name) else {
             return Verdict::Go(class.priority.is_some().then_some(class));
         };
@@ -79,15 +67,40 @@ impl<P: Protocol> State<P> {
                 Mode::Enforce => return Verdict::no(Reason::Shed),
                 // The queues further in still need the priority.
                 Mode::Shadow => {
-                    self.common.counters.would_refuse();
                     self.common.refused_keys.note(|| self.keying.key(head, &self.common.name).ok().flatten());
+                    self.common.would_refuse(Reason::Shed.into(), P::as_http(head));
                 }
             }
         }
-        class.earns_for.clone_from(&self.shares);
+        class.earns_shares = self.shares.is_some();
         Verdict::Go(Some(class))
     }
 
+    #[inline]
+    fn label(&self, class: &Class, extensions: &mut Extensions) {
+        match class.priority {
+            Some(Priority::NORMAL) => _ = extensions.remove::<Priority>(),
+            Some(priority) => _ = extensions.insert(priority),
+            None => {}
+        }
+        if class.is_guaranteed {
+            extensions.insert(Guaranteed);
+        }
+    }
+
+    fn listens(&self, class: &Class) -> bool {
+        class.earns_shares
+    }
+
+    fn hear(&self, _: &mut Class, report: &Report<'_, P>, _: &Now) -> Stay {
+        if let Some(shares) = self.shares.as_ref().filter(|_| !matches!(report.outcome, ReplyOutcome::Refused(_))) {
+            shares.earn();
+        }
+        Stay::No
+    }
+}
+
+impl<P: Protocol> State<P> {
     /// `share` is how much of the request's priority is being shed.
     fn is_shed(&self, head: &P::Head<'_>, share: f64) -> bool {
         let user = || self.keying.key(head, &self.common.name).ok().flatten().filter(|key| !key.is_none());

@@ -28,11 +28,11 @@ pub struct RateLimitBuilder<P: Protocol = HttpServer> {
     options: Options,
 }
 
-common_settings!(RateLimitBuilder);
+common_settings!(RateLimitBuilder, RateLimitLayer, Plain);
 key_settings!(RateLimitBuilder, "Gives each key a budget of its own, in place of one for all.", when_missing);
 
 impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         Self {
             common: CommonSettings::new(KIND),
             limiter: LimiterSettings::default(),
@@ -140,7 +140,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         self,
         previous: &RateLimitLayer<impl Protocol<Built = P>>,
     ) -> Result<RateLimitLayer<P>, ConfigError> {
-        self.make(Some(&previous.state)).inspect(RateLimitLayer::release_unless_enforcing)
+        self.make(Some(&previous.state))
     }
 
     fn make(self, previous: Option<&State<P>>) -> Result<RateLimitLayer<P>, ConfigError> {
@@ -172,7 +172,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
             limiter,
             keying: self.keying,
             rules: self.rules,
-            billing: bills.then(|| Arc::new(self.billing)),
+            billing: bills.then_some(self.billing),
             options: self.options,
             waiting,
             logged_unknown_plan: Default::default(),

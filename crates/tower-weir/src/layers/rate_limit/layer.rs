@@ -2,26 +2,28 @@
 
 use std::sync::Arc;
 
+use http::HeaderMap;
+
 use super::headers::{self, Headers};
 use super::permit::{Billing, RatePermit};
 use super::reservation::Booking;
 use super::waiting::WaitingRoom;
-use super::{LegacyReset, RateLimitBuilder, RateLimiter};
-use crate::admission::{Common, Mode, Verdict, admitting_layer};
+use super::{LegacyReset, RateLimiter};
+use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::atomic::Shared;
-use crate::base::clock::{Moment, Nanos};
+use crate::base::clock::{Moment, Nanos, Now};
 use crate::base::config::ConfigError;
 use crate::pressure::Pressure;
 use crate::rate::plan::{Ask, Decision, PlanId};
 use crate::rate::quota::Quota;
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{HeadFn, Protocol, Refusal};
+use crate::request::protocol::{HeadFn, Protocol, Refusal, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
-admitting_layer!(
+layer!(
     /// Holds each caller to a count in a period. See the [module](crate::rate_limit).
-    RateLimitLayer, RateLimit, RateLimitBuilder, State, RatePermit<P::Built>, release_waiters
+    RateLimitLayer, RateLimit, State
 );
 
 /// One more than a plan's name can have.
@@ -45,12 +47,12 @@ pub(super) struct Options {
     pub(super) legacy_headers: Option<LegacyReset>,
 }
 
-pub(super) struct State<P: Protocol> {
+pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) limiter: RateLimiter,
     pub(super) keying: Keying<P>,
     pub(super) rules: Rules<P>,
-    pub(super) billing: Option<Arc<Billing<P>>>,
+    pub(super) billing: Option<Billing<P>>,
     pub(super) options: Options,
     /// Whether every request costs 1 of one budget in memory, and needs no permit.
     pub(super) only_counts: bool,
@@ -66,20 +68,52 @@ impl<P: Protocol> Rules<P> {
     }
 }
 
-impl<P: Protocol> State<P> {
+impl<P: Protocol> Handle for State<P> {
     #[inline(always)]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<RatePermit<P>> {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn release_waiters(&self) {
+        self.waiting.release_all();
+    }
+}
+
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = RatePermit;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
+    }
+
+    #[inline(always)]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<RatePermit> {
         const ONE: Ask = Ask { plan: PlanId::DEFAULT, cost: 1, max_wait: Nanos::ZERO, waits: false };
         let engine = &*self.limiter.engine;
         // A refusal spends nothing, so the general way can simply ask again.
-        if self.only_counts && matches!(engine.memory.book(&Key::NONE, ONE, engine.clock.now()), Decision::Booked(_)) {
+        if self.only_counts
+            && matches!(engine.memory.book(&Key::NONE, ONE, engine.clock.read(now)), Decision::Booked(_))
+        {
             return Verdict::Go(None);
         }
-        self.admit_by_rules(head, mode)
+        self.admit_by_rules(head, mode, now)
     }
 
     #[inline(never)]
-    fn admit_by_rules(&self, head: &P::Head<'_>, mode: Mode) -> Verdict<RatePermit<P>> {
+    fn hear(&self, permit: &mut RatePermit, report: &Report<'_, P>, _: &Now) -> Stay {
+        self.billing.as_ref().map_or(Stay::No, |billing| billing.settle(&mut permit.booking, report))
+    }
+
+    fn decorate(&self, permit: &mut RatePermit, response: &mut HeaderMap) {
+        if !permit.headers.is_empty() {
+            headers::merge(std::mem::take(&mut permit.headers), response);
+        }
+    }
+}
+
+impl<P: Protocol> State<P> {
+    #[inline(never)]
+    fn admit_by_rules(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<RatePermit> {
         if self.rules.deny.iter().any(|denies| denies(head)) {
             return Verdict::no(Reason::Denied);
         }
@@ -100,7 +134,7 @@ impl<P: Protocol> State<P> {
         if let Some(remote) = &engine.remote {
             return self.admit_by_store(remote, head, *key, ask, mode);
         }
-        let now = engine.clock.now();
+        let now = engine.clock.read(now);
         // A shadow must not show in responses.
         let tells_quota = mode == Mode::Enforce && P::as_http(head).is_some();
         let (decision, headers) = match tells_quota && self.options.headers_on_admitted {
@@ -136,16 +170,16 @@ impl<P: Protocol> State<P> {
         ask: Ask,
         now: Moment,
         tells_quota: bool,
-    ) -> Verdict<RatePermit<P>> {
+    ) -> Verdict<RatePermit> {
         let engine = &*self.limiter.engine;
         match engine.outcome(decision, now) {
             Ok(_) if decision == Decision::TableFull => Verdict::Go(None),
             Ok(at) => {
-                let bill = self.billing.clone().map(|billing| (self.booking(key, ask, at), billing));
-                Verdict::Go(Some(RatePermit { headers, bill }))
+                let booking = self.billing.is_some().then(|| self.booking(key, ask, at));
+                Verdict::Go(Some(RatePermit { headers, booking }))
             }
             Err((reason, retry_after)) => {
-                let mut refusal = Refusal { reason, retry_after, headers };
+                let mut refusal = Refusal { retry_after, headers, ..reason.into() };
                 if tells_quota && matches!(reason, Reason::RateExceeded | Reason::CostTooHigh) {
                     let (name, status) = (self.common.name.as_str(), engine.memory.status(key, ask.plan, now));
                     let retry_after = retry_after.map(Into::into);
@@ -158,7 +192,7 @@ impl<P: Protocol> State<P> {
 
     /// Books a later time for a request that does not fit now, if it has a place and the time to wait.
     #[inline(never)]
-    fn wait(&self, head: &P::Head<'_>, key: &Key, ask: Ask, now: Moment, mode: Mode) -> Verdict<RatePermit<P>> {
+    fn wait(&self, head: &P::Head<'_>, key: &Key, ask: Ask, now: Moment, mode: Mode) -> Verdict<RatePermit> {
         let http = P::as_http(head);
         let deadline = http.and_then(|head| head.deadline());
         let time_left =
@@ -172,8 +206,8 @@ impl<P: Protocol> State<P> {
         };
         match (booked, place) {
             ((Decision::Booked(at), headers), Some(place)) if mode == Mode::Enforce => {
-                let (wait, billing) = (place.hold(self.booking(key, ask, at).wait()), self.billing.clone());
-                Verdict::Wait(Box::pin(async move { Ok(Some(RatePermit { headers, bill: wait.await.zip(billing) })) }))
+                let wait = place.hold(self.booking(key, ask, at).wait());
+                Verdict::Wait(Box::pin(async move { Ok(Some(RatePermit { headers, booking: wait.await })) }))
             }
             ((decision, headers), _) => self.verdict(decision, headers, key, ask, now, tells_quota),
         }
@@ -220,9 +254,5 @@ impl<P: Protocol> RateLimitLayer<P> {
     /// Replaces the default plan's quotas, and keeps what has been spent. See [`RateLimiter::set_quotas`].
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
         self.state.limiter.set_quotas(quotas)
-    }
-
-    fn release_waiters(&self) {
-        self.state.waiting.release_all();
     }
 }

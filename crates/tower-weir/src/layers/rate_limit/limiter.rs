@@ -120,7 +120,7 @@ impl RateLimiter {
     /// When the request may go.
     #[inline]
     fn verdict(&self, decision: Decision, now: Moment) -> Result<Moment, Rejection> {
-        self.engine.outcome(decision, now).map_err(|(reason, wait)| Rejection::new(reason, self.engine.name, wait))
+        self.engine.outcome(decision, now).map_err(|(reason, wait)| Rejection::by_layer(reason, self.engine.name, wait))
     }
 
     /// Spends `cost` if it fits now. A refusal spends nothing.

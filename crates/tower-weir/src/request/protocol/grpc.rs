@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 pub(crate) static STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) static MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -29,6 +29,16 @@ pub(crate) fn status(headers: &HeaderMap) -> Option<u16> {
 /// The status's message, with its spaces decoded. That is enough to recognise one.
 pub(super) fn message(headers: &HeaderMap) -> String {
     headers.get(&MESSAGE).and_then(|value| value.to_str().ok()).unwrap_or_default().replace("%20", " ")
+}
+
+/// Percent-encodes what gRPC does not allow in a message.
+pub(super) fn encode_message(text: &'static str) -> HeaderValue {
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && byte != b'%';
+    if text.bytes().all(is_plain) {
+        return HeaderValue::from_static(text);
+    }
+    let encode = |byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") };
+    HeaderValue::try_from(text.bytes().map(encode).collect::<String>()).unwrap_or(HeaderValue::from_static(""))
 }
 
 /// Whether the server says when to try again. A negative or unreadable pushback means never.

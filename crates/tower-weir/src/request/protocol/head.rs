@@ -1,7 +1,7 @@
 //! A borrowed view of a request without its body.
 
 use http::request::Parts;
-use http::{Extensions, HeaderMap, Method, Request, Uri};
+use http::{Extensions, HeaderMap, Method, Request, Uri, Version};
 
 use super::grpc;
 use crate::request::deadline::Deadline;
@@ -12,6 +12,7 @@ use crate::request::priority::{Guaranteed, Priority};
 pub struct Head<'a> {
     method: &'a Method,
     uri: &'a Uri,
+    version: Version,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
 }
@@ -35,6 +36,17 @@ impl<'a> Head<'a> {
     /// The request's extensions.
     pub fn extensions(&self) -> &'a Extensions {
         self.extensions
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        self.version
+    }
+
+    pub(crate) fn to_parts(self) -> Parts {
+        let (mut parts, ()) = Request::new(()).into_parts();
+        (parts.method, parts.uri, parts.version) = (self.method.clone(), self.uri.clone(), self.version);
+        (parts.headers, parts.extensions) = (self.headers.clone(), self.extensions.clone());
+        parts
     }
 
     pub(crate) fn priority(&self) -> Priority {
@@ -61,13 +73,14 @@ impl<'a> Head<'a> {
 impl<'a, B> From<&'a Request<B>> for Head<'a> {
     #[inline]
     fn from(request: &'a Request<B>) -> Self {
-        let (method, uri) = (request.method(), request.uri());
-        Self { method, uri, headers: request.headers(), extensions: request.extensions() }
+        let (method, uri, version) = (request.method(), request.uri(), request.version());
+        Self { method, uri, version, headers: request.headers(), extensions: request.extensions() }
     }
 }
 
 impl<'a> From<&'a Parts> for Head<'a> {
     fn from(parts: &'a Parts) -> Self {
-        Self { method: &parts.method, uri: &parts.uri, headers: &parts.headers, extensions: &parts.extensions }
+        let Parts { method, uri, version, headers, extensions, .. } = parts;
+        Self { method, uri, version: *version, headers, extensions }
     }
 }

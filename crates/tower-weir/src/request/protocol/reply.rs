@@ -5,8 +5,12 @@ use std::error::Error;
 
 use http::{Extensions, HeaderMap, Response, StatusCode};
 
-use super::{Blame, BoxError, Flavor, Protocol, grpc};
+use super::blame::Blame;
+use super::flavor::Flavor;
+use super::grpc;
 use crate::request::rejection::{Reason, Rejection};
+
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// How a request ended, as far as is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +26,7 @@ pub(crate) enum ReplyOutcome {
 
 /// An ending, with its blame if it is a failure.
 #[derive(Clone, Copy)]
-pub(crate) struct Judgement(pub(crate) ReplyOutcome, pub(crate) Option<Blame>);
+pub struct Judgement(pub(crate) ReplyOutcome, pub(crate) Option<Blame>);
 
 impl Judgement {
     pub(crate) const SUCCESS: Self = Self(ReplyOutcome::Success, None);
@@ -52,20 +56,6 @@ impl Judgement {
     }
 }
 
-/// What a permit hears. There is no reply when a stream is dropped or broken, or the inner service never answers.
-pub struct Report<'a, P: Protocol> {
-    pub(crate) outcome: ReplyOutcome,
-    pub(crate) blame: Option<Blame>,
-    pub(crate) reply: Option<P::Reply<'a>>,
-}
-
-impl<'a, P: Protocol> Report<'a, P> {
-    #[inline]
-    pub(crate) fn new(Judgement(outcome, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
-        Self { outcome, blame, reply }
-    }
-}
-
 /// What closures see of how an HTTP or gRPC request ended: a response's head, a gRPC stream's trailers, or an error.
 #[derive(Clone, Copy, Debug)]
 pub struct Reply<'a>(Kind<'a>);
@@ -87,7 +77,7 @@ impl<'a> Reply<'a> {
         Self(Kind::Trailers(trailers))
     }
 
-    pub(super) fn failed(error: &'a dyn Any) -> Self {
+    pub(crate) fn failed(error: &'a dyn Any) -> Self {
         Self(Kind::Error(error))
     }
 
@@ -146,6 +136,10 @@ impl<'a> Reply<'a> {
                 }
                 match Flavor::of(headers) {
                     Flavor::Http => Judgement::SUCCESS,
+                    #[cfg(feature = "tonic")]
+                    _ if let Some(rejection) = extensions.get::<tonic::Status>().and_then(|it| Rejection::find(it)) => {
+                        Judgement::of_reason(rejection.reason())
+                    }
                     Flavor::Grpc if status == StatusCode::OK => {
                         Judgement::of_grpc(headers).unwrap_or(Judgement(ReplyOutcome::StatusToCome, None))
                     }

@@ -12,7 +12,7 @@ use crate::base::clock::Nanos;
 use crate::layers::rate_limit::RateLimiter;
 use crate::layers::rate_limit::headers::{self, Headers};
 use crate::layers::rate_limit::layer::{Options, State};
-use crate::layers::rate_limit::permit::{Billing, RatePermit};
+use crate::layers::rate_limit::permit::RatePermit;
 use crate::layers::rate_limit::waiting::{WaitingPlace, WaitingRoom};
 use crate::rate::plan::Ask;
 use crate::request::deadline::Deadline;
@@ -21,10 +21,9 @@ use crate::request::protocol::{Protocol, Refusal};
 use crate::request::rejection::Reason;
 
 /// All that it takes to decide on one request after `call` has returned.
-struct Applicant<P: Protocol> {
+struct Applicant {
     limiter: RateLimiter,
     remote: Arc<Remote>,
-    billing: Option<Arc<Billing<P>>>,
     room: Arc<WaitingRoom>,
     options: Options,
     key: Key,
@@ -44,12 +43,11 @@ impl<P: Protocol> State<P> {
         key: Key,
         ask: Ask,
         mode: Mode,
-    ) -> Verdict<RatePermit<P>> {
+    ) -> Verdict<RatePermit> {
         let http = P::as_http(head);
         let applicant = Applicant {
             limiter: RateLimiter { engine: self.limiter.engine.clone(), plan: ask.plan },
             remote: remote.clone(),
-            billing: self.billing.clone(),
             room: self.waiting.clone(),
             options: self.options,
             key,
@@ -65,8 +63,8 @@ impl<P: Protocol> State<P> {
     }
 }
 
-impl<P: Protocol> Applicant<P> {
-    async fn admit(self) -> Result<Option<RatePermit<P>>, Refusal> {
+impl Applicant {
+    async fn admit(self) -> Result<Option<RatePermit>, Refusal> {
         let (mut ask, mut place) = (self.ask, None);
         let Decided { ruling, status, now } = loop {
             let decided = self.limiter.decide(&self.remote, &self.key, ask, self.tells_quota).await;
@@ -90,7 +88,7 @@ impl<P: Protocol> Applicant<P> {
             Ruling::Unrecorded => Ok(None),
             Ruling::Refused(reason, retry_after) => {
                 let headers = render(matches!(reason, Reason::RateExceeded | Reason::CostTooHigh), retry_after);
-                Err(Refusal { reason, retry_after, headers })
+                Err(Refusal { retry_after, headers, ..reason.into() })
             }
             Ruling::Booked(booking, _) => {
                 let headers = render(self.options.headers_on_admitted, None);
@@ -98,7 +96,7 @@ impl<P: Protocol> Applicant<P> {
                     Some(place) => place.hold(booking.wait()).await,
                     None => Some(booking),
                 };
-                Ok(Some(RatePermit { headers, bill: booking.zip(self.billing) }))
+                Ok(Some(RatePermit { headers, booking }))
             }
         }
     }

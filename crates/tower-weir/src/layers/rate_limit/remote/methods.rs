@@ -80,7 +80,7 @@ impl RateLimiter {
         match ruling {
             Ruling::Booked(booking, wait) => Ok(Reservation::new(booking, wait)),
             Ruling::Unrecorded => Ok(Reservation::new(Booking::new(self.clone(), &key, 0, now), Nanos::ZERO)),
-            Ruling::Refused(reason, wait) => Err(Rejection::new(reason, self.engine.name, wait)),
+            Ruling::Refused(reason, wait) => Err(Rejection::by_layer(reason, self.engine.name, wait)),
         }
     }
 
@@ -93,13 +93,13 @@ impl RateLimiter {
     }
 
     fn store_down(&self) -> Rejection {
-        Rejection::new(Reason::StoreDown, self.engine.name, None)
+        Rejection::by_layer(Reason::StoreDown, self.engine.name, None)
     }
 
     /// The refusal of a method that cannot wait for the store.
     #[cold]
     pub(crate) fn cannot_wait(&self, remote: &Remote, method: &'static str) -> Rejection {
         remote.misused(method);
-        Rejection::new(Reason::Misconfigured, self.engine.name, None)
+        Rejection::by_layer(Reason::Misconfigured, self.engine.name, None)
     }
 }

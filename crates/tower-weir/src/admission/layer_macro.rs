@@ -1,10 +1,9 @@
-//! The public types and methods that all layers have, written once.
+//! Stamps out a layer's two public names. Every method only forwards to generic code.
 
-/// Declares a layer, which is a shared `$state`, and its service, with the handle's methods.
-///
-/// `$state` has a field `common`. A layer with a queue names the method that empties it.
-macro_rules! layer_handle {
-    ($(#[$doc:meta])* $layer:ident, $service:ident, $builder:ident, $state:ident $(, $release:ident)?) => {
+/// Declares a layer, which is a shared `$state`, and its service. `$parked` is `Parked` for a layer that offers
+/// substitutes.
+macro_rules! layer {
+    ($(#[$doc:meta])* $layer:ident, $service:ident, $state:ident $(, $parked:ident)?) => {
         $(#[$doc])*
         pub struct $layer<P: $crate::Protocol = $crate::HttpServer> {
             pub(super) state: std::sync::Arc<$state<P::Built>>,
@@ -17,11 +16,6 @@ macro_rules! layer_handle {
         }
 
         impl $layer {
-            /// Starts to build a layer for an HTTP or gRPC service.
-            pub fn builder() -> $builder {
-                $builder::new()
-            }
-
             /// The same layer, with the same state, for a client. See [`HttpClient`](crate::HttpClient).
             pub fn for_client(&self) -> $layer<$crate::HttpClient> {
                 $layer { state: self.state.clone() }
@@ -29,7 +23,9 @@ macro_rules! layer_handle {
         }
 
         impl<P: $crate::Protocol> $layer<P> {
+            /// A layer that replaces another in shadow, or off, lets that one's queued requests go.
             pub(super) fn new(state: $state<P::Built>) -> Self {
+                $crate::admission::Handle::release_unless_enforcing(&state);
                 Self { state: std::sync::Arc::new(state) }
             }
 
@@ -45,17 +41,8 @@ macro_rules! layer_handle {
 
             /// Switches between enforcing, shadow and off. Leaving `Enforce` lets any queued requests go.
             pub fn set_enforcement(&self, enforcement: $crate::Enforcement) {
-                self.state.common.set_enforcement(enforcement);
-                $(if enforcement != $crate::Enforcement::Enforce {
-                    self.$release();
-                })?
+                $crate::admission::Handle::set_enforcement(&*self.state, enforcement);
             }
-
-            $(pub(super) fn release_unless_enforcing(&self) {
-                if self.enforcement() != $crate::Enforcement::Enforce {
-                    self.$release();
-                }
-            })?
 
             /// Starts to count refusals by key, for a list of this many, at most 100. The default, 0, counts none.
             ///
@@ -71,6 +58,36 @@ macro_rules! layer_handle {
             /// a key with more than one in 1,024 refusals is never missed.
             pub fn most_refused_keys(&self) -> Vec<($crate::Key, u64)> {
                 self.state.common.refused_keys.most_refused()
+            }
+        }
+
+        impl<P: $crate::Protocol> $crate::admission::OneGate for $layer<P> {
+            type Protocol = P;
+            type Gate = $state<P::Built>;
+
+            #[inline(always)]
+            fn gate(&self) -> &Self::Gate {
+                &self.state
+            }
+        }
+
+        impl<S, P, Req> tower_service::Service<Req> for $service<S, P>
+        where
+            S: tower_service::Service<Req> + Clone,
+            P: $crate::request::protocol::Reads<Req> + $crate::admission::Answers<$layer<P>, S::Response, S::Error>,
+        {
+            type Response = P::Response;
+            type Error = P::Error;
+            type Future = $crate::ResponseFuture<$layer<P>, S, Req $(, $crate::admission::$parked<$layer<P>, S, Req>)?>;
+
+            #[inline]
+            fn poll_ready(&mut self, _: &mut std::task::Context<'_>) -> std::task::Poll<Result<(), Self::Error>> {
+                std::task::Poll::Ready(Ok(()))
+            }
+
+            #[inline]
+            fn call(&mut self, request: Req) -> Self::Future {
+                $crate::ResponseFuture::start(&self.layer, &mut self.inner, request)
             }
         }
 
@@ -117,62 +134,4 @@ macro_rules! layer_handle {
     };
 }
 
-/// Declares a layer whose `$state` has a method `admit`, and puts the admission service behind it.
-macro_rules! admitting_layer {
-    ($(#[$doc:meta])* $layer:ident, $service:ident, $builder:ident, $state:ident, $permit:ty $(, $release:ident)?) => {
-        $crate::admission::layer_handle!($(#[$doc])* $layer, $service, $builder, $state $(, $release)?);
-
-        impl $layer {
-            /// Starts to build a layer for a service that is not HTTP. See [`Plain`](crate::Plain).
-            pub fn builder_for<Req: 'static, Res: 'static>() -> $builder<$crate::Plain<Req, Res>> {
-                $builder::new()
-            }
-        }
-
-        impl<P: $crate::Protocol> $crate::admission::Gate for $layer<P> {
-            type Protocol = P;
-            type Built = P::Built;
-            type Permit = $permit;
-
-            #[inline]
-            fn common(&self) -> &$crate::admission::Common {
-                &self.state.common
-            }
-
-            #[inline(always)]
-            fn admit(
-                &self,
-                head: &<P::Built as $crate::Protocol>::Head<'_>,
-                mode: $crate::admission::Mode,
-            ) -> $crate::admission::Verdict<$permit> {
-                self.state.admit(head, mode)
-            }
-
-            fn key(&self, head: &<P::Built as $crate::Protocol>::Head<'_>) -> Option<$crate::Key> {
-                self.state.keying.key(head, &self.state.common.name).ok().flatten()
-            }
-        }
-
-        impl<S, P, Req> tower_service::Service<Req> for $service<S, P>
-        where
-            S: tower_service::Service<Req> + Clone,
-            P: $crate::request::protocol::Reads<Req> + $crate::admission::Answers<$layer<P>, S::Response, S::Error>,
-        {
-            type Response = P::Response;
-            type Error = P::Error;
-            type Future = $crate::ResponseFuture<$layer<P>, S, Req>;
-
-            #[inline]
-            fn poll_ready(&mut self, _: &mut std::task::Context<'_>) -> std::task::Poll<Result<(), Self::Error>> {
-                std::task::Poll::Ready(Ok(()))
-            }
-
-            #[inline]
-            fn call(&mut self, request: Req) -> Self::Future {
-                $crate::ResponseFuture::start(&self.layer, &mut self.inner, request)
-            }
-        }
-    };
-}
-
-pub(crate) use {admitting_layer, layer_handle};
+pub(crate) use layer;

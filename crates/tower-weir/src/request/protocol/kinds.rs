@@ -1,0 +1,158 @@
+//! The three kinds of service that a layer can wrap.
+
+use std::marker::PhantomData;
+
+use http::{Extensions, Request};
+
+use super::blame::Blame;
+use super::flavor::Flavor;
+use super::head::Head;
+use super::reply::{BoxError, Judgement, Reply, ReplyOutcome};
+
+/// A user's closure that looks at a request.
+pub(crate) type HeadFn<P, T> = Box<dyn Fn(&<P as Protocol>::Head<'_>) -> T + Send + Sync>;
+
+/// For servers: a refusal is a response, HTTP or gRPC by the request's content type, and the error type is unchanged.
+#[derive(Debug)]
+pub enum HttpServer {}
+
+/// For clients: a refusal is an error that holds a [`Rejection`](crate::Rejection). A gRPC call gets a response instead, since tonic
+/// reports any other error as `Unknown`.
+#[derive(Debug)]
+pub enum HttpClient {}
+
+/// For any other service: a refusal is an error that holds a [`Rejection`](crate::Rejection).
+#[derive(Debug)]
+pub struct Plain<Req, Res>(PhantomData<fn(Req) -> Res>);
+
+/// The kind of service that a layer wraps: [`HttpServer`], [`HttpClient`] or [`Plain`]. It is sealed.
+pub trait Protocol: Sealed {
+    /// What closures see of a request: a [`Head`], or the `Req` of a plain service.
+    type Head<'a>;
+    /// What closures see of a reply: a [`Reply`], or a `Result<&Res, &BoxError>` for a plain service.
+    type Reply<'a>;
+
+    /// The protocol whose builder made the layer. A client's layer shares its state with a server's.
+    #[doc(hidden)]
+    type Built: Protocol<Built = Self::Built>;
+
+    #[doc(hidden)]
+    fn as_http<'a>(head: &Self::Head<'a>) -> Option<Head<'a>> {
+        _ = head;
+        None
+    }
+
+    #[doc(hidden)]
+    fn as_http_reply<'a>(reply: &Self::Reply<'a>) -> Option<Reply<'a>> {
+        _ = reply;
+        None
+    }
+}
+
+pub trait Sealed: Sized + 'static {
+    /// Whether a refusal is a response, rather than an error.
+    fn responds(flavor: Flavor) -> bool;
+}
+
+/// A protocol whose requests are `Req`.
+pub trait Reads<Req>: Protocol {
+    fn read<T>(request: &Req, reader: impl FnOnce(&<Self::Built as Protocol>::Head<'_>) -> T) -> T;
+    fn extensions_mut(request: &mut Req) -> Option<&mut Extensions>;
+
+    fn read_http<T>(request: &Req, reader: impl FnOnce(Head<'_>) -> T) -> Option<T> {
+        Self::read(request, |head| Self::Built::as_http(head).map(reader))
+    }
+}
+
+/// Either side of HTTP.
+pub trait Http: Protocol<Built = HttpServer> {}
+
+/// What a permit hears. There is no reply when a stream is dropped or broken, or the inner service never answers.
+pub struct Report<'a, P: Protocol> {
+    pub(crate) outcome: ReplyOutcome,
+    pub(crate) blame: Option<Blame>,
+    pub(crate) reply: Option<P::Reply<'a>>,
+}
+
+impl<'a, P: Protocol> Report<'a, P> {
+    #[inline]
+    pub(crate) fn new(Judgement(outcome, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
+        Self { outcome, blame, reply }
+    }
+}
+
+impl Protocol for HttpServer {
+    type Head<'a> = Head<'a>;
+    type Reply<'a> = Reply<'a>;
+    type Built = HttpServer;
+
+    #[inline]
+    fn as_http<'a>(head: &Self::Head<'a>) -> Option<Head<'a>> {
+        Some(*head)
+    }
+
+    #[inline]
+    fn as_http_reply<'a>(reply: &Self::Reply<'a>) -> Option<Reply<'a>> {
+        Some(*reply)
+    }
+}
+
+impl Protocol for HttpClient {
+    type Head<'a> = Head<'a>;
+    type Reply<'a> = Reply<'a>;
+    type Built = HttpServer;
+
+    #[inline]
+    fn as_http<'a>(head: &Self::Head<'a>) -> Option<Head<'a>> {
+        Some(*head)
+    }
+}
+
+impl<Req: 'static, Res: 'static> Protocol for Plain<Req, Res> {
+    type Head<'a> = Req;
+    type Reply<'a> = Result<&'a Res, &'a BoxError>;
+    type Built = Self;
+}
+
+impl Sealed for HttpServer {
+    fn responds(_: Flavor) -> bool {
+        true
+    }
+}
+
+impl Sealed for HttpClient {
+    fn responds(flavor: Flavor) -> bool {
+        flavor != Flavor::Http
+    }
+}
+
+impl<Req: 'static, Res: 'static> Sealed for Plain<Req, Res> {
+    fn responds(_: Flavor) -> bool {
+        false
+    }
+}
+
+impl Http for HttpServer {}
+impl Http for HttpClient {}
+
+impl<P: Http, B> Reads<Request<B>> for P {
+    #[inline(always)]
+    fn read<T>(request: &Request<B>, reader: impl FnOnce(&Head<'_>) -> T) -> T {
+        reader(&request.into())
+    }
+
+    #[inline]
+    fn extensions_mut(request: &mut Request<B>) -> Option<&mut Extensions> {
+        Some(request.extensions_mut())
+    }
+}
+
+impl<Req: 'static, Res: 'static> Reads<Req> for Plain<Req, Res> {
+    fn read<T>(request: &Req, reader: impl FnOnce(&Req) -> T) -> T {
+        reader(request)
+    }
+
+    fn extensions_mut(_: &mut Req) -> Option<&mut Extensions> {
+        None
+    }
+}
