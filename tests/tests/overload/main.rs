@@ -2,9 +2,11 @@
 
 mod adaptive;
 mod crowd;
+mod custom;
 mod deadlines;
 mod hang_ups;
 mod keys;
 mod limit;
+mod permits;
 mod queue;
 mod shedding;

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::call::Classifier;
-use super::circuit::{Listener, Listeners, NEVER_SLOW, SharedSettings};
-use super::layer::State;
+use super::call::{Classifier, Outcome};
+use super::circuit::{Circuit, Listener, Listeners, NEVER_SLOW, SharedSettings, StateChange};
+use super::layer::{CircuitBreakerLayer, State};
 use super::machine::Settings;
 use super::window::Span;
-use super::{Circuit, CircuitBreakerLayer, Outcome, StateChange};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::clock::Nanos;
 use crate::base::config::ConfigError;
@@ -204,33 +203,33 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
     fn make(self, previous: Option<&State<P>>) -> Result<CircuitBreakerLayer<P>, ConfigError> {
         let settings = self.settings()?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
-        let audience = Listeners { name: common.name, listeners: self.listeners };
-        let (board, main, pressure) = match previous {
-            Some(previous @ State { board, main, pressure, .. }) => {
-                board.audience.store(Arc::new(audience));
-                if board.settings.swap(Arc::new(settings)).span != settings.span {
-                    previous.circuits().iter().for_each(Circuit::heed_successes);
+        let listeners = Listeners { name: common.name, callbacks: self.listeners };
+        let (shared, main, pressure) = match previous {
+            Some(previous @ State { shared, main, pressure, .. }) => {
+                shared.listeners.store(Arc::new(listeners));
+                if shared.settings.swap(Arc::new(settings)).span != settings.span {
+                    previous.circuits().iter().for_each(Circuit::count_successes_again);
                 }
-                (board.clone(), main.clone(), pressure.clone())
+                (shared.clone(), main.clone(), pressure.clone())
             }
             None => {
-                let board = Arc::new(SharedSettings::new(settings, audience, common.gauges().clone()));
-                let main = Circuit::new(board.clone(), Key::NONE);
-                (board, main.clone(), Pressure::new(move || Reading::steady(main.pressure())))
+                let shared = Arc::new(SharedSettings::new(settings, listeners, common.gauges().clone()));
+                let main = Circuit::new(shared.clone(), Key::NONE);
+                (shared, main.clone(), Pressure::new(move || Reading::steady(main.pressure())))
             }
         };
-        board.slow_call.set(self.slow_call.into());
-        board.timeout.set(self.timeout.map(Nanos::from));
-        board.counts_pushback.set(self.counts_pushback);
-        board.judges_body.set(self.judges_body);
-        main.set_stands_by(self.keying.is_keyed());
+        shared.slow_call.set(self.slow_call.into());
+        shared.timeout.set(self.timeout.map(Nanos::from));
+        shared.counts_pushback.set(self.counts_pushback);
+        shared.judges_body.set(self.judges_body);
+        main.set_standby(self.keying.is_keyed());
         let keyed = self.keying.is_keyed().then(|| {
             let (kept, max_keys) = (previous.and_then(|previous| previous.keyed.clone()), Some(self.max_keys));
             kept.inspect(|table| table.set_max_keys(max_keys))
                 .unwrap_or_else(|| Arc::new(KeyTable::new(max_keys, Slots::default)))
         });
         let (keying, classifier) = (self.keying, self.classifier);
-        Ok(CircuitBreakerLayer::new(State { common, board, main, keyed, keying, classifier, pressure }))
+        Ok(CircuitBreakerLayer::new(State { common, shared, main, keyed, keying, classifier, pressure }))
     }
 
     fn settings(&self) -> Result<Settings, ConfigError> {

@@ -6,8 +6,7 @@ use std::task::{Context, Poll};
 
 use tokio::time::{Sleep, sleep_until};
 
-use super::Circuit;
-use super::circuit::NEVER_SLOW;
+use super::circuit::{Circuit, NEVER_SLOW};
 use super::machine::Pass;
 use super::window::Sample;
 use crate::admission::{Mode, Stay};
@@ -58,7 +57,7 @@ pub struct Call {
 impl Call {
     #[inline(always)]
     pub(super) fn new(main: &Circuit, keyed: Option<Circuit>, pass: Pass, mode: Mode, now: &Now) -> Self {
-        let settings = main.board();
+        let settings = main.shared();
         let after = |time: Option<_>| time.map_or(Moment::NEVER, |time| settings.clock.read(now) + time);
         Self {
             keyed,
@@ -76,7 +75,7 @@ impl Call {
     #[inline]
     pub(super) fn begin(&mut self, main: &Circuit, head: Option<Head<'_>>) -> bool {
         if let Some(head) = head {
-            let slow_call = main.board().slow_call.get();
+            let slow_call = main.shared().slow_call.get();
             self.caller = Caller::of(&head, if slow_call == NEVER_SLOW { FAIR_TIME } else { slow_call });
         }
         self.times_out != Moment::NEVER
@@ -87,7 +86,7 @@ impl Call {
             return Poll::Pending;
         }
         self.timer
-            .get_or_insert_with(|| Box::pin(sleep_until(main.board().clock.instant(self.times_out))))
+            .get_or_insert_with(|| Box::pin(sleep_until(main.shared().clock.instant(self.times_out))))
             .as_mut()
             .poll(cx)
     }
@@ -109,11 +108,11 @@ impl Call {
             // As if the caller had cancelled it.
             (_, Some(Blame::Hurry | Blame::Upload), _) if slow => Outcome::Success,
             (_, Some(Blame::Hurry | Blame::Upload), _) => Outcome::Ignore,
-            (_, Some(Blame::Overload), _) if main.board().counts_pushback.get() => Outcome::Failure,
+            (_, Some(Blame::Overload), _) if main.shared().counts_pushback.get() => Outcome::Failure,
             (.., Some((classify, reply))) => classify(reply),
             (_, blame, None) => Outcome::by_default(blame),
         };
-        if outcome == Outcome::Success && main.board().judges_body.get() {
+        if outcome == Outcome::Success && main.shared().judges_body.get() {
             self.has_good_head = true;
             return Stay::ForBody;
         }
@@ -137,7 +136,8 @@ impl Call {
     #[inline]
     fn stop_timing(&mut self, main: &Circuit, now: &Now) -> bool {
         let slow_after = std::mem::replace(&mut self.slow_after, Moment::NEVER);
-        self.was_slow |= slow_after != Moment::NEVER && main.board().clock.read(now) > slow_after + self.caller.delay();
+        self.was_slow |=
+            slow_after != Moment::NEVER && main.shared().clock.read(now) > slow_after + self.caller.delay();
         self.was_slow
     }
 

@@ -43,7 +43,7 @@ pub(super) type Listener = Box<dyn Fn(&StateChange) + Send + Sync>;
 /// Who hears of changes, and under what name.
 pub(super) struct Listeners {
     pub(super) name: Name,
-    pub(super) listeners: Vec<Listener>,
+    pub(super) callbacks: Vec<Listener>,
 }
 
 /// What the circuits of one breaker share.
@@ -56,17 +56,17 @@ pub(super) struct SharedSettings {
     pub(super) judges_body: Shared<bool>,
     /// How many new keys are looking for room in a full table. Only then is any circuit forgotten.
     pub(super) keys_without_room: AtomicUsize,
-    pub(super) audience: ArcSwap<Listeners>,
+    pub(super) listeners: ArcSwap<Listeners>,
     pub(super) changes: broadcast::Sender<StateChange>,
     gauges: Gauges,
 }
 
 struct Inner {
-    board: Arc<SharedSettings>,
+    shared: Arc<SharedSettings>,
     key: Key,
     machine: Mutex<Machine>,
     /// Whether it takes no calls while it is closed, and so is left out of the gauges then. Written under the lock.
-    stands_by: Shared<bool>,
+    is_standby: Shared<bool>,
     // Copies of what is under the lock, for readers that must not take it.
     summary: Shared<usize>,
     pressure: Shared<f64>,
@@ -79,14 +79,14 @@ struct Inner {
 pub struct Circuit(Arc<Inner>);
 
 impl Circuit {
-    pub(super) fn new(board: Arc<SharedSettings>, key: Key) -> Self {
-        board.gauges.add(Level::Closed, 1);
+    pub(super) fn new(shared: Arc<SharedSettings>, key: Key) -> Self {
+        shared.gauges.add(Level::Closed, 1);
         Self(Arc::new(Inner {
-            idle_at: Shared::new(board.clock.now()),
-            board,
+            idle_at: Shared::new(shared.clock.now()),
+            shared,
             key,
             machine: Mutex::new(Machine::new()),
-            stands_by: Shared::default(),
+            is_standby: Shared::default(),
             summary: Shared::new(PLAINLY_CLOSED),
             pressure: Shared::default(),
             fades_from: Shared::default(),
@@ -114,8 +114,8 @@ impl Circuit {
     }
 
     #[inline]
-    pub(super) fn board(&self) -> &SharedSettings {
-        &self.0.board
+    pub(super) fn shared(&self) -> &SharedSettings {
+        &self.0.shared
     }
 
     #[inline]
@@ -147,15 +147,15 @@ impl Circuit {
     }
 
     /// For the main circuit, which stands by when the keys have circuits of their own.
-    pub(super) fn set_stands_by(&self, stands_by: bool) {
+    pub(super) fn set_standby(&self, is_standby: bool) {
         let machine = self.0.machine.lock();
-        if self.0.stands_by.change(!stands_by, stands_by) && machine.state() == CircuitState::Closed {
-            self.board().gauges.add(Level::Closed, if stands_by { -1 } else { 1 });
+        if self.0.is_standby.change(!is_standby, is_standby) && machine.state() == CircuitState::Closed {
+            self.shared().gauges.add(Level::Closed, if is_standby { -1 } else { 1 });
         }
     }
 
     /// For a change of window: one that was full of successes may have room for more.
-    pub(super) fn heed_successes(&self) {
+    pub(super) fn count_successes_again(&self) {
         let _machine = self.0.machine.lock();
         self.0.summary.set(self.0.summary.get() & !IGNORES_SUCCESSES);
     }
@@ -163,17 +163,17 @@ impl Circuit {
     pub(super) fn pressure(&self) -> f64 {
         match self.0.pressure.get() {
             0.0 => 0.0,
-            pressure => pressure * (-(self.board().clock.now() - self.0.fades_from.get()).over(FADE)).exp(),
+            pressure => pressure * (-(self.shared().clock.now() - self.0.fades_from.get()).over(FADE)).exp(),
         }
     }
 
     #[inline(never)]
     fn change<T>(&self, change: impl FnOnce(&mut Machine, &Settings, Moment) -> T) -> T {
-        let now = self.board().clock.now();
-        let Inner { board, key, summary, .. } = &*self.0;
+        let now = self.shared().clock.now();
+        let Inner { shared, key, summary, .. } = &*self.0;
         let mut machine = self.0.machine.lock();
         // Read under the lock, so that a machine never goes back to older settings.
-        let settings = **board.settings.load();
+        let settings = **shared.settings.load();
         let (from, result) = (machine.state(), change(&mut machine, &settings, now));
         let flags = usize::from(machine.is_plainly_closed()) * PLAINLY_CLOSED
             + usize::from(machine.ignores_successes(&settings)) * IGNORES_SUCCESSES;
@@ -189,7 +189,7 @@ impl Circuit {
         }
         drop(machine);
         if from != to {
-            board.announce(StateChange { key: (!key.is_none()).then_some(*key), from, to });
+            shared.announce(StateChange { key: (!key.is_none()).then_some(*key), from, to });
         }
         result
     }
@@ -198,14 +198,14 @@ impl Circuit {
 impl Inner {
     fn count_as(&self, state: CircuitState, change: i64) {
         let level = match state {
-            CircuitState::Closed if self.stands_by.get() => return,
+            CircuitState::Closed if self.is_standby.get() => return,
             CircuitState::Closed => Level::Closed,
             CircuitState::Open => Level::Open,
             CircuitState::HalfOpen => Level::HalfOpen,
             CircuitState::ForcedOpen => Level::ForcedOpen,
             CircuitState::ForcedClosed => Level::ForcedClosed,
         };
-        self.board.gauges.add(level, change);
+        self.shared.gauges.add(level, change);
     }
 }
 
@@ -217,7 +217,7 @@ impl Drop for Inner {
 }
 
 impl SharedSettings {
-    pub(super) fn new(settings: Settings, audience: Listeners, gauges: Gauges) -> Self {
+    pub(super) fn new(settings: Settings, listeners: Listeners, gauges: Gauges) -> Self {
         Self {
             clock: Clock::new(),
             settings: ArcSwap::from_pointee(settings),
@@ -226,32 +226,30 @@ impl SharedSettings {
             counts_pushback: Shared::default(),
             judges_body: Shared::default(),
             keys_without_room: AtomicUsize::new(0),
-            audience: ArcSwap::from_pointee(audience),
+            listeners: ArcSwap::from_pointee(listeners),
             changes: broadcast::Sender::new(64),
             gauges,
         }
     }
 
     fn announce(&self, change: StateChange) {
-        let (StateChange { key, from, to }, audience) = (&change, self.audience.load_full());
+        const TARGET: &str = "tower_weir::circuit_breaker";
+        let (StateChange { key, from, to }, listeners) = (&change, self.listeners.load_full());
+        let layer = listeners.name.as_str();
         match to {
-            CircuitState::Open => {
-                tracing::warn!(target: "tower_weir::circuit_breaker", layer = audience.name.as_str(), ?key, ?from, "circuit opened")
-            }
-            _ => {
-                tracing::info!(target: "tower_weir::circuit_breaker", layer = audience.name.as_str(), ?key, ?from, ?to, "circuit changed state")
-            }
+            CircuitState::Open => tracing::warn!(target: TARGET, layer, ?key, ?from, "circuit opened"),
+            _ => tracing::info!(target: TARGET, layer, ?key, ?from, ?to, "circuit changed state"),
         }
         // It fails only when nobody is subscribed.
         _ = self.changes.send(change.clone());
-        audience.listeners.iter().for_each(|listener| listener(&change));
+        listeners.callbacks.iter().for_each(|listener| listener(&change));
     }
 }
 
 impl Expires for Circuit {
     fn idle_at(&self) -> Moment {
         // Even a healthy circuit's calls bear on its next verdict, however long ago they were.
-        let is_room_needed = self.board().keys_without_room.load(Relaxed) > 0;
+        let is_room_needed = self.shared().keys_without_room.load(Relaxed) > 0;
         // A call in progress, or a user's handle, must not be left with a circuit that the table has dropped.
         if is_room_needed && Arc::strong_count(&self.0) == 1 { self.0.idle_at.get() } else { Moment::NEVER }
     }

@@ -8,9 +8,8 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 
 use super::call::{Call, Classifier};
-use super::circuit::SharedSettings;
-use super::machine::Settings;
-use super::{Circuit, CircuitState, StateChange};
+use super::circuit::{Circuit, SharedSettings, StateChange};
+use super::machine::{CircuitState, Settings};
 use crate::admission::{BodyEnd, Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::clock::Now;
 use crate::base::config::ConfigError;
@@ -28,7 +27,7 @@ layer!(
 
 pub struct State<P: Protocol> {
     pub(super) common: Common,
-    pub(super) board: Arc<SharedSettings>,
+    pub(super) shared: Arc<SharedSettings>,
     /// The only circuit without keys. With keys it takes no calls of its own, and forcing it forces them all.
     pub(super) main: Circuit,
     pub(super) keyed: Option<Arc<KeyTable<Slots<Circuit>>>>,
@@ -114,17 +113,17 @@ impl<P: Protocol> State<P> {
     }
 
     fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
-        let (place, now) = (table.locate(key), self.board.clock.now());
+        let (place, now) = (table.locate(key), self.shared.clock.now());
         let mut asked_for_room = false;
         let found = table.update(place, now, |circuits, key_count| {
-            let found = circuits.entry(place, key_count, now, || Circuit::new(self.board.clone(), *key)).cloned();
+            let found = circuits.entry(place, key_count, now, || Circuit::new(self.shared.clone(), *key)).cloned();
             if found.is_err() && !std::mem::replace(&mut asked_for_room, true) {
-                self.board.keys_without_room.fetch_add(1, Relaxed);
+                self.shared.keys_without_room.fetch_add(1, Relaxed);
             }
             found
         });
         if asked_for_room {
-            self.board.keys_without_room.fetch_sub(1, Relaxed);
+            self.shared.keys_without_room.fetch_sub(1, Relaxed);
         }
         found.ok()
     }
@@ -158,7 +157,7 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
 
     /// Hears of each change of state from now on. A receiver that falls 64 behind misses the oldest.
     pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
-        self.state.board.changes.subscribe()
+        self.state.shared.changes.subscribe()
     }
 
     /// Refuses every call, whatever its key, until [`reset`](Self::reset).
@@ -179,28 +178,28 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
     /// Changes the share of failed calls that opens the circuit.
     pub fn set_failure_rate(&self, failure_rate: f64) -> Result<(), ConfigError> {
         self.state.common.subject().share("failure_rate", failure_rate)?;
-        self.state.board.settings.rcu(|settings| Settings { failure_rate, ..**settings });
+        self.state.shared.settings.rcu(|settings| Settings { failure_rate, ..**settings });
         Ok(())
     }
 
     /// Changes the share of slow calls that opens the circuit.
     pub fn set_slow_call_rate(&self, slow_call_rate: f64) -> Result<(), ConfigError> {
         self.state.common.subject().share("slow_call_rate", slow_call_rate)?;
-        self.state.board.settings.rcu(|settings| Settings { slow_call_rate, ..**settings });
+        self.state.shared.settings.rcu(|settings| Settings { slow_call_rate, ..**settings });
         Ok(())
     }
 
     /// Changes the time beyond which a call is slow, for calls that start from now on.
     pub fn set_slow_call(&self, time: Duration) -> Result<(), ConfigError> {
         self.state.common.subject().not_zero("slow_call", time)?;
-        self.state.board.slow_call.set(time.into());
+        self.state.shared.slow_call.set(time.into());
         Ok(())
     }
 
     /// Changes how long the circuit stays open, from the next time that it opens.
     pub fn set_open_for(&self, time: Duration) -> Result<(), ConfigError> {
         self.state.common.subject().not_zero("open_for", time)?;
-        self.state.board.settings.rcu(|settings| Settings { open_for: time.into(), ..**settings });
+        self.state.shared.settings.rcu(|settings| Settings { open_for: time.into(), ..**settings });
         Ok(())
     }
 }

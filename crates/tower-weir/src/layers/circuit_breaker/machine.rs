@@ -40,13 +40,13 @@ pub(super) struct Settings {
 
 impl Settings {
     /// The worse of the two rates, each over its threshold. The circuit trips at 1.
-    fn strain(&self, tally: Tally, least_calls: u64) -> f64 {
+    fn trip_ratio(&self, tally: Tally, least_calls: u64) -> f64 {
         let calls = tally.calls.max(least_calls).max(1) as f64;
         (tally.failed as f64 / calls / self.failure_rate).max(tally.slow as f64 / calls / self.slow_call_rate)
     }
 
     /// How long probes may hang before their places go to others.
-    fn probe_patience(&self) -> Nanos {
+    fn probe_timeout(&self) -> Nanos {
         self.open_for.max(Nanos::SECOND)
     }
 }
@@ -116,7 +116,7 @@ impl Machine {
     /// The pressure, and the time from which it fades.
     pub(super) fn pressure(&self, settings: &Settings, now: Moment) -> (f64, Moment) {
         match self.phase {
-            Phase::Closed(_) => (settings.strain(self.window.tally, settings.minimum_calls).min(1.0), now),
+            Phase::Closed(_) => (settings.trip_ratio(self.window.tally, settings.minimum_calls).min(1.0), now),
             Phase::Open { until } => (1.0, until),
             Phase::Forced(CircuitState::ForcedOpen) => (1.0, Moment::NEVER),
             Phase::HalfOpen(_) | Phase::Forced(_) => (0.0, now),
@@ -159,7 +159,7 @@ impl Machine {
             }
             Phase::HalfOpen(probing) => {
                 if probing.results.calls + probing.running >= settings.probes {
-                    if now < probing.last_sent + settings.probe_patience() {
+                    if now < probing.last_sent + settings.probe_timeout() {
                         return Err(None);
                     }
                     (probing.running, probing.batch) = (0, probing.batch.wrapping_add(1));
@@ -193,7 +193,7 @@ impl Machine {
             }
             Phase::Open { .. } | Phase::Forced(_) => return,
         };
-        if is_run_too_long || (tally.calls >= needed && settings.strain(tally, 0) >= 1.0) {
+        if is_run_too_long || (tally.calls >= needed && settings.trip_ratio(tally, 0) >= 1.0) {
             self.open(settings, now);
         } else if tally.calls >= needed && matches!(self.phase, Phase::HalfOpen(_)) {
             self.close((settings.ramp_up > Nanos::ZERO).then_some(Ramp { since: now, credit: 1.0 - FIRST_SHARE }));

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::layer::State;
+use super::adaptive::{Adaptive, Algorithm, Tuning};
+use super::layer::{ConcurrencyLimitLayer, State, no_key};
 use super::pool::{Limit, Pool, Settings};
-use super::{Adaptive, ConcurrencyLimitLayer};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::base::clock::{Clock, Nanos};
-use crate::base::config::{ConfigError, Subject};
+use crate::base::config::ConfigError;
 use crate::keyed::DEFAULT_MAX_KEYS;
 use crate::pressure::Pressure;
 use crate::queue::{Bounds, QueueOrder};
@@ -23,7 +23,7 @@ pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
     keying: Keying<P>,
     urgency: Urgency<P>,
     limit: Option<usize>,
-    adaptive: Option<Adaptive>,
+    adaptive: Option<Tuning>,
     limit_per_key: Option<usize>,
     max_keys: usize,
     bounds: Bounds,
@@ -63,8 +63,8 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     }
 
     /// Lets the limit find the backend's capacity by itself, in place of a fixed [`limit`](Self::limit).
-    pub fn adaptive(mut self, adaptive: Adaptive) -> Self {
-        self.adaptive = Some(adaptive);
+    pub fn adaptive(mut self, adaptive: Adaptive<impl Algorithm>) -> Self {
+        self.adaptive = Some(adaptive.tuning());
         self
     }
 
@@ -131,7 +131,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
         let limit = match (self.limit, self.adaptive, self.limit_per_key) {
             (Some(_), Some(_), _) => return Err(subject.error("limit", "is given beside adaptive; keep one of them")),
             (Some(limit), None, _) => Limit::Fixed(limit),
-            (None, Some(adaptive), _) => Limit::Adaptive(adaptive.controller(subject)?),
+            (None, Some(adaptive), _) => Limit::Adaptive(adaptive.check(subject)?),
             (None, None, Some(_)) if self.bounds.capacity == 0 => Limit::Fixed(usize::MAX),
             (None, None, Some(_)) => {
                 return Err(subject.error("queue", "is never used by limit_per_key alone; add a limit"));
@@ -171,8 +171,4 @@ impl ConcurrencyLimitBuilder {
         self.hold_for = Some(max);
         self
     }
-}
-
-pub(super) fn no_key(subject: Subject<'_>) -> ConfigError {
-    subject.error("limit_per_key", "needs a key; give one with key or key_fn")
 }

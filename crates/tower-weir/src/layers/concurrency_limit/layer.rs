@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Adaptive;
+use super::adaptive::{Adaptive, Algorithm};
 use super::pool::{Limit, Pool};
 use super::slot::{Applicant, Slot};
-use super::timing::{PathId, Timing};
+use super::timing::PathId;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Urgency, Verdict, layer};
 use crate::base::clock::{Moment, Now};
-use crate::base::config::ConfigError;
+use crate::base::config::{ConfigError, Subject};
 use crate::keyed::{Fingerprint, KeyLocation};
 use crate::pressure::Pressure;
 use crate::queue::{Arrival, LineKey, wait};
 use crate::request::key::Keying;
+use crate::request::priority::Priority;
 use crate::request::protocol::{Protocol, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
@@ -82,29 +83,42 @@ impl<P: Protocol> State<P> {
         let pool = &self.pool;
         pool.reclaim_overdue_holds();
         let deadline = self.urgency.deadline(head, &pool.clock);
-        let is_timed = deadline.is_some()
-            || pool.is_adaptive()
-            || (pool.has_queue() && Timing::is_sampled(pool.next_request_number()));
+        let is_timed = deadline.is_some() || pool.wants_timing();
         let path = is_timed.then(|| PathId::of(P::as_http(head).map_or("", |head| head.uri().path())));
         let latest_start = match deadline.zip(path) {
             Some((deadline, path)) => self.latest_start(deadline, path)?,
             None => Moment::NEVER,
         };
         let key = self.enter_key(head)?;
+        self.take_slot(key, path, mode, now, Some(|| (self.urgency.priority(head), latest_start)))
+    }
+
+    /// `urgency` gives the priority and the latest start of a caller who is willing to wait.
+    #[inline(always)]
+    pub(super) fn take_slot(
+        &self,
+        key: Option<KeyLocation>,
+        path: Option<PathId>,
+        mode: Mode,
+        now: &Now,
+        urgency: Option<impl FnOnce() -> (Priority, Moment)>,
+    ) -> Result<Verdict<Slot>, Reason> {
+        let pool = &self.pool;
         if pool.is_adaptive() {
             pool.note_arrival();
         }
-        if pool.try_take() || (mode == Mode::Shadow && pool.try_take_in_shadow()) {
+        if pool.try_take() || (mode == Mode::Shadow && urgency.is_some() && pool.try_take_in_shadow()) {
             return Ok(Verdict::Go(Some(Slot::new(pool, key, path, now))));
         }
         let applicant = Applicant { pool: pool.clone(), key };
-        match (pool.has_queue(), mode) {
-            (false, _) => Err(Reason::OverConcurrency),
-            (true, Mode::Shadow) => Err(Reason::QueueFull),
-            (true, Mode::Enforce) => {
+        match (urgency.filter(|_| pool.has_queue()), mode) {
+            (None, _) => Err(Reason::OverConcurrency),
+            (Some(_), Mode::Shadow) => Err(Reason::QueueFull),
+            (Some(urgency), Mode::Enforce) => {
+                let (priority, latest_start) = urgency();
                 let key = key.map_or(Fingerprint::NONE, |place| place.print);
                 let key = if key == Fingerprint::NONE { LineKey::NONE } else { LineKey(key.words()) };
-                self.join(applicant, Arrival { priority: self.urgency.priority(head), key, latest_start }, path)
+                self.join(applicant, Arrival { priority, key, latest_start }, path)
             }
         }
     }
@@ -121,10 +135,8 @@ impl<P: Protocol> State<P> {
         if !self.keying.is_keyed() {
             return Ok(None);
         }
-        let per_key = &self.pool.per_key;
-        let Some(key) = self.keying.key(head, &self.common.name)? else { return Ok(None) };
-        let place = per_key.table.locate(&key);
-        per_key.enter(place, self.pool.clock.now()).map(|()| Some(place))
+        let key = self.keying.key(head, &self.common.name)?;
+        key.map(|key| self.pool.per_key.enter(&key, self.pool.clock.now())).transpose()
     }
 
     #[inline(never)]
@@ -182,8 +194,8 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     }
 
     /// Makes the limit adaptive, and starts its search afresh.
-    pub fn set_adaptive(&self, adaptive: Adaptive) -> Result<(), ConfigError> {
-        self.state.pool.set_limit(Limit::Adaptive(adaptive.controller(self.state.common.subject())?));
+    pub fn set_adaptive(&self, adaptive: Adaptive<impl Algorithm>) -> Result<(), ConfigError> {
+        self.state.pool.set_limit(Limit::Adaptive(adaptive.tuning().check(self.state.common.subject())?));
         Ok(())
     }
 
@@ -191,7 +203,7 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     pub fn set_limit_per_key(&self, limit: usize) -> Result<(), ConfigError> {
         let per_key = &self.state.pool.per_key;
         if !per_key.table.is_keyed() {
-            return Err(super::builder::no_key(self.state.common.subject()));
+            return Err(no_key(self.state.common.subject()));
         }
         per_key.limit.set(limit);
         Ok(())
@@ -201,4 +213,8 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     pub fn set_queue(&self, capacity: usize, max_wait: Duration) {
         self.state.pool.set_queue(capacity, max_wait.into());
     }
+}
+
+pub(super) fn no_key(subject: Subject<'_>) -> ConfigError {
+    subject.error("limit_per_key", "needs a key; give one with key or key_fn")
 }

@@ -3,7 +3,7 @@
 //! A slot returns when the response's head is ready, so a streaming body is not counted unless you ask for
 //! [`hold_through_body`](ConcurrencyLimitBuilder::hold_through_body). Without a
 //! [`queue`](ConcurrencyLimitBuilder::queue), a request that finds no free slot is refused at once, whatever its
-//! priority.
+//! priority. Work that does not go through tower can [`acquire`](ConcurrencyLimitLayer::acquire) a slot too.
 //!
 //! ```
 //! use std::time::Duration;
@@ -16,15 +16,16 @@
 
 mod adaptive;
 mod builder;
-mod holds;
 mod layer;
 #[cfg(test)]
 mod loom_tests;
 mod per_key;
+mod permit;
 mod pool;
 mod slot;
 mod timing;
 
-pub use adaptive::Adaptive;
+pub use adaptive::{Adaptive, Algorithm, Outcome, Sample};
 pub use builder::ConcurrencyLimitBuilder;
 pub use layer::{ConcurrencyLimit, ConcurrencyLimitLayer};
+pub use permit::Permit;

@@ -3,6 +3,7 @@
 use crate::base::atomic::Shared;
 use crate::base::clock::Moment;
 use crate::keyed::{Expires, KeyLocation, KeyTable, Slots};
+use crate::request::key::Key;
 use crate::request::rejection::Reason;
 
 #[derive(Default)]
@@ -28,19 +29,20 @@ impl PerKey {
         Self { table: KeyTable::new(max_keys, Slots::default), limit: Shared::new(usize::MAX) }
     }
 
-    pub(super) fn enter(&self, place: KeyLocation, now: Moment) -> Result<(), Reason> {
-        let entered = self.table.update(place, now, |keys, key_count| {
-            let key = keys.entry(place, key_count, now, InProgress::default)?;
+    pub(super) fn enter(&self, key: &Key, now: Moment) -> Result<KeyLocation, Reason> {
+        let location = self.table.locate(key);
+        let entered = self.table.update(location, now, |keys, key_count| {
+            let key = keys.entry(location, key_count, now, InProgress::default)?;
             if key.requests >= self.limit.get() {
                 return Ok(Err(Reason::KeyConcurrencyExceeded));
             }
             *key = InProgress { requests: key.requests + 1, last_entered: now };
-            Ok(Ok(()))
+            Ok(Ok(location))
         });
         entered.unwrap_or(Err(Reason::TooManyKeys))
     }
 
-    pub(super) fn leave(&self, place: KeyLocation) {
-        self.table.visit(place, |keys, _| keys.get_mut(place).map(|key| key.requests -= 1));
+    pub(super) fn leave(&self, location: KeyLocation) {
+        self.table.visit(location, |keys, _| keys.get_mut(location).map(|key| key.requests -= 1));
     }
 }

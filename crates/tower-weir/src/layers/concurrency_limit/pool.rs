@@ -1,11 +1,12 @@
 //! The slots. Taking and returning one is a single atomic step while nobody waits.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::Waker;
 
-use super::adaptive::{Controller, is_crowded};
-use super::holds::{HoldId, Holds};
+use super::adaptive::{Controller, Sample, Tuning, is_crowded};
 use super::per_key::PerKey;
 use super::timing::Timing;
 use crate::base::atomic::Shared;
@@ -23,7 +24,7 @@ const QUEUED: usize = 1 << (usize::BITS - 1);
 
 pub(super) enum Limit {
     Fixed(usize),
-    Adaptive(Controller),
+    Adaptive(Tuning),
 }
 
 pub(super) struct Settings {
@@ -35,16 +36,28 @@ pub(super) struct Settings {
     pub(super) hold_for: Option<Nanos>,
 }
 
+/// When a hold ends, and a serial number.
+pub(super) type HoldId = (Moment, NonZeroU32);
+
 struct Locked {
     queue: WaitQueue,
     bounds: Bounds,
-    holds: Holds,
+    /// The slots that are held while a body streams, each with its key. A stalled body is never polled, so the pool
+    /// must end them itself.
+    holds: BTreeMap<HoldId, Option<KeyLocation>>,
+    last_hold: NonZeroU32,
+}
+
+impl Locked {
+    fn next_hold_end(&self) -> Moment {
+        self.holds.first_key_value().map_or(Moment::NEVER, |((ends, _), _)| *ends)
+    }
 }
 
 /// What every request writes, away from what it only reads.
 #[derive(Default)]
 #[repr(align(64))]
-struct Busy {
+struct Counts {
     state: AtomicUsize,
     requests: Shared<usize>,
 }
@@ -55,7 +68,7 @@ pub(super) struct Pool {
     pub(super) hold_for: Shared<Option<Nanos>>,
     pub(super) timing: Timing,
     gauges: Gauges,
-    busy: Busy,
+    counts: Counts,
     limit: Shared<usize>,
     locked: Mutex<Locked>,
     /// The limit is written only under this lock.
@@ -78,9 +91,14 @@ impl Pool {
             hold_for: Shared::new(None),
             timing: Timing::default(),
             gauges,
-            busy: Busy::default(),
+            counts: Counts::default(),
             limit: Shared::default(),
-            locked: Mutex::new(Locked { queue: WaitQueue::default(), bounds, holds: Holds::new() }),
+            locked: Mutex::new(Locked {
+                queue: WaitQueue::default(),
+                bounds,
+                holds: BTreeMap::new(),
+                last_hold: NonZeroU32::MIN,
+            }),
             controller: Mutex::new(None),
             is_adaptive: Shared::default(),
             capacity: Shared::new(bounds.capacity),
@@ -98,11 +116,8 @@ impl Pool {
         self.per_key.limit.set(settings.limit_per_key.unwrap_or(usize::MAX));
         self.per_key.table.set_max_keys(settings.max_keys);
         self.hold_for.set(settings.hold_for);
-        self.change_limit(|learned| match (settings.limit, learned) {
-            (Limit::Adaptive(controller), Some(learned)) => Limit::Adaptive(controller.following(learned)),
-            (limit, _) => limit,
-        });
-        self.tend(self.clock.now(), |locked| locked.bounds = settings.bounds);
+        self.change_limit(settings.limit, true);
+        self.with_queue(self.clock.now(), |locked| locked.bounds = settings.bounds);
     }
 
     /// Takes a slot if one is free and nobody waits for it.
@@ -119,7 +134,8 @@ impl Pool {
     #[inline]
     fn try_take_below(&self, limit: usize) -> bool {
         let limit = limit.min(QUEUED - 1);
-        let is_taken = self.busy.state.try_update(AcqRel, Relaxed, |state| (state < limit).then(|| state + 1)).is_ok();
+        let is_taken =
+            self.counts.state.try_update(AcqRel, Relaxed, |state| (state < limit).then(|| state + 1)).is_ok();
         self.gauges.add(Level::InFlight, is_taken.into());
         is_taken
     }
@@ -127,17 +143,21 @@ impl Pool {
     #[inline]
     pub(super) fn give_back(&self) {
         self.gauges.add(Level::InFlight, -1);
-        if self.busy.state.fetch_sub(1, AcqRel) & QUEUED != 0 {
-            self.tend(self.clock.now(), |_| {});
+        if self.counts.state.fetch_sub(1, AcqRel) & QUEUED != 0 {
+            self.with_queue(self.clock.now(), |_| {});
         }
     }
 
-    /// Roughly how many requests came before this one. Threads may share a number.
+    /// Whether to time the next request: an adaptive limit needs every one, and a queue a sample.
     #[inline]
-    pub(super) fn next_request_number(&self) -> usize {
-        let number = self.busy.requests.get();
-        self.busy.requests.set(number.wrapping_add(1));
-        number
+    pub(super) fn wants_timing(&self) -> bool {
+        let next_number = || {
+            // Threads may share a number, which does no harm.
+            let number = self.counts.requests.get();
+            self.counts.requests.set(number.wrapping_add(1));
+            number
+        };
+        self.is_adaptive() || (self.has_queue() && Timing::is_sampled(next_number()))
     }
 
     #[inline]
@@ -147,7 +167,7 @@ impl Pool {
 
     /// Queues a request. `None` means that it got a slot after all.
     pub(super) fn join(&self, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Reason> {
-        self.tend(now, |Locked { queue, bounds, .. }| match self.try_take() {
+        self.with_queue(now, |Locked { queue, bounds, .. }| match self.try_take() {
             true => Ok(None),
             false => queue.join(arrival, *bounds, now).map(Some),
         })
@@ -155,13 +175,17 @@ impl Pool {
 
     pub(super) fn hold(&self, max: Nanos, key: Option<KeyLocation>) -> HoldId {
         let now = self.clock.now();
-        self.tend(now, |locked| locked.holds.add(now + max, key))
+        self.with_queue(now, |Locked { holds, last_hold, .. }| {
+            *last_hold = last_hold.checked_add(1).unwrap_or(NonZeroU32::MIN);
+            holds.insert((now + max, *last_hold), key);
+            (now + max, *last_hold)
+        })
     }
 
     /// Whether the slot is still the caller's to give back.
     pub(super) fn end_hold(&self, hold: HoldId) -> bool {
         let holds = &mut self.locked.lock().holds;
-        let was_held = holds.remove(hold);
+        let was_held = holds.remove(&hold).is_some();
         self.streaming.set(holds.len());
         was_held
     }
@@ -172,30 +196,29 @@ impl Pool {
         if next_end != Moment::NEVER {
             let now = self.clock.now();
             if now >= next_end {
-                self.tend(now, |_| {});
+                self.with_queue(now, |_| {});
             }
         }
     }
 
     /// Runs `visit` under the lock, and hands free slots to waiters before and after.
     #[inline(never)]
-    fn tend<T>(&self, now: Moment, visit: impl FnOnce(&mut Locked) -> T) -> T {
+    fn with_queue<T>(&self, now: Moment, visit: impl FnOnce(&mut Locked) -> T) -> T {
         let mut locked = self.locked.lock();
-        let reclaimed = locked.holds.expire(now);
+        let reclaimed: Vec<_> = locked.holds.extract_if(..=(now, NonZeroU32::MAX), |_, _| true).collect();
         self.hand_out(&mut locked.queue, reclaimed.len(), now);
         let result = visit(&mut locked);
         self.hand_out(&mut locked.queue, 0, now);
         self.publish(&locked);
-        let next_event = locked.holds.next_end;
-        let wakers = locked.queue.take_wakers(next_event);
+        let wakers = locked.queue.take_wakers(self.next_hold_end.get());
         drop(locked);
-        reclaimed.into_iter().flatten().for_each(|key| self.per_key.leave(key));
+        reclaimed.into_iter().filter_map(|(_, key)| key).for_each(|key| self.per_key.leave(key));
         wakers.into_iter().for_each(Waker::wake);
         result
     }
 
     fn hand_out(&self, queue: &mut WaitQueue, reclaimed: usize, now: Moment) {
-        let state = &self.busy.state;
+        let state = &self.counts.state;
         let returned = reclaimed + queue.take_returned(now);
         if returned > 0 {
             self.gauges.add(Level::InFlight, -(returned as i64));
@@ -207,7 +230,7 @@ impl Pool {
         // With the flag set, the count can only fall behind our back.
         while queue.waiting() > 0 && self.in_flight() < self.limit() {
             if queue.offer(now, now) {
-                self.lend(1);
+                self.take_for_waiters(1);
             }
         }
         if queue.waiting() == 0 && state.load(Relaxed) & QUEUED != 0 {
@@ -216,12 +239,12 @@ impl Pool {
     }
 
     /// Takes slots for waiters, whatever the limit.
-    fn lend(&self, slots: usize) {
-        self.busy.state.fetch_add(slots, AcqRel);
+    fn take_for_waiters(&self, slots: usize) {
+        self.counts.state.fetch_add(slots, AcqRel);
         self.gauges.add(Level::InFlight, slots as i64);
     }
 
-    fn publish(&self, Locked { queue, bounds, holds }: &Locked) {
+    fn publish(&self, locked @ Locked { queue, bounds, holds, .. }: &Locked) {
         let is_keyed = self.per_key.table.is_keyed();
         let ahead = if is_keyed { queue.waiting_fairly() } else { queue.waiting() as f64 };
         let by_length = ahead / bounds.capacity.max(1) as f64;
@@ -232,24 +255,24 @@ impl Pool {
         self.waiting.set(queue.waiting());
         self.streaming.set(holds.len());
         self.capacity.set(bounds.capacity);
-        self.next_hold_end.set(holds.next_end);
+        self.next_hold_end.set(locked.next_hold_end());
     }
 
     pub(super) fn set_limit(&self, limit: Limit) {
-        self.change_limit(|_| limit);
+        self.change_limit(limit, false);
     }
 
-    fn change_limit(&self, change: impl FnOnce(Option<Controller>) -> Limit) {
+    fn change_limit(&self, limit: Limit, keeps_learned: bool) {
         let mut controller = self.controller.lock();
-        let (limit, adaptive) = match change(controller.take()) {
-            Limit::Fixed(limit) => (limit, None),
-            Limit::Adaptive(adaptive) => (adaptive.limit(), Some(adaptive)),
-        };
-        self.write_limit(limit);
-        self.is_adaptive.set(adaptive.is_some());
-        *controller = adaptive;
+        let _dropped_after_the_lock = controller.as_ref().and_then(Controller::custom);
+        let previous = controller.take().filter(|_| keeps_learned);
+        self.write_limit(match limit {
+            Limit::Fixed(limit) => limit,
+            Limit::Adaptive(tuning) => controller.insert(Controller::new(tuning, previous)).limit(),
+        });
+        self.is_adaptive.set(controller.is_some());
         drop(controller);
-        self.tend(self.clock.now(), |_| {});
+        self.with_queue(self.clock.now(), |_| {});
     }
 
     /// The caller holds the controller's lock.
@@ -275,18 +298,31 @@ impl Pool {
         }
     }
 
-    pub(super) fn adapt(&self, now: Moment, tell: impl FnOnce(&mut Controller)) {
-        let has_grown = self.controller.lock().as_mut().is_some_and(|controller| {
-            let before = controller.limit();
-            tell(controller);
-            if controller.limit() != before {
-                self.write_limit(controller.limit());
-            }
-            controller.limit() > before
+    /// Tells an adaptive limit of a call that has ended.
+    pub(super) fn observe(&self, sample: Sample) {
+        let custom = self.adapt(sample.ended, |controller| {
+            controller.observe(sample);
+            controller.custom()
         });
-        if has_grown {
-            self.tend(now, |_| {});
+        if let Some(custom) = custom.flatten() {
+            custom.observe(sample);
+            self.adapt(self.clock.now(), |_| {});
         }
+    }
+
+    /// Runs `tell` under the controller's lock, and then applies the controller's limit.
+    fn adapt<T>(&self, now: Moment, tell: impl FnOnce(&mut Controller) -> T) -> Option<T> {
+        let mut locked = self.controller.lock();
+        let controller = locked.as_mut()?;
+        let (before, result, limit) = (self.limit(), tell(controller), controller.limit());
+        if limit != before {
+            self.write_limit(limit);
+        }
+        drop(locked);
+        if limit > before {
+            self.with_queue(now, |_| {});
+        }
+        Some(result)
     }
 
     pub(super) fn bounds(&self) -> Bounds {
@@ -294,12 +330,12 @@ impl Pool {
     }
 
     pub(super) fn set_queue(&self, capacity: usize, max_wait: Nanos) {
-        self.tend(self.clock.now(), |locked| locked.bounds = Bounds { capacity, max_wait, ..locked.bounds });
+        self.with_queue(self.clock.now(), |locked| locked.bounds = Bounds { capacity, max_wait, ..locked.bounds });
     }
 
     pub(super) fn release_all(&self) {
         let now = self.clock.now();
-        self.tend(now, |locked| self.lend(locked.queue.grant_all(now)));
+        self.with_queue(now, |locked| self.take_for_waiters(locked.queue.grant_all(now)));
     }
 
     #[inline]
@@ -309,7 +345,7 @@ impl Pool {
 
     #[inline]
     pub(super) fn in_flight(&self) -> usize {
-        self.busy.state.load(Acquire) & !QUEUED
+        self.counts.state.load(Acquire) & !QUEUED
     }
 
     /// The requests in flight whose response has not begun.
@@ -340,6 +376,9 @@ impl Owner for Arc<Pool> {
     }
 
     fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut WaitQueue, Moment) -> T) -> Option<T> {
-        Some(self.tend(now, |locked| visit(&mut locked.queue, locked.holds.next_end)))
+        Some(self.with_queue(now, |locked| {
+            let next_event = locked.next_hold_end();
+            visit(&mut locked.queue, next_event)
+        }))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::adaptive::{Fate, Sample};
-use super::holds::HoldId;
-use super::pool::Pool;
+use super::adaptive::{Outcome, Sample};
+use super::pool::{HoldId, Pool};
 use super::timing::PathId;
 use crate::admission::Stay;
 use crate::base::clock::{Moment, Now};
@@ -82,11 +81,11 @@ impl Slot {
     }
 
     #[inline(never)]
-    pub(super) fn hear(&mut self, pool: &Pool, outcome: ReplyOutcome, blame: Option<Blame>, now: &Now) -> Stay {
+    pub(super) fn hear(&mut self, pool: &Pool, reply: ReplyOutcome, blame: Option<Blame>, now: &Now) -> Stay {
         if self.hold.is_some() {
             return Stay::No;
         }
-        self.record_head(pool, outcome, blame, now);
+        self.record_head(pool, reply, blame, now);
         self.hold = pool.hold_for.get().map(|max| pool.hold(max, self.key));
         if self.hold.is_some() { Stay::ForBody } else { Stay::No }
     }
@@ -95,15 +94,16 @@ impl Slot {
     pub(super) fn release(&mut self, pool: &Pool, now: &Now) {
         match self {
             Self { key: None, hold: None, stopwatch: None } => pool.give_back(),
-            _ => self.release_all(pool, now),
+            _ => self.release_as(pool, Outcome::Cancelled, now),
         }
     }
 
+    /// `outcome` counts only if the slot has heard no reply.
     #[inline(never)]
-    fn release_all(&mut self, pool: &Pool, now: &Now) {
+    pub(super) fn release_as(&mut self, pool: &Pool, outcome: Outcome, now: &Now) {
         if let Some(stopwatch) = &mut self.stopwatch {
             let now = pool.clock.read(now);
-            stopwatch.record_fate(pool, Fate::Cancelled, now);
+            stopwatch.record(pool, outcome, now);
             pool.timing.record_hold(now - stopwatch.started);
         }
         // The pool may have reclaimed the slot and the key's count already.
@@ -113,19 +113,19 @@ impl Slot {
         }
     }
 
-    fn record_head(&mut self, pool: &Pool, outcome: ReplyOutcome, blame: Option<Blame>, now: &Now) {
+    fn record_head(&mut self, pool: &Pool, reply: ReplyOutcome, blame: Option<Blame>, now: &Now) {
         let Some(stopwatch) = &mut self.stopwatch else { return };
-        let fate = match (outcome, blame.map(|blame| stopwatch.caller.review(blame))) {
+        let outcome = match (reply, blame.map(|blame| stopwatch.caller.review(blame))) {
             // Its time says nothing about the backend.
             (ReplyOutcome::Refused(_), _) | (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => {
                 return self.stopwatch = None;
             }
             // A backend that is too busy has not failed, but a limit is there to send it less.
-            (_, Some(Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload)) => Fate::Failed,
-            (_, Some(Blame::Hurry)) => Fate::Cancelled,
-            (_, None) => Fate::Succeeded,
+            (_, Some(Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload)) => Outcome::Failure,
+            (_, Some(Blame::Hurry)) => Outcome::Cancelled,
+            (_, None) => Outcome::Success,
         };
-        stopwatch.record_fate(pool, fate, pool.clock.read(now));
+        stopwatch.record(pool, outcome, pool.clock.read(now));
     }
 }
 
@@ -135,19 +135,19 @@ impl Stopwatch {
         Self { started, path, in_flight, call: Call::Ordinary, caller: Caller::default() }
     }
 
-    /// Only the first fate counts.
-    fn record_fate(&mut self, pool: &Pool, fate: Fate, now: Moment) {
+    /// Only the first outcome counts.
+    fn record(&mut self, pool: &Pool, outcome: Outcome, now: Moment) {
         let call = std::mem::replace(&mut self.call, Call::Answered);
         if call == Call::Answered {
             return;
         }
         let latency = now - (self.started + self.caller.delay());
-        if fate == Fate::Succeeded {
+        if outcome == Outcome::Success {
             pool.timing.record_success(self.path, latency, now);
         }
         if pool.is_adaptive() {
             let sample = Sample {
-                fate,
+                outcome,
                 latency,
                 in_flight: self.in_flight as usize,
                 still_in_flight: pool.in_flight().saturating_sub(1),
@@ -155,7 +155,7 @@ impl Stopwatch {
                 is_important: call == Call::Important,
                 ended: now,
             };
-            pool.adapt(now, |controller| controller.observe(sample));
+            pool.observe(sample);
         }
     }
 }

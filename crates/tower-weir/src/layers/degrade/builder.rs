@@ -8,12 +8,13 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderName, Response};
 
-use super::cache::{CacheLimits, LastGood};
+use super::cache::LastGood;
 use super::credentials::Credentials;
+use super::entries::CacheLimits;
 use super::feature::Feature;
 use super::gate::State;
-use super::substitute::Fallback;
-use super::{Cause, DegradeLayer};
+use super::layer::DegradeLayer;
+use super::substitute::{Cause, Fallback};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::clock::Nanos;
 use crate::base::config::ConfigError;

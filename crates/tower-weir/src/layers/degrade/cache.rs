@@ -8,39 +8,17 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arc_swap::ArcSwap;
 use http::{HeaderMap, HeaderName};
-use quick_cache::Weighter;
 
 use super::credentials::Warnings;
-use super::entries::Entries;
-use super::in_flight::{InFlight, Serial};
-use super::read::Read;
+use super::entries::{CacheLimits, Entries, Entry, Index};
+use super::in_flight::{Fetch, InFlight, Serial};
 use super::stored::Stored;
-use super::target::{EntryId, IdWriter, Target};
-use crate::base::atomic::Shared;
-use crate::base::clock::{Clock, Nanos};
+use super::target::{EntryId, Target};
+use crate::base::clock::Clock;
 use crate::base::sync::{AtomicU64, AtomicUsize};
 use crate::request::protocol::BoxError;
-
-/// What an entry takes beside its content, counted generously.
-const ENTRY_OVERHEAD: usize = 256;
-const FIELD_OVERHEAD: usize = 96;
-
-pub(super) struct Index {
-    serial: Serial,
-    pub(super) vary: Vec<HeaderName>,
-}
-
-impl Index {
-    fn view_id(&self, target: &Target) -> EntryId {
-        IdWriter::new("index").part(&self.serial.0.to_le_bytes()).part(&target.view).finish()
-    }
-
-    fn reply_id(&self, request: &HeaderMap) -> EntryId {
-        let id = IdWriter::new("reply").part(&self.serial.0.to_le_bytes());
-        self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
-    }
-}
 
 /// What the cache has for one request.
 pub(super) struct Found {
@@ -50,42 +28,9 @@ pub(super) struct Found {
     pub(super) stored: Option<Arc<Stored>>,
 }
 
-#[derive(Clone)]
-pub(super) enum Entry {
-    Index(Arc<Index>),
-    Reply(Arc<Stored>),
-}
-
-#[derive(Clone)]
-pub(super) struct BySize;
-
-impl Weighter<EntryId, Entry> for BySize {
-    fn weight(&self, _: &EntryId, entry: &Entry) -> u64 {
-        (match entry {
-            Entry::Index(index) => {
-                index.vary.iter().map(|name| name.as_str().len() + FIELD_OVERHEAD).sum::<usize>() + ENTRY_OVERHEAD
-            }
-            Entry::Reply(stored) => {
-                let fields =
-                    stored.fields.iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
-                ENTRY_OVERHEAD + fields.sum::<usize>() + stored.body.len()
-            }
-        }) as u64
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct CacheLimits {
-    pub(super) max_age: Nanos,
-    pub(super) max_bytes: usize,
-    pub(super) max_body_bytes: usize,
-}
-
 pub(super) struct LastGood {
     entries: Entries,
-    max_age: Shared<Nanos>,
-    max_bytes: Shared<usize>,
-    max_body_bytes: Shared<usize>,
+    limits: ArcSwap<CacheLimits>,
     /// The bytes of replies that are still arriving. They have a bound of their own, equal to the cache's.
     pub(super) arriving: AtomicUsize,
     serials: AtomicU64,
@@ -98,9 +43,7 @@ impl LastGood {
     pub(super) fn new(limits: CacheLimits) -> Result<Self, BoxError> {
         Ok(Self {
             entries: Entries::new(limits)?,
-            max_age: Shared::new(limits.max_age),
-            max_bytes: Shared::new(limits.max_bytes),
-            max_body_bytes: Shared::new(limits.max_body_bytes),
+            limits: ArcSwap::from_pointee(limits),
             arriving: AtomicUsize::new(0),
             serials: AtomicU64::new(0),
             in_flight: InFlight::default(),
@@ -110,23 +53,14 @@ impl LastGood {
     }
 
     pub(super) fn limits(&self) -> CacheLimits {
-        CacheLimits {
-            max_age: self.max_age.get(),
-            max_bytes: self.max_bytes.get(),
-            max_body_bytes: self.max_body_bytes.get(),
-        }
+        **self.limits.load()
     }
 
     /// Takes on the limits of `empty`, also for the replies that it holds.
     pub(super) fn limit_as(&self, empty: Self) {
-        let (before, CacheLimits { max_age, max_bytes, max_body_bytes }) = (self.limits(), empty.limits());
-        self.max_age.set(max_age);
-        self.max_bytes.set(max_bytes);
-        self.max_body_bytes.set(max_body_bytes);
-        if max_body_bytes < before.max_body_bytes {
-            let is_too_large =
-                |entry: &Entry| matches!(entry, Entry::Reply(stored) if stored.body.len() > max_body_bytes);
-            self.entries.current().retain(|_, entry| !is_too_large(entry));
+        let limits = empty.limits();
+        if limits.max_body_bytes < self.limits.swap(Arc::new(limits)).max_body_bytes {
+            self.entries.current().retain(|_, entry| entry.body_bytes() <= limits.max_body_bytes);
         }
         self.entries.resize_as(empty.entries);
     }
@@ -140,17 +74,11 @@ impl LastGood {
     }
 
     fn index(&self, id: &EntryId) -> Option<Arc<Index>> {
-        match self.entries.current().get(id)? {
-            Entry::Index(index) => Some(index),
-            Entry::Reply(_) => None,
-        }
+        if let Entry::Index(index) = self.entries.current().get(id)? { Some(index) } else { None }
     }
 
     fn reply(&self, id: &EntryId) -> Option<Arc<Stored>> {
-        match self.entries.current().get(id)? {
-            Entry::Reply(stored) => Some(stored),
-            Entry::Index(_) => None,
-        }
+        if let Entry::Reply(stored) = self.entries.current().get(id)? { Some(stored) } else { None }
     }
 
     /// Replaces an index that varies on other headers.
@@ -162,10 +90,10 @@ impl LastGood {
         })
     }
 
-    pub(super) fn begin_read(&self, target: &Target) -> Serial {
+    pub(super) fn begin_read(&self, target: Target) -> Fetch {
         let mut marks = self.in_flight.lock(&target.resource);
-        marks.join(target);
-        self.next_serial()
+        marks.join(&target);
+        Fetch { target, serial: self.next_serial() }
     }
 
     pub(super) fn end_read(&self, target: &Target) {
@@ -185,19 +113,19 @@ impl LastGood {
     }
 
     /// Where a read's reply is to be stored, unless the read has been overtaken.
-    pub(super) fn place(&self, read: &Read, vary: Vec<HeaderName>, request: &HeaderMap) -> Option<EntryId> {
+    pub(super) fn place(&self, read: &Fetch, vary: Vec<HeaderName>, request: &HeaderMap) -> Option<EntryId> {
         let marks = self.in_flight.lock(&read.target.resource);
-        if marks.is_outdated(&read.target, read.serial) {
+        if marks.is_outdated(read) {
             return None;
         }
         let view_id = self.index_for(read.target.resource, Vec::new()).view_id(&read.target);
         Some(self.index_for(view_id, vary).reply_id(request))
     }
 
-    pub(super) fn store(&self, read: &Read, id: EntryId, stored: Stored) {
+    pub(super) fn store(&self, read: &Fetch, id: EntryId, stored: Stored) {
         let marks = self.in_flight.lock(&read.target.resource);
-        let has_newer = self.reply(&id).is_some_and(|kept| kept.is_newer_than(&stored, self.max_age.get()));
-        if !has_newer && !marks.is_outdated(&read.target, read.serial) {
+        let has_newer = self.reply(&id).is_some_and(|kept| kept.is_newer_than(&stored, self.limits().max_age));
+        if !has_newer && !marks.is_outdated(read) {
             self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
         }
     }
@@ -210,7 +138,7 @@ impl LastGood {
     }
 
     /// Forgets an entry that a read's reply has made wrong, and what earlier reads of its view have yet to bring.
-    pub(super) fn forget(&self, read: &Read, id: Option<EntryId>) {
+    pub(super) fn forget(&self, read: &Fetch, id: Option<EntryId>) {
         let mut marks = self.in_flight.lock(&read.target.resource);
         marks.outdate(&read.target.view, read.serial);
         if let Some(id) = id.filter(|id| self.reply(id).is_none_or(|kept| kept.serial < read.serial)) {

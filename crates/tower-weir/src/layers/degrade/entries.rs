@@ -1,13 +1,69 @@
 //! The cache's map, whose size can change while it is in use.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use http::{HeaderMap, HeaderName};
 use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-use super::cache::{BySize, CacheLimits, Entry};
-use super::target::EntryId;
+use super::in_flight::Serial;
+use super::stored::Stored;
+use super::target::{EntryId, IdWriter, Target};
+use crate::base::clock::Nanos;
 use crate::request::protocol::BoxError;
+
+/// What an entry takes beside its content, counted generously.
+const ENTRY_OVERHEAD: usize = 256;
+const FIELD_OVERHEAD: usize = 96;
+
+pub(super) struct Index {
+    pub(super) serial: Serial,
+    pub(super) vary: Vec<HeaderName>,
+}
+
+impl Index {
+    pub(super) fn view_id(&self, target: &Target) -> EntryId {
+        IdWriter::new("index").part(&self.serial.0.to_le_bytes()).part(&target.view).finish()
+    }
+
+    pub(super) fn reply_id(&self, request: &HeaderMap) -> EntryId {
+        let id = IdWriter::new("reply").part(&self.serial.0.to_le_bytes());
+        self.vary.iter().fold(id, |id, name| id.field(request, name)).finish()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Entry {
+    Index(Arc<Index>),
+    Reply(Arc<Stored>),
+}
+
+impl Entry {
+    pub(super) fn body_bytes(&self) -> usize {
+        if let Self::Reply(stored) = self { stored.body.len() } else { 0 }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct BySize;
+
+impl Weighter<EntryId, Entry> for BySize {
+    fn weight(&self, _: &EntryId, entry: &Entry) -> u64 {
+        let field = |name: &HeaderName| FIELD_OVERHEAD + name.as_str().len();
+        let content: usize = match entry {
+            Entry::Index(index) => index.vary.iter().map(field).sum(),
+            Entry::Reply(stored) => stored.fields.iter().map(|(name, value)| field(name) + value.len()).sum(),
+        };
+        (ENTRY_OVERHEAD + content + entry.body_bytes()) as u64
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CacheLimits {
+    pub(super) max_age: Nanos,
+    pub(super) max_bytes: usize,
+    pub(super) max_body_bytes: usize,
+}
 
 pub(super) struct Entries {
     map: Cache<EntryId, Entry, BySize>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Cause;
+use super::substitute::Cause;
 use crate::base::atomic::{Shared, Word};
 use crate::base::clock::{Clock, Moment, Nanos};
 use crate::base::name::Name;

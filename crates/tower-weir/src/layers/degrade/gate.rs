@@ -11,6 +11,7 @@ use sync_wrapper::SyncWrapper;
 use tokio::time::{Sleep, sleep};
 
 use super::cache::LastGood;
+use super::cache_rules::content_length;
 use super::credentials::Credentials;
 use super::feature::Feature;
 use super::head_snapshot::HeadSnapshot;
@@ -313,7 +314,9 @@ impl<P: Protocol> State<P> {
         match extras.cache_use.take() {
             Some(CacheUse::Read(read)) => {
                 let issues_credentials = || cache.warnings.note(&self.common.name, self.credentials.in_reply(headers));
-                extras.recorder = read.learn(head.as_deref(), (status, headers), issues_credentials);
+                let to_record = read.learn(head.as_deref(), (status, headers), issues_credentials);
+                extras.recorder =
+                    to_record.map(|(id, stored)| Recorder::new(read, id, stored, content_length(headers)));
             }
             Some(CacheUse::Write(write)) if status.is_success() || status.is_redirection() => {
                 write.changed_resources(headers).for_each(|resource| cache.invalidate(&resource));

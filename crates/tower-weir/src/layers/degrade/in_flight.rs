@@ -13,6 +13,12 @@ const SHARDS: usize = 16;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Serial(pub(super) u64);
 
+/// What a read asks for, and when it began.
+pub(super) struct Fetch {
+    pub(super) target: Target,
+    pub(super) serial: Serial,
+}
+
 #[derive(Default)]
 struct Mark {
     readers: usize,
@@ -45,7 +51,7 @@ impl Marks {
         }
     }
 
-    pub(super) fn is_outdated(&self, target: &Target, serial: Serial) -> bool {
+    pub(super) fn is_outdated(&self, &Fetch { target, serial }: &Fetch) -> bool {
         [target.resource, target.view].iter().filter_map(|id| self.0.get(id)).any(|mark| serial < mark.outdated_before)
     }
 }

@@ -8,8 +8,7 @@ use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 use super::cache::{Found, LastGood};
 use super::cache_rules;
 use super::head_snapshot::HeadSnapshot;
-use super::in_flight::Serial;
-use super::recorder::Recorder;
+use super::in_flight::Fetch;
 use super::stored::Stored;
 use super::substitute::X_DEGRADED;
 use super::target::{EntryId, Target};
@@ -20,8 +19,7 @@ use crate::request::protocol::Head;
 /// A GET or HEAD, from when it arrives until its reply has been stored.
 pub(super) struct Read {
     pub(super) cache: Arc<LastGood>,
-    pub(super) target: Target,
-    pub(super) serial: Serial,
+    pub(super) fetch: Fetch,
     began: Moment,
     is_head: bool,
     is_personal: bool,
@@ -30,7 +28,7 @@ pub(super) struct Read {
 
 impl Drop for Read {
     fn drop(&mut self) {
-        self.cache.end_read(&self.target);
+        self.cache.end_read(&self.fetch.target);
     }
 }
 
@@ -38,8 +36,7 @@ impl Read {
     pub(super) fn begin(cache: &Arc<LastGood>, head: &Head<'_>, target: Target, is_personal: bool) -> Arc<Self> {
         Arc::new(Self {
             cache: cache.clone(),
-            target,
-            serial: cache.begin_read(&target),
+            fetch: cache.begin_read(target),
             began: cache.clock.now(),
             is_head: head.method() == Method::HEAD,
             is_personal,
@@ -48,30 +45,30 @@ impl Read {
     }
 
     pub(super) fn replay(&self, request: &HeaderMap) -> Option<Response<Bytes>> {
-        let found = self.cache.find(&self.target, |_| request).filter(|_| self.may_store)?;
+        let found = self.cache.find(&self.fetch.target, |_| request).filter(|_| self.may_store)?;
         let (stored, now) = (found.stored?, self.cache.clock.now());
         if stored.has_expired(now, self.cache.limits().max_age) {
-            self.cache.expire(&self.target, &found.reply_id, &stored);
+            self.cache.expire(&self.fetch.target, &found.reply_id, &stored);
             return None;
         }
         stored.answer(request, self.is_head, now)
     }
 
-    /// Gives a recorder for a body that is to be kept.
+    /// Gives the place and the head of a reply whose body is to be recorded.
     pub(super) fn learn(
-        self: &Arc<Self>,
+        &self,
         request: Option<&HeadSnapshot>,
         (status, headers): (StatusCode, &HeaderMap),
         issues_credentials: impl FnOnce() -> bool,
-    ) -> Option<Box<Recorder>> {
+    ) -> Option<(EntryId, Stored)> {
         let is_withdrawn = cache_rules::is_withdrawn(status);
         let is_usable = self.may_store && (cache_rules::is_good(status) || matches!(status.as_u16(), 206 | 304));
         if !(is_withdrawn || is_usable) || headers.contains_key(X_DEGRADED) {
             return None;
         }
-        let found = self.cache.find(&self.target, |vary| varying(request, vary));
+        let found = self.cache.find(&self.fetch.target, |vary| varying(request, vary));
         let kept = found.as_ref().and_then(|found| found.stored.as_deref());
-        if kept.is_some_and(|kept| kept.serial > self.serial) {
+        if kept.is_some_and(|kept| kept.serial > self.fetch.serial) {
             return None;
         }
         if !is_withdrawn {
@@ -80,8 +77,7 @@ impl Read {
                 let length = cache_rules::content_length(headers);
                 let fits = length.is_none_or(|length| length <= self.cache.limits().max_body_bytes);
                 if let Some((stored, vary)) = self.admit(status, headers).filter(|_| fits && !issues_credentials()) {
-                    let id = self.place(&stored, kept, vary, request)?;
-                    return Some(Recorder::new(self.clone(), id, stored, length));
+                    return Some((self.place(&stored, kept, vary, request)?, stored));
                 }
             } else {
                 let kept = kept?;
@@ -92,7 +88,7 @@ impl Read {
                 }
             }
         }
-        self.cache.forget(self, found.map(|found| superseded(&found, headers)));
+        self.cache.forget(&self.fetch, found.map(|found| superseded(&found, headers)));
         None
     }
 
@@ -101,7 +97,7 @@ impl Read {
         let arrived = self.cache.clock.now();
         let terms = cache_rules::terms(headers, self.is_personal, arrived - self.began)?;
         let (vary, fields) = (cache_rules::vary(headers)?, cache_rules::stored_fields(headers));
-        Some((Stored { status, fields, body: Bytes::new(), serial: self.serial, arrived, terms }, vary))
+        Some((Stored { status, fields, body: Bytes::new(), serial: self.fetch.serial, arrived, terms }, vary))
     }
 
     /// Checked before the body comes, because a change of `Vary` puts the kept reply out of reach at once.
@@ -116,7 +112,7 @@ impl Read {
             return None;
         }
         let request = varying(Some(request), &vary);
-        self.cache.place(self, vary, &request)
+        self.cache.place(&self.fetch, vary, &request)
     }
 
     fn verdict(&self, kept: &Stored, status: StatusCode, later: &HeaderMap, request: &HeadSnapshot) -> Option<Verdict> {
@@ -137,7 +133,7 @@ impl Read {
         let Some((renewed, vary)) = renewed else { return false };
         let renewed = Stored { body: kept.body.clone(), serial: kept.serial, ..renewed };
         if let Some(id) = self.place(&renewed, Some(kept), vary, request) {
-            self.cache.store(self, id, renewed);
+            self.cache.store(&self.fetch, id, renewed);
         }
         true
     }

@@ -39,7 +39,7 @@ impl Drop for Recorder {
         // hyper drops a body once it has sent the stated length, without polling for its end.
         if let Some(mut stored) = self.head.take().filter(|_| self.length == Some(self.counted)) {
             stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
-            self.read.cache.store(&self.read, self.id, stored);
+            self.read.cache.store(&self.read.fetch, self.id, stored);
         }
     }
 }
@@ -54,7 +54,7 @@ impl Recorder {
         let arriving = self.read.cache.arriving.fetch_add(data.len(), Relaxed) + data.len();
         if self.counted > limits.max_body_bytes {
             // The reply that is kept is no longer the last good one.
-            self.read.cache.forget(&self.read, Some(self.id));
+            self.read.cache.forget(&self.read.fetch, Some(self.id));
             self.give_up();
         } else if arriving <= limits.max_bytes {
             self.body.extend_from_slice(data);

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::LeakyQueueLayer;
-use super::layer::State;
+use super::layer::{LeakyQueueLayer, State};
 use super::shaper::{Pace, Rate, Shaper};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::base::clock::Nanos;
-use crate::base::config::{ConfigError, Subject};
+use crate::base::config::ConfigError;
 use crate::keyed::DEFAULT_MAX_KEYS;
 use crate::pressure::Pressure;
 use crate::queue::{Bounds, QueueOrder};
-use crate::rate::algorithm::Bucket;
 use crate::request::key::Keying;
 use crate::request::protocol::{HttpServer, Protocol};
 
@@ -112,7 +110,7 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
         let (count, period) =
             self.rate.ok_or_else(|| subject.error("rate", "is missing; give a count and a period"))?;
         let rate = Rate { count, period, without_delay: self.without_delay };
-        let pace = Pace { rate, bucket: bucket(subject, rate)?, bounds: self.bounds };
+        let pace = Pace { rate, bucket: rate.bucket(subject)?, bounds: self.bounds };
         let max_keys = self.keying.is_keyed().then_some(self.max_keys);
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
         let (shaper, pressure) = match previous {
@@ -128,19 +126,4 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
         shaper.table.set_layer(common.name);
         Ok(LeakyQueueLayer::new(State { common, shaper, keying: self.keying, urgency: self.urgency, pressure }))
     }
-}
-
-pub(super) fn bucket(subject: Subject<'_>, rate: Rate) -> Result<Bucket, ConfigError> {
-    let Rate { count, period, without_delay: burst } = rate;
-    if period.is_zero() {
-        return Err(subject.error("rate", format_args!("({count} in 0s) has no period; give a time above zero")));
-    }
-    if burst == 0 {
-        return Err(subject.error("without_delay", "is 0, but an idle queue always lets one through; give 1 or more"));
-    }
-    let bucket = Bucket::new(count, period.into(), burst);
-    if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
-        return Err(subject.error("without_delay", format_args!("({burst}) is over 100 years at this rate; lower it")));
-    }
-    Ok(bucket)
 }

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::builder::bucket;
 use super::shaper::{KeyQueue, Pace, Rate, Shaper};
 use crate::admission::{Common, Gate, Handle, Mode, Urgency, Verdict, layer};
 use crate::base::clock::{Moment, Now};
@@ -114,7 +113,7 @@ impl<P: Protocol> LeakyQueueLayer<P> {
     /// Changes the rate, also for those who are waiting.
     pub fn set_rate(&self, count: u64, period: Duration) -> Result<(), ConfigError> {
         let rate = Rate { count, period, ..self.state.shaper.pace().rate };
-        let bucket = bucket(self.state.common.subject(), rate)?;
+        let bucket = rate.bucket(self.state.common.subject())?;
         self.state.shaper.set_pace(|pace| Pace { rate, bucket, ..pace });
         Ok(())
     }

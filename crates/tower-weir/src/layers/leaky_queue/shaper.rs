@@ -6,7 +6,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crate::base::atomic::Shared;
-use crate::base::clock::{Clock, Moment};
+use crate::base::clock::{Clock, Moment, Nanos};
+use crate::base::config::{ConfigError, Subject};
 use crate::base::sync::{AtomicUsize, Mutex};
 use crate::keyed::{Contents, Expires, Full, KeyCount, KeyLocation, KeyTable, Slots};
 use crate::pressure::{Reading, Signal};
@@ -21,6 +22,27 @@ pub(super) struct Rate {
     pub(super) count: u64,
     pub(super) period: Duration,
     pub(super) without_delay: u64,
+}
+
+impl Rate {
+    pub(super) fn bucket(self, subject: Subject<'_>) -> Result<Bucket, ConfigError> {
+        let Self { count, period, without_delay: burst } = self;
+        if period.is_zero() {
+            return Err(subject.error("rate", format_args!("({count} in 0s) has no period; give a time above zero")));
+        }
+        if burst == 0 {
+            return Err(
+                subject.error("without_delay", "is 0, but an idle queue always lets one through; give 1 or more")
+            );
+        }
+        let bucket = Bucket::new(count, period.into(), burst);
+        if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
+            return Err(
+                subject.error("without_delay", format_args!("({burst}) is over 100 years at this rate; lower it"))
+            );
+        }
+        Ok(bucket)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -39,19 +61,19 @@ impl Pace {
 }
 
 #[derive(Default)]
-struct Line {
+struct KeyBucket {
     full_at: FineMoment,
     catches_up_until: Moment,
     queue: Option<Box<WaitQueue>>,
 }
 
-impl Expires for Line {
+impl Expires for KeyBucket {
     fn idle_at(&self) -> Moment {
         if self.queue.is_some() { Moment::NEVER } else { self.full_at.ceil() }
     }
 }
 
-impl Line {
+impl KeyBucket {
     fn waiting(&self) -> usize {
         self.queue.as_ref().map_or(0, |queue| queue.waiting())
     }
@@ -103,21 +125,21 @@ impl Line {
     }
 }
 
-/// One visit to a line.
-struct Round {
-    /// The line's part of `Shaper::waiting`, which is put right when the visit ends.
+/// One visit to a key, under its lock.
+struct Visit {
+    /// The key's part of `Shaper::waiting`, which is put right when the visit ends.
     counted: usize,
     next_turn: Moment,
 }
 
 pub(super) struct Shard {
     pace: Pace,
-    lines: Slots<Line>,
+    buckets: Slots<KeyBucket>,
 }
 
 impl Contents for Shard {
     fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
-        Contents::sweep(&mut self.lines, before, key_count)
+        Contents::sweep(&mut self.buckets, before, key_count)
     }
 }
 
@@ -135,7 +157,7 @@ impl Shaper {
     pub(super) fn new(pace: Pace, max_keys: Option<usize>, max_waiting: usize) -> Self {
         Self {
             clock: Clock::new(),
-            table: KeyTable::new(max_keys, || Shard { pace, lines: Slots::default() }),
+            table: KeyTable::new(max_keys, || Shard { pace, buckets: Slots::default() }),
             waiting: AtomicUsize::new(0),
             max_waiting: Shared::new(max_waiting),
             room: Shared::new(pace.room()),
@@ -159,23 +181,23 @@ impl Shaper {
 
     #[inline]
     pub(super) fn try_pass(&self, place: KeyLocation, now: Moment) -> Result<bool, Full> {
-        self.table.update(place, now, |Shard { pace, lines }, key_count| {
-            Ok(lines.entry(place, key_count, now, Line::default)?.try_pass(&pace.bucket, now))
+        self.table.update(place, now, |Shard { pace, buckets }, key_count| {
+            Ok(buckets.entry(place, key_count, now, KeyBucket::default)?.try_pass(&pace.bucket, now))
         })
     }
 
     /// Queues a request. `None` means that its turn came in the meantime.
     pub(super) fn join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
-        let joined = self.visit(place, now, |line, pace, round| {
-            if line.try_pass(&pace.bucket, now) {
+        let joined = self.visit(place, now, |key, pace, visited| {
+            if key.try_pass(&pace.bucket, now) {
                 return Ok(None);
             }
-            line.predict(pace, arrival, now)?;
-            let retry_after = pace.bucket.earliest(&line.full_at, now, 1) - now;
+            key.predict(pace, arrival, now)?;
+            let retry_after = pace.bucket.earliest(&key.full_at, now, 1) - now;
             // With every place taken, a newcomer can only replace a waiter of its own key.
-            let has_place = self.max_waiting().is_none_or(|most| self.take_place(most, round));
+            let has_place = self.max_waiting().is_none_or(|most| self.take_place(most, visited));
             let bounds = if has_place { pace.bounds } else { Bounds { capacity: 0, ..pace.bounds } };
-            let ticket = line.queue.get_or_insert_default().join(arrival, bounds, now);
+            let ticket = key.queue.get_or_insert_default().join(arrival, bounds, now);
             ticket.map(Some).map_err(|reason| Refusal::retry_after(reason, retry_after))
         });
         joined.unwrap_or_else(|Full| Err(self.no_room(now)))
@@ -188,20 +210,20 @@ impl Shaper {
     }
 
     /// Checks and counts in one step, since keys of other shards are joining too.
-    fn take_place(&self, most: usize, round: &mut Round) -> bool {
+    fn take_place(&self, most: usize, visited: &mut Visit) -> bool {
         let is_taken = self.waiting.try_update(Relaxed, Relaxed, |all| (all < most).then(|| all + 1)).is_ok();
-        round.counted += usize::from(is_taken);
+        visited.counted += usize::from(is_taken);
         is_taken
     }
 
     /// Books the turn that a request would have waited for, without the wait.
     pub(super) fn pretend_to_join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
-        let booked = self.visit(place, now, |line, pace, _| {
-            let turn = line.predict(pace, arrival, now)?;
+        let booked = self.visit(place, now, |key, pace, _| {
+            let turn = key.predict(pace, arrival, now)?;
             if turn - now > pace.bucket.time_for(pace.bounds.capacity as u64) {
                 return Err(Reason::QueueFull.into());
             }
-            pace.bucket.charge(&mut line.full_at, turn, 1);
+            pace.bucket.charge(&mut key.full_at, turn, 1);
             Ok(())
         });
         booked.unwrap_or_else(|Full| Err(self.no_room(now)))
@@ -211,33 +233,39 @@ impl Shaper {
         &self,
         place: KeyLocation,
         now: Moment,
-        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
+        visit: impl FnOnce(&mut KeyBucket, &Pace, &mut Visit) -> T,
     ) -> Result<T, Full> {
         let mut wakers = Vec::new();
-        let result = self.table.visit(place, |Shard { pace, lines }, key_count| {
-            Ok(self.tend(lines.entry(place, key_count, now, Line::default)?, pace, now, &mut wakers, visit))
+        let result = self.table.visit(place, |Shard { pace, buckets }, key_count| {
+            Ok(self.release_around(
+                buckets.entry(place, key_count, now, KeyBucket::default)?,
+                pace,
+                now,
+                &mut wakers,
+                visit,
+            ))
         });
         wakers.into_iter().for_each(Waker::wake);
         result
     }
 
     /// Releases what is due before and after `visit`, and keeps the count of waiters.
-    fn tend<T>(
+    fn release_around<T>(
         &self,
-        line: &mut Line,
+        key: &mut KeyBucket,
         pace: &Pace,
         now: Moment,
         wakers: &mut Vec<Waker>,
-        visit: impl FnOnce(&mut Line, &Pace, &mut Round) -> T,
+        visit: impl FnOnce(&mut KeyBucket, &Pace, &mut Visit) -> T,
     ) -> T {
-        let mut round = Round { counted: line.waiting(), next_turn: line.release_due(&pace.bucket, now) };
-        let result = visit(line, pace, &mut round);
-        let next_turn = line.release_due(&pace.bucket, now);
-        self.waiting.fetch_add(line.waiting().wrapping_sub(round.counted), Relaxed);
-        if let Some(queue) = &mut line.queue {
+        let mut visited = Visit { counted: key.waiting(), next_turn: key.release_due(&pace.bucket, now) };
+        let result = visit(key, pace, &mut visited);
+        let next_turn = key.release_due(&pace.bucket, now);
+        self.waiting.fetch_add(key.waiting().wrapping_sub(visited.counted), Relaxed);
+        if let Some(queue) = &mut key.queue {
             wakers.append(&mut queue.take_wakers(next_turn));
         }
-        line.queue.take_if(|queue| queue.is_unused());
+        key.queue.take_if(|queue| queue.is_unused());
         result
     }
 
@@ -248,14 +276,14 @@ impl Shaper {
         let changed = change(*current);
         *current = Pace { bucket: changed.bucket.following(&current.bucket), ..changed };
         self.room.set(current.room());
-        self.table.each(|_, Shard { pace, lines }, _| {
+        self.table.each(|_, Shard { pace, buckets }, _| {
             let old = std::mem::replace(pace, *current);
             if old.bucket == pace.bucket {
                 return;
             }
-            for line in lines.values_mut() {
-                pace.bucket.adopt(&old.bucket, &mut line.full_at, now);
-                self.tend(line, pace, now, &mut wakers, |_, _, _| {});
+            for key in buckets.values_mut() {
+                pace.bucket.adopt(&old.bucket, &mut key.full_at, now);
+                self.release_around(key, pace, now, &mut wakers, |_, _, _| {});
             }
         });
         drop(current);
@@ -267,10 +295,10 @@ impl Shaper {
             return;
         }
         let (now, mut wakers) = (self.clock.now(), Vec::new());
-        self.table.each(|_, Shard { pace, lines }, _| {
-            for line in lines.values_mut() {
-                self.tend(line, pace, now, &mut wakers, |line, _, _| {
-                    line.queue.as_mut().map(|queue| queue.grant_all(now))
+        self.table.each(|_, Shard { pace, buckets }, _| {
+            for key in buckets.values_mut() {
+                self.release_around(key, pace, now, &mut wakers, |key, _, _| {
+                    key.queue.as_mut().map(|queue| queue.grant_all(now))
                 });
             }
         });
@@ -301,6 +329,6 @@ impl Owner for KeyQueue {
     }
 
     fn visit<T>(&self, now: Moment, visit: impl FnOnce(&mut WaitQueue, Moment) -> T) -> Option<T> {
-        self.0.visit(self.1, now, |line, _, round| Some(visit(line.queue.as_mut()?, round.next_turn))).ok()?
+        self.0.visit(self.1, now, |key, _, visited| Some(visit(key.queue.as_mut()?, visited.next_turn))).ok()?
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::PriorityShedLayer;
 use super::cohort::Cohorts;
 use super::cutoff::Cutoff;
-use super::layer::State;
+use super::layer::{PriorityShedLayer, State};
 use super::shares::Shares;
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::config::ConfigError;

@@ -3,7 +3,7 @@
 //! So for a short grace period the limit makes room for all calls that arrive at the usual rate. A surge gets none. If
 //! latency then levels off, it is the new baseline. If it goes on rising, the room runs out and the limit is reached.
 
-use super::Sample;
+use super::algorithm::Sample;
 use super::estimate::Estimate;
 use super::window::Reading;
 use crate::base::clock::{Moment, Nanos};

@@ -5,13 +5,13 @@
 //! queueing. An instance that takes a queue for the baseline starves the others, who then do the same. So the baseline
 //! is learned only where no queue should be: while the demand is met, and while the whole fleet holds back in a probe.
 
+use super::algorithm::{Outcome, Range, Sample};
 use super::calm::Calm;
 use super::estimate::Estimate;
 use super::probe::{Depth, Finding, Probe};
 use super::schedule::Schedule;
 use super::start::Start;
 use super::window::{Reading, Window};
-use super::{Fate, Range, Sample};
 use crate::base::clock::{Moment, Nanos};
 
 /// The latency to aim for, over the baseline. Noise adds to it, so that a bad reading does not idle the backend.
@@ -64,17 +64,17 @@ impl Gradient {
     }
 
     fn set_limit(&mut self, limit: f64) {
-        self.limit = self.range.hold(limit);
+        self.limit = self.range.clamp(limit);
     }
 
     /// A request has found the limit nearly reached.
     pub(super) fn crowded(&mut self, in_flight: usize, unanswered: usize, now: Moment) {
         match &mut self.phase {
-            Phase::Calm(calm) => self.limit = self.range.hold(calm.room_for(in_flight as f64, self.limit, now)),
+            Phase::Calm(calm) => self.limit = self.range.clamp(calm.room_for(in_flight as f64, self.limit, now)),
             // Bodies that are still streaming will end by themselves.
             Phase::Probing(probe) if unanswered == 0 => probe.last_progress = now,
             Phase::Probing(probe) if probe.is_stuck(now) => {
-                self.limit = self.range.hold(probe.calm_limit.unwrap_or(probe.before.load));
+                self.limit = self.range.clamp(probe.calm_limit.unwrap_or(probe.before.load));
                 self.phase = NEWLY_OVERLOADED;
             }
             _ => {}
@@ -84,11 +84,11 @@ impl Gradient {
     pub(super) fn observe(&mut self, sample: Sample) {
         let (limit, now, mut usual) = (self.limit(), sample.ended, Some(self.baseline.mean));
         // A backend that only fails has no latency to measure.
-        let is_due = |probe: Moment| now >= probe && sample.fate == Fate::Succeeded;
+        let is_due = |probe: Moment| now >= probe && sample.outcome == Outcome::Success;
         match &mut self.phase {
             Phase::Starting(start) => {
                 let had_succeeded = start.first_latency().is_some();
-                self.limit = self.range.hold(self.limit + start.slots_earned(sample, limit));
+                self.limit = self.range.clamp(self.limit + start.slots_earned(sample, limit));
                 usual = start.first_latency();
                 // The failures before the first success had nothing to be judged by.
                 if usual.is_some() && !had_succeeded {
@@ -224,7 +224,7 @@ impl Gradient {
             self.schedule.hurry();
         }
         let may_rise = (self.schedule.is_surprised() || before.latency.over(old) > FAR) && before.wasted < FAILING;
-        let can_go_lower = self.limit.round() > self.range.min;
+        let can_go_lower = self.limit() > self.range.min;
         let finding = match self.schedule.has_settled() || probe.calm_limit.is_some() {
             true => probe.finding(step, old, self.is_reached(step), may_rise),
             false => probe.first_finding(step, can_go_lower),
@@ -261,7 +261,7 @@ impl Gradient {
 
     /// Notes the latency to expect from the limit that suits `share`.
     fn settle(&mut self, share: f64, reading: Reading) {
-        let limit = self.range.hold(self.limit_for(share, reading));
+        let limit = self.range.clamp(self.limit_for(share, reading));
         let seen = if reading.load < 1.2 * limit { reading.latency.mean } else { Nanos::ZERO };
         self.schedule.settle(share, self.baseline.mean.scaled(limit / share).max(seen));
     }

@@ -1,6 +1,6 @@
 //! Measures the latency without queueing, by holding another limit for a few round trips.
 
-use super::Sample;
+use super::algorithm::Sample;
 use super::estimate::Estimate;
 use super::window::Reading;
 use crate::base::clock::{Moment, Nanos};

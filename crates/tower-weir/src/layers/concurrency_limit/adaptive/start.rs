@@ -1,9 +1,9 @@
 //! Before the first window closes, each quick reply adds slots. Otherwise a cold start would refuse what the backend
 //! could serve, for many round trips.
 
+use super::algorithm::{Outcome, Sample, is_crowded};
 use super::estimate::Estimate;
 use super::window::Reading;
-use super::{Fate, Sample, is_crowded};
 use crate::base::clock::Nanos;
 
 const SLOTS_FOR_A_QUICK_REPLY: f64 = 7.0;
@@ -32,7 +32,7 @@ impl Start {
     }
 
     pub(super) fn slots_earned(&mut self, sample: Sample, limit: usize) -> f64 {
-        if sample.fate != Fate::Succeeded {
+        if sample.outcome != Outcome::Success {
             self.failures += 1;
             return 0.0;
         }

@@ -1,7 +1,7 @@
 //! Gathers calls until their mean latency can be trusted.
 
+use super::algorithm::{Outcome, Sample};
 use super::estimate::Estimate;
-use super::{Fate, Sample};
 use crate::base::clock::{Moment, Nanos};
 
 const LEAST_CALLS: f64 = 8.0;
@@ -75,19 +75,20 @@ impl Window {
         sums.slot_nanos +=
             since.min(self.usual_trip_nanos.max(sample.latency.0 as f64)) * sample.still_unanswered as f64;
         // An error that comes in the usual time, or a caller who leaves early, says nothing about the load.
-        let telling_from = match sample.fate {
-            Fate::Succeeded => 0.0,
-            Fate::Cancelled => 0.5,
-            Fate::Failed => 1.25,
+        let telling_from = match sample.outcome {
+            Outcome::Success => 0.0,
+            Outcome::Cancelled => 0.5,
+            Outcome::Failure => 1.25,
         };
         if baseline.is_some_and(|baseline| sample.latency < baseline.scaled(telling_from)) {
             return;
         }
         // A timeout's length is a setting, and must not swamp the rest of the window.
-        let most = baseline.filter(|_| sample.fate != Fate::Succeeded).map_or(Nanos::CENTURY, |usual| usual.times(4));
+        let most =
+            baseline.filter(|_| sample.outcome != Outcome::Success).map_or(Nanos::CENTURY, |usual| usual.times(4));
         let latency_nanos = sample.latency.min(most).0.max(1) as f64;
         sums.calls += 1.0;
-        sums.wasted += f64::from(sample.fate != Fate::Succeeded);
+        sums.wasted += f64::from(sample.outcome != Outcome::Success);
         sums.important += f64::from(sample.is_important);
         sums.latency_nanos += latency_nanos;
         sums.squares += latency_nanos * latency_nanos;

@@ -1,0 +1,132 @@
+//! Slots for work that does not go through tower.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::adaptive::Outcome;
+use super::layer::{ConcurrencyLimitLayer, State};
+use super::pool::Pool;
+use super::slot::Slot;
+use super::timing::PathId;
+use crate::admission::{Mode, Verdict};
+use crate::base::clock::{Moment, Now};
+use crate::request::key::Key;
+use crate::request::priority::Priority;
+use crate::request::protocol::{Protocol, Refusal};
+use crate::request::rejection::{Reason, Rejection};
+
+/// One slot of a concurrency limit, which returns when this is dropped. See [`ConcurrencyLimitLayer::acquire`].
+#[must_use = "the slot returns at once if the permit is not kept"]
+pub struct Permit {
+    /// `None` if the job runs only because the layer does not enforce.
+    slot: Option<(Arc<Pool>, Slot)>,
+    outcome: Outcome,
+}
+
+impl Permit {
+    /// Says what an adaptive limit is told when the permit is dropped. The default is a success, unless the job panics.
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.outcome = outcome;
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let has_panicked = self.outcome == Outcome::Success && std::thread::panicking();
+        if let Some((pool, slot)) = &mut self.slot {
+            slot.release_as(pool, if has_panicked { Outcome::Cancelled } else { self.outcome }, &Now::default());
+        }
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").field("outcome", &self.outcome).finish_non_exhaustive()
+    }
+}
+
+impl<P: Protocol> ConcurrencyLimitLayer<P> {
+    /// Takes a slot for a job, and waits for it in the same queue as requests do. A layer without keys ignores `key`.
+    ///
+    /// The place in line is taken by this call, before the future is polled. Dropping the future gives it up.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tower_weir::{ConcurrencyLimitLayer, Priority};
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+    /// let pool = ConcurrencyLimitLayer::builder().limit(1).queue(100, Duration::from_secs(5)).build()?;
+    /// let permit = pool.acquire((), Priority::LOW).await?;
+    /// assert!(pool.try_acquire(()).is_err());
+    /// drop(permit);
+    /// assert!(pool.try_acquire(()).is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// # })
+    /// ```
+    pub fn acquire<K: Into<Key>>(
+        &self,
+        key: K,
+        priority: Priority,
+    ) -> impl Future<Output = Result<Permit, Rejection>> + Send + use<K, P> {
+        let (state, key, since) = (self.state.clone(), self.state.keying.shape.key(key.into()), Instant::now());
+        let (mut decided, waiting) = match state.admit_job(&key, Some(priority)) {
+            Verdict::Go(slot) => (Ok(state.permit(slot)), None),
+            Verdict::No(refusal) => (Err(refusal), None),
+            Verdict::Wait(decision) => (Ok(state.permit(None)), Some(decision)),
+        };
+        async move {
+            if let Some(decision) = waiting {
+                decided = decision.await.map(|slot| state.permit(slot));
+                state.common.counters.waited(since.elapsed().into());
+            }
+            state.start_job(decided, key)
+        }
+    }
+
+    /// As [`acquire`](Self::acquire), but it fails unless a slot is free and nobody waits for it. It needs no runtime.
+    pub fn try_acquire(&self, key: impl Into<Key>) -> Result<Permit, Rejection> {
+        let key = self.state.keying.shape.key(key.into());
+        let decided = match self.state.admit_job(&key, None) {
+            Verdict::Go(slot) => Ok(self.state.permit(slot)),
+            Verdict::No(refusal) => Err(refusal),
+            Verdict::Wait(_) => Err(Reason::OverConcurrency.into()),
+        };
+        self.state.start_job(decided, key)
+    }
+}
+
+impl<P: Protocol> State<P> {
+    /// Without a priority the job does not wait.
+    fn admit_job(&self, key: &Key, priority: Option<Priority>) -> Verdict<Slot> {
+        let (pool, Some(mode)) = (&self.pool, self.common.mode()) else { return Verdict::Go(None) };
+        pool.reclaim_overdue_holds();
+        // No request has this path, so no request's deadline is judged by the time that jobs take.
+        let path = pool.wants_timing().then(|| PathId::of("job"));
+        let key = self.keying.is_keyed().then(|| pool.per_key.enter(key, pool.clock.now())).transpose();
+        let urgency = priority.map(|priority| move || (priority, Moment::NEVER));
+        key.and_then(|key| self.take_slot(key, path, mode, &Now::default(), urgency)).unwrap_or_else(Verdict::no)
+    }
+
+    /// It counts as cancelled until the job has it.
+    fn permit(&self, slot: Option<Slot>) -> Permit {
+        Permit { slot: slot.map(|slot| (self.pool.clone(), slot)), outcome: Outcome::Cancelled }
+    }
+
+    fn start_job(&self, decided: Result<Permit, Refusal>, key: Key) -> Result<Permit, Rejection> {
+        let common = &self.common;
+        let mut permit = decided.or_else(|mut refusal| {
+            common.refused_keys.note(|| self.keying.is_keyed().then_some(key));
+            if common.mode() == Some(Mode::Enforce) {
+                common.counters.refused(refusal.reason);
+                return Err(refusal.take_rejection(common.name));
+            }
+            common.would_refuse(refusal, None);
+            Ok(self.permit(None))
+        })?;
+        common.counters.admitted();
+        permit.outcome = Outcome::Success;
+        Ok(permit)
+    }
+}
