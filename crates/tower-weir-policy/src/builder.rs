@@ -12,7 +12,7 @@ use tower_weir::circuit_breaker::{Outcome, StateChange};
 use tower_weir::degrade::Cause;
 use tower_weir::key::KeySource;
 use tower_weir::store::Store;
-use tower_weir::{Deadline, Head, Pressure, Priority, Rejection, Reply};
+use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Rejection, Reply};
 
 use crate::document::Succession;
 use crate::registry::{Fallback, Registry};
@@ -153,6 +153,16 @@ impl PolicyBuilder {
         closure: impl Fn(&StateChange) + Send + Sync + 'static,
     ) -> Self {
         self.0.listeners.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a hook for any layer's `on_refusal`.
+    pub fn on_refusal(
+        mut self,
+        name: impl Into<String>,
+        hook: impl Fn(&Rejection, &Head<'_>, Enforcement) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.refusal_hooks.insert(name.into(), Arc::new(hook));
         self
     }
 

@@ -11,12 +11,13 @@ use tower_weir::circuit_breaker::{Outcome, StateChange};
 use tower_weir::degrade::Cause;
 use tower_weir::key::KeySource;
 use tower_weir::store::Store;
-use tower_weir::{Deadline, Head, Pressure, Priority, Rejection, Reply};
+use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Rejection, Reply};
 
 use crate::error::{quoted, suggest};
 use crate::syntax::{Read, Value};
 
 pub(crate) type HeadFn<T> = Arc<dyn Fn(&Head<'_>) -> T + Send + Sync>;
+pub(crate) type RefusalHook = Arc<dyn Fn(&Rejection, &Head<'_>, Enforcement) + Send + Sync>;
 pub(crate) type RefusalFn<T> = Arc<dyn Fn(&Rejection, &mut T) + Send + Sync>;
 pub(crate) type Fallback<T> =
     Arc<dyn Fn(Parts, Cause) -> Pin<Box<dyn Future<Output = Option<T>> + Send>> + Send + Sync>;
@@ -43,6 +44,7 @@ pub(crate) struct Registry {
     pub(crate) listeners: Named<Listener>,
     pub(crate) fallbacks: Named<Fallback<Response<Bytes>>>,
     pub(crate) grpc_fallbacks: Named<Fallback<Bytes>>,
+    pub(crate) refusal_hooks: Named<RefusalHook>,
     pub(crate) http_refusals: Named<RefusalFn<Response<Bytes>>>,
     pub(crate) grpc_refusals: Named<RefusalFn<HeaderMap>>,
 }

@@ -15,7 +15,7 @@ use tower_weir::{AnyLayer, ConfigError, Enforcement, Priority};
 
 use crate::document::{Described, Entry, Lineage, Pressures};
 use crate::error::Problem;
-use crate::registry::{RefusalFn, Registry, registered};
+use crate::registry::{RefusalFn, RefusalHook, Registry, registered};
 use crate::syntax::{Field, Settings, Value, choice, duration};
 
 const ENFORCEMENTS: &[(&str, Enforcement, &str)] = &[
@@ -44,6 +44,7 @@ pub(super) trait Builder: Sized {
     fn key(self, source: KeySource) -> Self;
     fn enforcement(self, enforcement: Enforcement) -> Self;
     fn ready_timeout(self, timeout: Duration) -> Self;
+    fn on_refusal(self, hook: RefusalHook) -> Self;
     fn http_refusal(self, edit: RefusalFn<Response<Bytes>>) -> Self;
     fn grpc_refusal(self, edit: RefusalFn<HeaderMap>) -> Self;
     fn make(self, previous: Option<&AnyLayer>) -> Result<AnyLayer, ConfigError>;
@@ -66,6 +67,10 @@ macro_rules! builders {
 
             fn ready_timeout(self, timeout: Duration) -> Self {
                 self.ready_timeout(timeout)
+            }
+
+            fn on_refusal(self, hook: RefusalHook) -> Self {
+                self.on_refusal(move |rejection, head, enforcement| hook(rejection, head, enforcement))
             }
 
             fn http_refusal(self, edit: RefusalFn<Response<Bytes>>) -> Self {
@@ -133,9 +138,10 @@ impl<'a> Site<'a> {
         purpose: &'static str,
         blame: impl FnOnce(&ConfigError) -> Option<Value<'a>>,
     ) -> Result<Described, Problem> {
-        let Registry { http_refusals, grpc_refusals, .. } = self.registry;
+        let Registry { refusal_hooks, http_refusals, grpc_refusals, .. } = self.registry;
         let (builder, words) = settings
             .set("ready_timeout", duration, B::ready_timeout, "waits up to {} for the service to be ready")
+            .set("on_refusal", registered(refusal_hooks, "on_refusal"), B::on_refusal, "tells {} of each refusal")
             .set("http_refusal", registered(http_refusals, "http_refusal"), B::http_refusal, "edits refusals with {}")
             .set(
                 "grpc_refusal",

@@ -27,7 +27,8 @@ impl Labels {
             "circuit breaker" => (&[Refused(CircuitOpen)], &[Closed, Open, HalfOpen, ForcedOpen, ForcedClosed]),
             "priority shed" => (&[Refused(Shed)], &[]),
             "degrade" => (&[Degraded, Refused(SwitchedOff)], &[]),
-            _ => (&[Refused(OverConcurrency)], &[]),
+            "connection limit" => (&[Refused(OverConcurrency)], &[]),
+            _ => (&[], &[]),
         }
     }
 
