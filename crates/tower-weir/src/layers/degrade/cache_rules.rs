@@ -124,8 +124,8 @@ pub(super) fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
     Some(vary)
 }
 
-/// The terms on which a response may be replayed.
-pub(super) struct Terms {
+/// How old a response is, and for how long it may be replayed.
+pub(super) struct Freshness {
     pub(super) date: Option<SystemTime>,
     /// How old it was on arrival.
     pub(super) age: Nanos,
@@ -136,7 +136,7 @@ pub(super) struct Terms {
 
 /// `None` if the response must not be kept. `is_personal` means that only one user's key can reach it, and `delay` is
 /// how long it took to come.
-pub(super) fn terms(headers: &HeaderMap, is_personal: bool, delay: Nanos) -> Option<Terms> {
+pub(super) fn freshness(headers: &HeaderMap, is_personal: bool, delay: Nanos) -> Option<Freshness> {
     if says(headers, "no-store") || says(headers, "no-cache") || (!is_personal && says(headers, "private")) {
         return None;
     }
@@ -157,7 +157,7 @@ pub(super) fn terms(headers: &HeaderMap, is_personal: bool, delay: Nanos) -> Opt
     };
     // It may have been made as soon as it was asked for (section 4.2.3).
     let age = Nanos(stated_age.0 + delay.0).max(between(made, now));
-    Some(Terms { date: dated, age, fresh_for, max_age })
+    Some(Freshness { date: dated, age, fresh_for, max_age })
 }
 
 /// The fields to keep, copied so that they hold on to no connection's buffer.

@@ -43,7 +43,7 @@ pub struct State<P: Protocol> {
 }
 
 /// What it takes to answer in the backend's place.
-pub struct Rescue {
+pub struct Failover {
     /// `None` when there is nothing to offer and nothing to keep.
     head: Option<Box<HeadSnapshot>>,
     extras: Option<Box<Extras>>,
@@ -78,10 +78,10 @@ impl<P: Protocol> Handle for State<P> {
 }
 
 impl<P: Protocol> Gate<P> for State<P> {
-    type Permit = Rescue;
+    type Permit = Failover;
 
     #[inline(always)]
-    fn admit(&self, request: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Rescue> {
+    fn admit(&self, request: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Failover> {
         let Some(head) = &P::as_http(request) else { return Verdict::Go(None) };
         let cache_use = self.cache.as_ref().and_then(|cache| self.cache_use(cache, request, head));
         if let Some(cause) = self.feature.off_because(&self.common.name) {
@@ -91,62 +91,68 @@ impl<P: Protocol> Gate<P> for State<P> {
         let snapshot = self.snapshot(head, flavor, matches!(cache_use, Some(CacheUse::Read(_))));
         let extras = (cache_use.is_some() || self.time_budget.is_some()).then(|| extras(cache_use, self.time_budget));
         let caller = Caller::whatever_its_deadline(head);
-        Verdict::Go(Some(Rescue { head: snapshot, extras, caller, flavor, mode, is_counted: false }))
+        Verdict::Go(Some(Failover { head: snapshot, extras, caller, flavor, mode, is_counted: false }))
     }
 
     /// Even a layer that is off must see writes, or it would later replay what they replaced.
     #[inline]
-    fn watch(&self, request: &P::Head<'_>) -> Option<Rescue> {
+    fn watch(&self, request: &P::Head<'_>) -> Option<Failover> {
         let head = P::as_http(request).filter(|head| self.cache.is_some() && !head.method().is_safe())?;
-        Some(Rescue::watching(Some(CacheUse::Write(Box::new(Write::new(&head))))))
+        Some(Failover::watching(Some(CacheUse::Write(Box::new(Write::new(&head))))))
     }
 
     #[inline]
-    fn begin(&self, rescue: &mut Rescue, _: &P::Head<'_>) -> bool {
-        rescue.extras.as_ref().is_some_and(|extras| extras.budget.is_some())
+    fn begin(&self, failover: &mut Failover, _: &P::Head<'_>) -> bool {
+        failover.extras.as_ref().is_some_and(|extras| extras.budget.is_some())
     }
 
     /// The backend goes on until a substitute has really come, since the fallback may decline.
-    fn interrupt(&self, rescue: &mut Rescue, cx: &mut Context<'_>) -> Poll<Refusal> {
-        if let Some(budget) = rescue.extras.as_mut().and_then(|extras| extras.budget.as_mut()) {
+    fn interrupt(&self, failover: &mut Failover, cx: &mut Context<'_>) -> Poll<Refusal> {
+        if let Some(budget) = failover.extras.as_mut().and_then(|extras| extras.budget.as_mut()) {
             ready!(budget.as_mut().poll(cx));
-            let substitute = self.step_in(rescue, Cause::Slow).map(SyncWrapper::new);
-            let extras = rescue.extras.get_or_insert_default();
+            let substitute = self.step_in(failover, Cause::Slow).map(SyncWrapper::new);
+            let extras = failover.extras.get_or_insert_default();
             (extras.budget, extras.substitute) = (None, substitute);
         }
-        let Some(extras) = &mut rescue.extras else { return Poll::Pending };
+        let Some(extras) = &mut failover.extras else { return Poll::Pending };
         let reply = ready!(extras.substitute.as_mut().map_or(Poll::Pending, |later| later.get_mut().as_mut().poll(cx)));
         extras.substitute = None;
         let Some(reply) = reply else { return Poll::Pending };
         Poll::Ready(Refusal { substitute: Some(Box::pin(ready(Some(reply)))), ..Reason::TimedOut.into() })
     }
 
-    fn give_up(&self, rescue: &mut Rescue, reason: Reason) -> Refusal {
-        Refusal { substitute: self.step_in(rescue, Cause::Slow), ..reason.into() }
+    fn give_up(&self, failover: &mut Failover, reason: Reason) -> Refusal {
+        Refusal { substitute: self.step_in(failover, Cause::Slow), ..reason.into() }
     }
 
     #[inline(always)]
-    fn hear(&self, rescue: &mut Rescue, report: &Report<'_, P>, _: &Now) -> Stay {
-        if report.outcome == ReplyOutcome::Success && rescue.extras.is_none() {
+    fn hear(&self, failover: &mut Failover, report: &Report<'_, P>, _: &Now) -> Stay {
+        if report.outcome == ReplyOutcome::Success && failover.extras.is_none() {
             return Stay::No;
         }
-        match rescue.cause(report.outcome, report.blame) {
-            Some(cause) => self.step_in(rescue, cause).map_or(Stay::No, Stay::Substitute),
-            None => self.learn(rescue, report.reply.as_ref().and_then(P::as_http_reply)),
+        match failover.cause(report.outcome, report.blame) {
+            Some(cause) => self.step_in(failover, cause).map_or(Stay::No, Stay::Substitute),
+            None => self.learn(failover, report.reply.as_ref().and_then(P::as_http_reply)),
         }
     }
 
-    fn hear_data(&self, rescue: &mut Rescue, data: &Bytes) {
-        rescue.recorder().map(|recorder| recorder.data(data));
+    fn hear_data(&self, failover: &mut Failover, data: &Bytes) {
+        if let Some(recorder) = failover.recorder() {
+            recorder.data(data);
+        }
     }
 
-    fn hear_end(&self, rescue: &mut Rescue, end: &BodyEnd<'_>) {
-        rescue.recorder().map(|recorder| recorder.end(end));
+    fn hear_end(&self, failover: &mut Failover, end: &BodyEnd<'_>) {
+        if let Some(recorder) = failover.recorder() {
+            recorder.end(end);
+        }
     }
 
     #[inline(always)]
-    fn release(&self, rescue: &mut Rescue, _: &Now) {
-        rescue.head.take().map(HeadSnapshot::recycle);
+    fn release(&self, failover: &mut Failover, _: &Now) {
+        if let Some(head) = failover.head.take() {
+            head.recycle();
+        }
     }
 }
 
@@ -155,7 +161,7 @@ fn extras(cache_use: Option<CacheUse>, budget: Option<Nanos>) -> Box<Extras> {
     Box::new(Extras { cache_use, budget: budget.map(|budget| Box::pin(sleep(budget.into()))), ..Extras::default() })
 }
 
-impl Rescue {
+impl Failover {
     /// It never steps in, and only keeps the cache true.
     fn watching(cache_use: Option<CacheUse>) -> Self {
         let extras = Some(extras(cache_use, None));
@@ -245,7 +251,7 @@ impl<P: Protocol> State<P> {
     }
 
     #[cold]
-    fn stand_aside(&self, head: &Head<'_>, cache_use: Option<CacheUse>, cause: Cause, mode: Mode) -> Verdict<Rescue> {
+    fn stand_aside(&self, head: &Head<'_>, cache_use: Option<CacheUse>, cause: Cause, mode: Mode) -> Verdict<Failover> {
         let flavor = Flavor::of(head.headers());
         if mode == Mode::Enforce {
             let substitute = self.substitute(head, flavor, cache_use.as_ref(), cause);
@@ -255,24 +261,24 @@ impl<P: Protocol> State<P> {
             true => self.common.counters.would_refuse(),
             false => self.common.would_refuse(Reason::SwitchedOff.into(), Some(*head)),
         }
-        Verdict::Go(Some(Rescue::watching(cache_use)))
+        Verdict::Go(Some(Failover::watching(cache_use)))
     }
 
     /// A slow backend may yet give a reply to keep, or a failure to cover, so the head stays.
     #[cold]
-    fn step_in(&self, rescue: &mut Rescue, cause: Cause) -> Option<Later<WholeReply>> {
-        if let Some(sought) = rescue.extras.as_mut().and_then(|extras| extras.substitute.take()) {
+    fn step_in(&self, failover: &mut Failover, cause: Cause) -> Option<Later<WholeReply>> {
+        if let Some(sought) = failover.extras.as_mut().and_then(|extras| extras.substitute.take()) {
             return Some(sought.into_inner());
         }
-        let head = rescue.head.as_ref()?;
-        if rescue.mode == Mode::Shadow {
-            if !std::mem::replace(&mut rescue.is_counted, true) {
+        let head = failover.head.as_ref()?;
+        if failover.mode == Mode::Shadow {
+            if !std::mem::replace(&mut failover.is_counted, true) {
                 self.common.counters.would_refuse();
             }
             return None;
         }
-        let cache_use = rescue.extras.as_ref().and_then(|extras| extras.cache_use.as_ref());
-        self.substitute(&(&head.to_parts()).into(), rescue.flavor, cache_use, cause)
+        let cache_use = failover.extras.as_ref().and_then(|extras| extras.cache_use.as_ref());
+        self.substitute(&(&head.to_parts()).into(), failover.flavor, cache_use, cause)
     }
 
     /// The last good reply, or else the fallback's.
@@ -304,10 +310,10 @@ impl<P: Protocol> State<P> {
 
     /// Lets the cache learn from a response that is going to the caller.
     #[inline(never)]
-    fn learn(&self, rescue: &mut Rescue, reply: Option<Reply<'_>>) -> Stay {
+    fn learn(&self, failover: &mut Failover, reply: Option<Reply<'_>>) -> Stay {
         let response = reply.and_then(|reply| reply.status().zip(reply.headers()));
-        let head = rescue.head.take();
-        let (Some(cache), Some(extras), Some((status, headers))) = (&self.cache, &mut rescue.extras, response) else {
+        let head = failover.head.take();
+        let (Some(cache), Some(extras), Some((status, headers))) = (&self.cache, &mut failover.extras, response) else {
             return Stay::No;
         };
         (extras.budget, extras.substitute) = (None, None);
@@ -323,7 +329,9 @@ impl<P: Protocol> State<P> {
             }
             _ => {}
         }
-        head.map(HeadSnapshot::recycle);
+        if let Some(head) = head {
+            head.recycle();
+        }
         if extras.recorder.is_some() { Stay::ForBody } else { Stay::No }
     }
 }

@@ -12,7 +12,7 @@ use super::in_flight::Fetch;
 use super::stored::Stored;
 use super::substitute::X_DEGRADED;
 use super::target::{EntryId, Target};
-use super::validators::{self, Verdict};
+use super::validators::{self, Validation};
 use crate::base::clock::Moment;
 use crate::request::protocol::Head;
 
@@ -81,10 +81,10 @@ impl Read {
                 }
             } else {
                 let kept = kept?;
-                match self.verdict(kept, status, headers, request)? {
-                    Verdict::Unknown => return None,
-                    Verdict::Current if !issues_credentials() && self.renew(kept, headers, request) => return None,
-                    Verdict::Current | Verdict::Changed => {}
+                match self.validation(kept, status, headers, request)? {
+                    Validation::Unknown => return None,
+                    Validation::Current if !issues_credentials() && self.renew(kept, headers, request) => return None,
+                    Validation::Current | Validation::Changed => {}
                 }
             }
         }
@@ -95,9 +95,9 @@ impl Read {
     /// The reply without its body, and what it varies on, if it may be kept.
     fn admit(&self, status: StatusCode, headers: &HeaderMap) -> Option<(Stored, Vec<HeaderName>)> {
         let arrived = self.cache.clock.now();
-        let terms = cache_rules::terms(headers, self.is_personal, arrived - self.began)?;
+        let freshness = cache_rules::freshness(headers, self.is_personal, arrived - self.began)?;
         let (vary, fields) = (cache_rules::vary(headers)?, cache_rules::stored_fields(headers));
-        Some((Stored { status, fields, body: Bytes::new(), serial: self.fetch.serial, arrived, terms }, vary))
+        Some((Stored { status, fields, body: Bytes::new(), serial: self.fetch.serial, arrived, freshness }, vary))
     }
 
     /// Checked before the body comes, because a change of `Vary` puts the kept reply out of reach at once.
@@ -115,7 +115,13 @@ impl Read {
         self.cache.place(&self.fetch, vary, &request)
     }
 
-    fn verdict(&self, kept: &Stored, status: StatusCode, later: &HeaderMap, request: &HeadSnapshot) -> Option<Verdict> {
+    fn validation(
+        &self,
+        kept: &Stored,
+        status: StatusCode,
+        later: &HeaderMap,
+        request: &HeadSnapshot,
+    ) -> Option<Validation> {
         let ours = kept.headers()?;
         Some(match status {
             StatusCode::PARTIAL_CONTENT => validators::of_partial(&ours, later),
@@ -123,7 +129,7 @@ impl Read {
                 validators::of_not_modified(&ours, later, &request.headers(|name| name.starts_with(b"if-")))
             }
             _ if status == kept.status => validators::of_head(&ours, kept.body.len(), later),
-            _ => Verdict::Changed,
+            _ => Validation::Changed,
         })
     }
 

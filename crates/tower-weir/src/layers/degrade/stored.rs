@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
-use super::cache_rules::{self, Terms};
+use super::cache_rules::{self, Freshness};
 use super::in_flight::Serial;
 use super::validators;
 use crate::base::clock::{Moment, Nanos};
@@ -16,22 +16,22 @@ pub(super) struct Stored {
     /// That of the request which fetched the body.
     pub(super) serial: Serial,
     pub(super) arrived: Moment,
-    pub(super) terms: Terms,
+    pub(super) freshness: Freshness,
 }
 
 impl Stored {
     fn age(&self, now: Moment) -> Nanos {
-        now + self.terms.age - self.arrived
+        now + self.freshness.age - self.arrived
     }
 
     pub(super) fn has_expired(&self, now: Moment, max_age: Nanos) -> bool {
-        self.age(now) >= self.terms.max_age.min(max_age)
+        self.age(now) >= self.freshness.max_age.min(max_age)
     }
 
     /// Whether it was asked for later, or is dated later (RFC 9111, section 4). A date counts only until the reply
     /// expires, so a wrong one cannot keep out its successors for good.
     pub(super) fn is_newer_than(&self, other: &Self, max_age: Nanos) -> bool {
-        let is_dated_later = self.terms.date.zip(other.terms.date).is_some_and(|(ours, theirs)| ours > theirs);
+        let is_dated_later = self.freshness.date.zip(other.freshness.date).is_some_and(|(ours, theirs)| ours > theirs);
         self.serial > other.serial || (is_dated_later && !self.has_expired(other.arrived, max_age))
     }
 
@@ -63,7 +63,7 @@ impl Stored {
     /// `None` if the request does not take it. A `Range` is ignored, as any server may.
     pub(super) fn answer(&self, request: &HeaderMap, is_head: bool, now: Moment) -> Option<Response<Bytes>> {
         let (mut headers, age) = (self.headers()?, self.age(now));
-        if !cache_rules::accepts(request, age, self.terms.fresh_for) || validators::wants_other(&headers, request) {
+        if !cache_rules::accepts(request, age, self.freshness.fresh_for) || validators::wants_other(&headers, request) {
             return None;
         }
         let (mut status, mut body) = (self.status, Bytes::new());
