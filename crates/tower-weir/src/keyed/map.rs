@@ -16,8 +16,12 @@ impl<K, V> Default for Map<K, V> {
 }
 
 impl<K: Copy + Eq, V> Map<K, V> {
-    /// The share of slots in use, at most. A sparser map finds more keys at home, which small keys can afford.
-    const FULL_PERCENT: usize = if size_of::<K>() <= 8 { 50 } else { 70 };
+    /// The share of slots in use, at most. A sparser map finds more keys at home, which small slots can afford.
+    const FULL_PERCENT: usize = match size_of::<(K, V)>() {
+        ..=16 => 50,
+        17..=32 => 70,
+        _ => 78,
+    };
     const REFITTED_PERCENT: usize = Self::FULL_PERCENT * 4 / 5;
 
     pub(super) fn len(&self) -> usize {
@@ -100,10 +104,10 @@ impl<K: Copy + Eq, V> Map<K, V> {
         Some(value)
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(&V) -> bool, hasher: impl Fn(K) -> u64) {
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool, hasher: impl Fn(K) -> u64) {
         for index in 0..self.slots.len() {
             // Another key may move into the slot.
-            while self.slots[index].as_ref().is_some_and(|(_, value)| !keep(value)) {
+            while self.slots[index].as_mut().is_some_and(|(_, value)| !keep(value)) {
                 self.take(index, &hasher);
             }
         }

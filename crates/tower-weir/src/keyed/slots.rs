@@ -1,6 +1,5 @@
 //! One shard's map from keys to values.
 
-use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::num::NonZero;
 use std::sync::atomic::Ordering::Relaxed;
@@ -74,12 +73,6 @@ pub(crate) trait Expires {
     fn idle_at(&self) -> Moment;
 }
 
-impl Expires for Moment {
-    fn idle_at(&self) -> Moment {
-        *self
-    }
-}
-
 /// What the shards of a table share: its seeds, and its count of keys.
 pub(crate) struct KeyCount {
     hashers: [SeedableRandomState; 2],
@@ -130,33 +123,38 @@ impl KeyCount {
     }
 
     /// Tells when the first and the last of the other keys turn idle, of those that know.
-    fn forget_idle<V: Expires>(&self, map: &mut Map<impl Stored, V>, before: Moment) -> Option<(Moment, Moment)> {
-        let (keys, span) = (map.len(), Cell::new(None));
-        let keep = |value: &V| {
-            let idle_at = value.idle_at();
+    fn forget_idle<V>(
+        &self,
+        map: &mut Map<impl Stored, V>,
+        before: Moment,
+        idle_at: impl Fn(&mut V) -> Moment,
+    ) -> Option<(Moment, Moment)> {
+        let (keys, mut span) = (map.len(), None);
+        let keep = |value: &mut V| {
+            let idle_at = idle_at(value);
             if idle_at > before && idle_at < Moment::NEVER {
-                let (first, last) = span.get().unwrap_or((idle_at, idle_at));
-                span.set(Some((idle_at.min(first), idle_at.max(last))));
+                let (first, last) = span.unwrap_or((idle_at, idle_at));
+                span = Some((idle_at.min(first), idle_at.max(last)));
             }
             idle_at > before
         };
         map.retain(keep, self.hasher());
         self.counts.keys.fetch_sub(keys - map.len(), Relaxed);
-        span.get()
+        span
     }
 
     /// Drops idle keys before a map grows.
-    fn clear_if_full(&self, map: &mut Map<impl Stored, impl Expires>, now: Moment) {
+    fn clear_if_full<V>(&self, map: &mut Map<impl Stored, V>, now: Moment, idle_at: impl Fn(&mut V) -> Moment) {
         if map.is_full() {
-            self.forget_idle(map, now - GRACE);
+            self.forget_idle(map, now - GRACE, idle_at);
             // Even if that made a little room, or each newcomer might pay for another search.
             map.refit(1, self.hasher());
         }
     }
 
-    fn sweep(&self, map: &mut Map<impl Stored, impl Expires>, before: Moment) -> usize {
+    fn sweep<V>(&self, map: &mut Map<impl Stored, V>, before: Moment, idle_at: impl Fn(&mut V) -> Moment) -> usize {
         let keys = map.len();
-        if let Some((first, last)) = self.forget_idle(map, before) {
+        if let Some((first, last)) = self.forget_idle(map, before, idle_at) {
             let Counts { first_idle, last_idle, .. } = &self.counts;
             first_idle.set(first.min(first_idle.get()));
             last_idle.set(last.max(last_idle.get()));
@@ -180,7 +178,7 @@ impl<V> Default for Slots<V> {
     }
 }
 
-impl<V: Expires> Slots<V> {
+impl<V> Slots<V> {
     #[inline(always)]
     pub(crate) fn get_mut(&mut self, KeyLocation { print, hash }: KeyLocation) -> Option<&mut V> {
         match print.narrow() {
@@ -197,11 +195,14 @@ impl<V: Expires> Slots<V> {
         key_count: &KeyCount,
         now: Moment,
         make: impl FnOnce() -> V,
-    ) -> Result<&mut V, Full> {
+    ) -> Result<&mut V, Full>
+    where
+        V: Expires,
+    {
         match self.get_mut(place) {
             // The borrow checker does not let the first answer out.
             Some(_) => self.get_mut(place).ok_or(Full),
-            None => self.insert(place, key_count, now, make()),
+            None => self.insert(place, key_count, now, make(), |value| value.idle_at()),
         }
     }
 
@@ -212,11 +213,12 @@ impl<V: Expires> Slots<V> {
         key_count: &KeyCount,
         now: Moment,
         value: V,
+        idle_at: impl Fn(&mut V) -> Moment,
     ) -> Result<&mut V, Full> {
         key_count.enrol()?;
         match place.print.narrow() {
-            Some(_) => key_count.clear_if_full(&mut self.narrow, now),
-            None => key_count.clear_if_full(&mut self.wide, now),
+            Some(_) => key_count.clear_if_full(&mut self.narrow, now, idle_at),
+            None => key_count.clear_if_full(&mut self.wide, now, idle_at),
         }
         Ok(self.put(place, key_count, value))
     }
@@ -258,7 +260,12 @@ impl<V: Expires> Slots<V> {
     }
 
     /// Forgets the keys that were idle by `before`, gives memory back, and tells how many keys it looked at.
-    pub(super) fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
-        key_count.sweep(&mut self.narrow, before) + key_count.sweep(&mut self.wide, before)
+    pub(crate) fn sweep_by(
+        &mut self,
+        before: Moment,
+        key_count: &KeyCount,
+        idle_at: impl Fn(&mut V) -> Moment,
+    ) -> usize {
+        key_count.sweep(&mut self.narrow, before, &idle_at) + key_count.sweep(&mut self.wide, before, &idle_at)
     }
 }

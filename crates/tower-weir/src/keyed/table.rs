@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::slots::{Counts, GRACE};
-use super::{Expires, Full, KeyCount, KeyLocation, Slots};
+use super::slots::{Counts, Expires, Full, GRACE, KeyCount, KeyLocation, Slots};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Moment, Nanos};
 use crate::base::name::Name;
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::request::key::Key;
-use crate::stats::Stats;
 
 pub(crate) const DEFAULT_MAX_KEYS: usize = 1_000_000;
 /// A full shard holds about this many keys, which bounds the pause when one grows or is swept.
@@ -27,7 +25,7 @@ pub(crate) trait Contents {
 
 impl<V: Expires> Contents for Slots<V> {
     fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
-        Slots::sweep(self, before, key_count)
+        self.sweep_by(before, key_count, |value| value.idle_at())
     }
 }
 
@@ -106,7 +104,7 @@ impl<C: Contents> KeyTable<C> {
     }
 
     /// Runs `visit` under the lock of the key's shard.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn visit<T>(&self, place: KeyLocation, visit: impl FnOnce(&mut C, &KeyCount) -> T) -> T {
         visit(&mut self.lock(self.shard_of(place)), &self.key_count)
     }
@@ -120,10 +118,18 @@ impl<C: Contents> KeyTable<C> {
         mut change: impl FnMut(&mut C, &KeyCount) -> Result<T, Full>,
     ) -> Result<T, Full> {
         self.tidy_if_due(now);
-        self.visit(place, &mut change).or_else(|Full| {
-            let retried = self.make_room(now).and_then(|()| self.visit(place, change));
-            retried.inspect_err(|Full| self.turn_away())
-        })
+        let changed = self.visit(place, &mut change);
+        changed.or_else(|Full| self.update_in_full_table(place, now, change))
+    }
+
+    #[cold]
+    fn update_in_full_table<T>(
+        &self,
+        place: KeyLocation,
+        now: Moment,
+        change: impl FnOnce(&mut C, &KeyCount) -> Result<T, Full>,
+    ) -> Result<T, Full> {
+        self.make_room(now).and_then(|()| self.visit(place, change)).inspect_err(|Full| self.turn_away())
     }
 
     #[cold]
@@ -169,12 +175,9 @@ impl<C: Contents> KeyTable<C> {
         self.key_count.counts.keys.load(Relaxed)
     }
 
-    /// Adds the table's counts to `stats`, unless the layer has no keys.
-    pub(crate) fn report(&self, stats: Stats) -> Stats {
-        if !self.is_keyed() {
-            return stats;
-        }
-        Stats { keys: self.keys(), table_full: self.key_count.counts.turned_away.load(Relaxed), ..stats }
+    /// How many keys it holds, and how many it has turned away. A layer without keys has none of either.
+    pub(crate) fn counts(&self) -> (usize, u64) {
+        if self.is_keyed() { (self.keys(), self.key_count.counts.turned_away.load(Relaxed)) } else { (0, 0) }
     }
 
     #[inline]

@@ -1,10 +1,9 @@
 //! How what a key has spent passes from one plan to another.
 
-use super::plan::locked_in;
+use super::plan::{Plan, locked_in};
+use super::rule::{Rule, Usage};
 use crate::base::clock::Moment;
-use crate::rate::algorithm::{Rule, Usage};
-use crate::rate::plan::Plan;
-use crate::rate::quota::Quota;
+use crate::request::quota::Quota;
 
 impl Plan {
     /// Which quota of `previous` the one at `index` replaces: its equal, or one of its period, or else the one that

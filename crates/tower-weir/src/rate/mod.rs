@@ -1,6 +1,7 @@
 //! Level 2: the rate algorithms, and what one key has spent. Nothing here locks, waits or reads a clock.
 
+pub(crate) mod account;
 pub(crate) mod algorithm;
-pub(crate) mod carry_over;
+mod carry_over;
 pub(crate) mod plan;
-pub(crate) mod quota;
+pub(crate) mod rule;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::algorithm::{CATCH_UP, Locked, Lockout, WholeBucket};
+use super::rule::{Rule, Usage, book, earliest};
 use crate::base::clock::{Moment, Nanos};
-use crate::rate::algorithm::{CATCH_UP, Locked, Lockout, Rule, Usage, WholeBucket};
-use crate::rate::quota::Quota;
+use crate::request::quota::Quota;
 
 pub(crate) const MAX_QUOTAS: usize = 8;
 
@@ -72,7 +73,7 @@ impl Plan {
         if quotas.len() > MAX_QUOTAS {
             return Err(format!("has more than {MAX_QUOTAS} quotas; put the rest in a second rate limit"));
         }
-        Ok(Self { rules: quotas.iter().map(Quota::rule).collect::<Result<_, _>>()?, quotas, ..Self::default() })
+        Ok(Self { rules: quotas.iter().map(Rule::new).collect::<Result<_, _>>()?, quotas, ..Self::default() })
     }
 
     pub(crate) fn denying() -> Self {
@@ -108,17 +109,12 @@ impl Plan {
         }
     }
 
-    pub(crate) fn fresh(&self, built: Moment) -> Box<[Usage]> {
+    pub(crate) fn fresh(&self, built: Moment) -> impl Iterator<Item = Usage> {
         let locked = self.lockout.map(|_| Usage::Lockout(Locked::default()));
-        self.rules.iter().map(|rule| rule.fresh(built)).chain(locked).collect()
-    }
-
-    fn earliest(&self, usages: &[Usage], now: Moment, cost: u64) -> Moment {
-        self.rules.iter().zip(usages).map(|(rule, usage)| rule.earliest(usage, now, cost)).fold(now, Moment::max)
+        self.rules.iter().map(move |rule| rule.fresh(built)).chain(locked)
     }
 
     /// The refusal of a cost that does not fit whatever has been spent.
-    #[inline]
     pub(crate) fn bars(&self, cost: u64, now: Moment) -> Option<Decision> {
         if self.denies {
             return Some(Decision::Denied);
@@ -154,7 +150,7 @@ impl Plan {
         let decision = match now < locked.until {
             true => {
                 *catches_up = false;
-                Decision::NotBefore(self.earliest(usages, now, ask.cost).max(locked.until))
+                Decision::NotBefore(earliest(&self.rules, usages, now, ask.cost).max(locked.until))
             }
             false => self.book_quotas(usages, now, ask, catches_up),
         };
@@ -175,21 +171,25 @@ impl Plan {
         if let Some(decision) = self.bars(cost, now) {
             return decision;
         }
-        let at = self.earliest(usages, now, cost);
-        if at > now + max_wait {
-            if !ask.waits {
-                usages.iter_mut().for_each(Usage::note_refusal);
+        if was_late && earliest(&self.rules, usages, now, cost) == now {
+            for (rule, usage) in self.rules.iter().zip(usages) {
+                // A window loses nothing to a late timer, and its promise is about real times.
+                let is_behind = rule.is_steady() && rule.idle_at(usage) + CATCH_UP > now;
+                rule.charge(usage, if is_behind { rule.earliest(usage, now - CATCH_UP, cost) } else { now }, now, cost);
+                *catches_up |= is_behind;
             }
-            return Decision::NotBefore(at);
+            return Decision::Booked(now);
         }
-        for (rule, usage) in self.rules.iter().zip(usages) {
-            // A window loses nothing to a late timer, and its promise is about real times.
-            let is_behind = was_late && at == now && rule.is_steady() && rule.idle_at(usage) + CATCH_UP > now;
-            let turn = if is_behind { rule.earliest(usage, now - CATCH_UP, cost) } else { at };
-            rule.charge(usage, turn, now, cost);
-            *catches_up |= is_behind;
+        let at = book(&self.rules, usages, now, cost, now + max_wait);
+        if at <= now + max_wait {
+            return Decision::Booked(at);
         }
-        Decision::Booked(at)
+        for usage in usages {
+            if let Usage::Smooth(credit) = usage {
+                credit.is_pressed |= !ask.waits;
+            }
+        }
+        Decision::NotBefore(at)
     }
 
     pub(crate) fn charge(&self, usages: &mut [Usage], now: Moment, cost: u64) {
@@ -213,7 +213,7 @@ impl Plan {
     /// Gives back a booking that will not be used, unless a later one stands behind it. The next request would then
     /// be given the same time as that one.
     pub(crate) fn cancel(&self, usages: &mut [Usage], at: Moment, now: Moment, cost: u64) {
-        if self.earliest(usages, now, 0) <= at {
+        if earliest(&self.rules, usages, now, 0) <= at {
             self.refund(usages, at, now, cost);
         }
     }
@@ -245,6 +245,17 @@ impl Plan {
             QuotaStatus { quota, remaining, more_in: (more_at - now).into() }
         };
         self.rules.iter().zip(usages).zip(&self.quotas).map(status).collect()
+    }
+
+    /// The quota to name in a refusal: one that can never hold the cost, or else the slowest of those without room.
+    pub(crate) fn refusing_quota(&self, cost: u64, status: &[QuotaStatus]) -> Option<Quota> {
+        let blame = |(index, rule): &(usize, &Rule)| {
+            // A smooth quota lets any cost pass.
+            let needed = if matches!(rule, Rule::Smooth(_)) { 1 } else { cost.max(1) };
+            let lack = status.get(*index).map(|its| (its.remaining < needed, its.more_in));
+            (rule.capacity() < cost.max(1), lack.filter(|_| rule.capacity() >= cost.max(1)))
+        };
+        self.rules.iter().enumerate().rev().max_by_key(blame).map(|(index, _)| self.quotas[index])
     }
 
     pub(crate) fn spent_share(&self, usages: &[Usage], now: Moment) -> f64 {

@@ -5,6 +5,7 @@ pub mod key;
 pub(crate) mod deadline;
 pub(crate) mod priority;
 pub(crate) mod protocol;
+pub(crate) mod quota;
 pub(crate) mod rejection;
 
 mod reason;

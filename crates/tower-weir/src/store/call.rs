@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Stamp;
 use crate::base::name::Name;
 use crate::rate::plan::Plan;
-use crate::rate::quota::Quota;
 use crate::request::key::Key;
+use crate::request::quota::Quota;
+
+/// A booking's time on the store's clock, in a unit of the store's choice. The limiter only hands it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(pub u64);
 
 /// What to do with the quotas of a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Call;
-use crate::rate::quota::Quota;
+use super::call::{Call, Stamp};
+use crate::request::quota::Quota;
 
 /// Why a store could not answer. The call may have taken effect all the same.
 pub type StoreError = Box<dyn Error + Send + Sync>;
@@ -41,10 +41,6 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         S::call(self, call)
     }
 }
-
-/// A booking's time on the store's clock, in a unit of the store's choice. The limiter only hands it back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp(pub u64);
 
 /// What came of an operation. Its times count from the moment of the decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

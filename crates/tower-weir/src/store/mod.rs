@@ -4,8 +4,8 @@ mod call;
 mod contract;
 mod record;
 
-pub use call::{Call, Operation};
-pub use contract::{Answer, Outcome, Stamp, Standing, Store, StoreError, StoreFuture};
+pub use call::{Call, Operation, Stamp};
+pub use contract::{Answer, Outcome, Standing, Store, StoreError, StoreFuture};
 pub use record::Record;
 
-pub use crate::rate::quota::Algorithm;
+pub use crate::request::quota::Algorithm;

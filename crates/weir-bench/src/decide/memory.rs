@@ -6,8 +6,9 @@
 use std::net::IpAddr;
 
 use clap::ValueEnum;
+use tower_weir::Quota;
 
-use super::{BURST, TOKEN_EVERY, our_limiter, peer_quota, roomy_bucket};
+use super::{BURST, DAY, TOKEN_EVERY, our_limiter, peer_quota, roomy_bucket};
 use crate::Outcome;
 use crate::addresses::addresses;
 use crate::cases::Cases;
@@ -21,16 +22,21 @@ const FLOOD: u32 = 10_000_000;
 /// Whose table to fill.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Side {
-    Ours,
+    Bucket,
+    FixedWindow,
+    Exact,
     Peer,
 }
 
 pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
     let unit = |name| Unit { name, higher_is_better: false };
-    let both =
-        |keys, divisor: f64| Ok([in_fresh_process("ours", keys)? / divisor, in_fresh_process("peer", keys)? / divisor]);
-    cases.case("bytes_per_key_1m", unit("bytes"), || both(CAP, CAP.into()))?;
-    cases.case("memory_10m", unit("MB"), || both(FLOOD, 1e6))
+    let both = |ours, keys, divisor: f64| {
+        Ok([in_fresh_process(ours, keys)? / divisor, in_fresh_process("peer", keys)? / divisor])
+    };
+    for (suffix, ours) in [("", "bucket"), ("_fixed_window", "fixed-window"), ("_exact", "exact")] {
+        cases.case(&format!("bytes_per_key_1m{suffix}"), unit("bytes"), || both(ours, CAP, CAP.into()))?;
+    }
+    cases.case("memory_10m", unit("MB"), || both("bucket", FLOOD, 1e6))
 }
 
 fn in_fresh_process(side: &str, keys: u32) -> Outcome<f64> {
@@ -40,13 +46,10 @@ fn in_fresh_process(side: &str, keys: u32) -> Outcome<f64> {
 /// Prints the bytes gained by offering a table `keys` addresses.
 pub(crate) fn fill_table(side: Side, keys: u32) -> Outcome {
     let gained = match side {
-        Side::Ours => {
-            let limiter = our_limiter(roomy_bucket(), true)?;
-            let gained = growth(keys, CAP, |address| limiter.try_acquire(address, 1).is_ok())?;
-            let stats = limiter.stats();
-            assert_eq!((stats.keys, stats.table_full), (keys.min(CAP) as usize, keys.saturating_sub(CAP).into()));
-            gained
-        }
+        Side::Bucket => our_growth(roomy_bucket(), keys, 1)?,
+        Side::FixedWindow => our_growth(Quota::fixed_window(1000, DAY), keys, 1)?,
+        // Each key fills its log.
+        Side::Exact => our_growth(Quota::exact(2, DAY), keys, 2)?,
         Side::Peer => {
             let limiter = governor::RateLimiter::keyed(peer_quota(TOKEN_EVERY, BURST));
             growth(keys, keys, |address| limiter.check_key(&address).is_ok())?
@@ -54,6 +57,14 @@ pub(crate) fn fill_table(side: Side, keys: u32) -> Outcome {
     };
     println!("{gained}");
     Ok(())
+}
+
+fn our_growth(quota: Quota, keys: u32, requests: usize) -> Outcome<usize> {
+    let limiter = our_limiter(quota, true)?;
+    let gained = growth(keys, CAP, |address| (0..requests).all(|_| limiter.try_acquire(address, 1).is_ok()))?;
+    let stats = limiter.stats();
+    assert_eq!((stats.keys, stats.table_full), (keys.min(CAP) as usize, keys.saturating_sub(CAP).into()));
+    Ok(gained)
 }
 
 /// The first `room` addresses must be admitted, and no others.

@@ -13,6 +13,6 @@ pub(crate) use {
     foldhash::SharedSeed,
     parking_lot::{Mutex, MutexGuard},
     std::hash::RandomState,
-    std::sync::atomic::{AtomicU64, AtomicU64 as StaticU64, AtomicUsize, fence},
+    std::sync::atomic::{AtomicU64, AtomicU64 as StaticU64, AtomicUsize},
     std::thread_local,
 };

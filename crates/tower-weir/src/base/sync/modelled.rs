@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering;
 
 pub(crate) use loom::sync::MutexGuard;
 use loom::sync::atomic;
-pub(crate) use loom::sync::atomic::fence;
 
 /// Loom's macro does not take `const`.
 macro_rules! loom_thread_local {

@@ -134,7 +134,10 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
     pub fn stats(&self) -> Stats {
         let stats = self.state.common.counters.snapshot();
         match &self.state.keyed {
-            Some(table) => table.report(stats),
+            Some(table) => {
+                let (keys, table_full) = table.counts();
+                Stats { keys, table_full, ..stats }
+            }
             None => stats,
         }
     }

@@ -163,7 +163,8 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
             limit: Some(pool.limit()).filter(|&limit| limit < usize::MAX),
             ..self.state.common.counters.snapshot()
         };
-        pool.per_key.table.report(stats)
+        let (keys, table_full) = pool.per_key.table.counts();
+        Stats { keys, table_full, ..stats }
     }
 
     /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest

@@ -85,7 +85,8 @@ impl<P: Protocol> LeakyQueueLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
         let shaper = &self.state.shaper;
-        shaper.table.report(Stats { waiting: shaper.waiting(), ..self.state.common.counters.snapshot() })
+        let (keys, table_full) = shaper.table.counts();
+        Stats { keys, table_full, waiting: shaper.waiting(), ..self.state.common.counters.snapshot() }
     }
 
     /// 0 while nobody waits, and then from 1.0 up to 2.0 as the queue nears its capacity or its longest wait. With

@@ -12,7 +12,7 @@ use crate::base::sync::{AtomicUsize, Mutex};
 use crate::keyed::{Contents, Expires, Full, KeyCount, KeyLocation, KeyTable, Slots};
 use crate::pressure::{Reading, Signal};
 use crate::queue::{Arrival, Bounds, Owner, Ticket, WaitQueue};
-use crate::rate::algorithm::{AFTER_RELEASE, Algorithm, Bucket, CATCH_UP, FineMoment};
+use crate::rate::algorithm::{AFTER_RELEASE, Bucket, CATCH_UP, FineMoment};
 use crate::request::protocol::Refusal;
 use crate::request::rejection::Reason;
 

@@ -201,7 +201,7 @@ fn pressure_of(engine: &Engine) -> Pressure {
         true => Reading::steady(memory.table.fill()),
         false => {
             let now = clock.now();
-            Reading { level: memory.spent_share(now).max(memory.spent_in_store.share(now)), signal: Signal::Occupancy }
+            Reading { level: memory.spent_share(now), signal: Signal::Occupancy }
         }
     })
 }

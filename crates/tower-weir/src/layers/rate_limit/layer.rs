@@ -15,9 +15,9 @@ use crate::base::clock::{Moment, Nanos, Now};
 use crate::base::config::ConfigError;
 use crate::pressure::Pressure;
 use crate::rate::plan::{Ask, Decision, PlanId};
-use crate::rate::quota::Quota;
 use crate::request::key::{Key, Keying};
 use crate::request::protocol::{HeadFn, Protocol, Refusal, Report};
+use crate::request::quota::Quota;
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::callers::{Callers, matchable};
-use super::local::{Memory, NamedPlan};
+use super::local::{Local, NamedPlan};
 use super::remote::Remote;
 use super::reservation::Booking;
 use super::settings::{KIND, limited};
@@ -14,8 +14,8 @@ use crate::base::clock::{Clock, Moment, Nanos};
 use crate::base::config::{ConfigError, Subject};
 use crate::base::name::Name;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId};
-use crate::rate::quota::Quota;
 use crate::request::key::Key;
+use crate::request::quota::Quota;
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::Stats;
 use crate::store::Operation;
@@ -23,7 +23,7 @@ use crate::store::Operation;
 /// One builder's settings, over a memory that outlasts them.
 pub(super) struct Engine {
     pub(super) clock: Clock,
-    pub(super) memory: Arc<Memory>,
+    pub(super) memory: Arc<Local>,
     pub(super) remote: Option<Arc<Remote>>,
     pub(super) name: Name,
     pub(super) plans: Vec<NamedPlan>,
@@ -42,7 +42,8 @@ impl Engine {
 
     /// Adds the counts of the key table and the store.
     pub(super) fn report(&self, stats: Stats) -> Stats {
-        self.remote.iter().fold(self.memory.table.report(stats), |stats, remote| remote.report(stats))
+        let (keys, table_full) = self.memory.table.counts();
+        self.remote.iter().fold(Stats { keys, table_full, ..stats }, |stats, remote| remote.report(stats))
     }
 
     /// The plan, if the store can keep it. The error is the rest of a sentence.

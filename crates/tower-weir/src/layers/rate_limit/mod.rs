@@ -50,5 +50,5 @@ pub use remote::WhenStoreDown;
 pub use reservation::Reservation;
 pub use settings::WhenFull;
 
-pub use crate::rate::algorithm::CalendarUnit;
 pub use crate::rate::plan::QuotaStatus;
+pub use crate::request::quota::CalendarUnit;

@@ -12,6 +12,7 @@ use pin_project_lite::pin_project;
 use super::RateLimiter;
 use super::limiter::Engine;
 use super::remote::AcquireFuture;
+use crate::rate::plan::Plan;
 use crate::request::key::Key;
 use crate::request::protocol::BoxError;
 use crate::request::rejection::Reason;
@@ -40,7 +41,7 @@ impl RateLimiter {
     /// Books as much of `length` as is best asked for at once.
     fn book_portion(&self, key: &Key, length: usize) -> (usize, AcquireFuture) {
         let Engine { memory, clock, .. } = &*self.engine;
-        let portion = memory.portion(key, self.plan, clock.now()).min(length as u64);
+        let portion = memory.read(key, self.plan, clock.now(), Plan::portion).unwrap_or(1).min(length as u64);
         (portion as usize, self.turn(*key, portion, Duration::MAX))
     }
 }

@@ -12,8 +12,8 @@ use super::local::NamedPlan;
 use crate::base::atomic::Shared;
 use crate::base::name::Name;
 use crate::rate::plan::{Plan, PlanId};
-use crate::rate::quota::Quota;
 use crate::request::key::{Key, Origin};
+use crate::request::quota::Quota;
 
 /// For the builder's ranges, and again for those set by hand.
 const MAX_RANGES: usize = 100_000;

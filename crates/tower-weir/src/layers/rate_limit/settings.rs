@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::RateLimiter;
 use super::callers::{Callers, matchable};
 use super::limiter::Engine;
-use super::local::{Layout, Memory, Overrides};
+use super::local::{Layout, Local, Overrides};
 use super::ranges::{RangeLayout, Ranges};
 use super::remote::{Remote, StoreSettings};
 use crate::base::clock::{Clock, Moment, Nanos};
@@ -15,8 +15,8 @@ use crate::base::name::Name;
 use crate::keyed::DEFAULT_MAX_KEYS;
 use crate::rate::algorithm::Lockout;
 use crate::rate::plan::Plan;
-use crate::rate::quota::Quota;
 use crate::request::key::{Key, Shape};
+use crate::request::quota::Quota;
 use crate::stats::Meter;
 
 pub(super) const KIND: &str = "rate limit";
@@ -141,12 +141,12 @@ impl LimiterSettings {
         };
         #[cfg(feature = "quanta")]
         let clock = clock.on_cpu(self.cpu_clock);
-        let memory = previous.map_or_else(|| Arc::new(Memory::new(&layout, clock.start())), |its| its.memory.clone());
+        let memory = previous.map_or_else(|| Arc::new(Local::new(&layout, clock.start())), |its| its.memory.clone());
         memory.table.set_layer(name);
         let remote = Remote::new(self.store, name, meter, &clock, previous.and_then(|its| its.remote.as_deref()));
         match &remote {
             Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
-            None => memory.spent_in_store.note(0.0, Moment::ZERO),
+            None => memory.note_spent_in_store(0.0, Moment::ZERO),
         }
         let mut plans = memory.configure(layout, clock.now());
         let ranges =
@@ -157,7 +157,7 @@ impl LimiterSettings {
 }
 
 /// An override that was set by hand may be older than the store.
-fn clear_unstorable_overrides(memory: &Memory, remote: &Remote, layer: &Name, now: Moment) {
+fn clear_unstorable_overrides(memory: &Local, remote: &Remote, layer: &Name, now: Moment) {
     for (key, plan) in memory.overrides_by_hand() {
         if let Err(problem) = remote.check(&plan) {
             memory.clear_override(&key, now);

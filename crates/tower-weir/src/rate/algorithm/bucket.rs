@@ -1,6 +1,6 @@
 //! The token bucket, as the generic cell rate algorithm: its whole state is the time at which it is full again.
 
-use super::{Algorithm, Words};
+use super::words::Words;
 use crate::base::clock::{Moment, Nanos};
 
 const FRACTION_BITS: u32 = 64;
@@ -9,6 +9,8 @@ const COARSE: u128 = 100_000 << FRACTION_BITS;
 
 /// A moment in 2^-64 ns, so that fractions of a token carry over at any rate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+// So that a usage of any kind need not be aligned to 16 bytes.
+#[repr(Rust, packed(8))]
 pub(crate) struct FineMoment(u128);
 
 impl From<Moment> for FineMoment {
@@ -29,6 +31,8 @@ impl FineMoment {
 pub(crate) struct Bucket {
     /// The time that one token takes to return, in 2^-64 ns. Never 0.
     interval: u128,
+    /// The time that the burst takes to return.
+    depth: u128,
     burst: u64,
 }
 
@@ -37,7 +41,8 @@ impl Bucket {
         let exact = (u128::from(period.0) << FRACTION_BITS) / u128::from(count.max(1));
         // Round down: after a whole period, the whole count must be back.
         let interval = if exact >= COARSE { exact >> FRACTION_BITS << FRACTION_BITS } else { exact.max(1) };
-        Self { interval, burst: if count == 0 { 0 } else { burst } }
+        let burst = if count == 0 { 0 } else { burst };
+        Self { interval, depth: interval.saturating_mul(burst.into()), burst }
     }
 
     /// A bucket of no tokens has no rate. It goes on refilling as `previous` did, so that reopening it loses nothing.
@@ -65,56 +70,44 @@ impl Bucket {
         let is_whole = self.interval as u64 == 0 && self.burst > 0;
         is_whole.then(|| WholeBucket { interval: self.time_for(1), depth: self.time_for(self.burst) })
     }
-}
 
-impl Algorithm for Bucket {
-    type Usage = FineMoment;
-
-    fn fresh(&self, _: Moment) -> FineMoment {
-        FineMoment(0)
-    }
-
-    fn capacity(&self) -> u64 {
+    pub(crate) fn capacity(&self) -> u64 {
         self.burst
     }
 
     #[inline]
-    fn earliest(&self, full_at: &FineMoment, now: Moment, cost: u64) -> Moment {
-        FineMoment(full_at.0.saturating_sub(self.span(self.burst.saturating_sub(cost)))).ceil().max(now)
+    pub(crate) fn earliest(&self, full_at: &FineMoment, now: Moment, cost: u64) -> Moment {
+        FineMoment(full_at.0.saturating_sub(self.depth.saturating_sub(self.span(cost)))).ceil().max(now)
     }
 
     #[inline]
-    fn charge(&self, full_at: &mut FineMoment, at: Moment, cost: u64) {
+    pub(crate) fn charge(&self, full_at: &mut FineMoment, at: Moment, cost: u64) {
         // `earliest` rounds up. Starting from the rounded time would lose that fraction with every request.
         let start = if full_at.ceil() < at { at.into() } else { *full_at };
         full_at.0 = start.0.saturating_add(self.span(cost));
     }
 
-    fn refund(&self, full_at: &mut FineMoment, _: Moment, _: Moment, amount: u64) {
+    pub(crate) fn refund(&self, full_at: &mut FineMoment, amount: u64) {
         full_at.0 = full_at.0.saturating_sub(self.span(amount));
     }
 
-    fn spent(&self, full_at: &FineMoment, now: Moment) -> u64 {
+    pub(crate) fn spent(&self, full_at: &FineMoment, now: Moment) -> u64 {
         let missing = full_at.0.saturating_sub(FineMoment::from(now).0).div_ceil(self.interval);
         u64::try_from(missing).unwrap_or(u64::MAX)
     }
 
-    fn idle_at(&self, full_at: &FineMoment) -> Moment {
-        full_at.ceil()
-    }
-
-    fn adopt(&self, previous: &Self, full_at: &mut FineMoment, now: Moment) {
+    pub(crate) fn adopt(&self, previous: &Self, full_at: &mut FineMoment, now: Moment) {
         let now = FineMoment::from(now).0;
         let owed = full_at.0.saturating_sub(now);
         let part = (owed % previous.interval) as f64 / previous.interval as f64;
         let whole = self.interval.saturating_mul(owed / previous.interval);
         let converted = whole.saturating_add((part * self.interval as f64) as u128);
         // A deep cut must not shut a key out for longer than the old rate would have taken to refill it.
-        full_at.0 = now.saturating_add(converted.min(owed.saturating_add(self.span(self.burst))));
+        full_at.0 = now.saturating_add(converted.min(owed.saturating_add(self.depth)));
     }
 }
 
-/// A [`Bucket`] whose state is a plain [`Moment`], and so fits an atomic or a small table entry.
+/// A [`Bucket`] whose state is a plain [`Moment`], and so fits an atomic.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct WholeBucket {
     interval: Nanos,

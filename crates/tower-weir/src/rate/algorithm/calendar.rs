@@ -1,52 +1,27 @@
 //! Where hours, days, weeks and months end.
 
 use crate::base::clock::{Moment, Nanos};
+use crate::request::quota::CalendarUnit;
 
 const DAY: i64 = 86_400;
 const WEEK: i64 = 7 * DAY;
 /// 5 January 1970.
 const FIRST_MONDAY: i64 = 4 * DAY;
 
-/// A period of the calendar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CalendarUnit {
-    /// From one full hour to the next.
-    Hour,
-    /// From midnight to midnight.
-    Day,
-    /// From the first of one month to the first of the next.
-    Month,
-    /// From the midnight that starts one Monday to that of the next.
-    Week,
-}
-
-impl CalendarUnit {
-    /// The usual length. A month counts as 30 days.
-    pub(crate) fn nominal(self) -> Nanos {
-        Nanos::from_secs(match self {
-            Self::Hour => 3600,
-            Self::Day => 86_400,
-            Self::Week => 7 * 86_400,
-            Self::Month => 30 * 86_400,
-        })
-    }
-
-    /// The start and end of the period that holds the Unix time `at`, on a clock `offset_seconds` east of UTC.
-    pub(super) fn around(self, at: Moment, offset_seconds: i32) -> (Moment, Moment) {
-        let local = (at.0 / Nanos::SECOND.0) as i64 + i64::from(offset_seconds);
-        let (start, length) = match self {
-            Self::Hour => (local - local.rem_euclid(3600), 3600),
-            Self::Day => (local - local.rem_euclid(DAY), DAY),
-            Self::Week => (local - (local - FIRST_MONDAY).rem_euclid(WEEK), WEEK),
-            Self::Month => {
-                let (first_day, days) = month_of(local.div_euclid(DAY));
-                (first_day * DAY, days * DAY)
-            }
-        };
-        let moment = |local: i64| Moment::ZERO + Nanos::SECOND.times((local - i64::from(offset_seconds)).max(0) as u64);
-        (moment(start), moment(start + length))
-    }
+/// The start and end of the period that holds the Unix time `at`, on a clock `offset_seconds` east of UTC.
+pub(super) fn around(unit: CalendarUnit, at: Moment, offset_seconds: i32) -> (Moment, Moment) {
+    let local = (at.0 / Nanos::SECOND.0) as i64 + i64::from(offset_seconds);
+    let (start, length) = match unit {
+        CalendarUnit::Hour => (local - local.rem_euclid(3600), 3600),
+        CalendarUnit::Day => (local - local.rem_euclid(DAY), DAY),
+        CalendarUnit::Week => (local - (local - FIRST_MONDAY).rem_euclid(WEEK), WEEK),
+        CalendarUnit::Month => {
+            let (first_day, days) = month_of(local.div_euclid(DAY));
+            (first_day * DAY, days * DAY)
+        }
+    };
+    let moment = |local: i64| Moment::ZERO + Nanos::SECOND.times((local - i64::from(offset_seconds)).max(0) as u64);
+    (moment(start), moment(start + length))
 }
 
 /// The first day and the length of the month that holds `day`. Days count from 1 January 1970.

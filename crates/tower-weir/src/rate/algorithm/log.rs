@@ -3,161 +3,202 @@
 
 use std::collections::VecDeque;
 
-use super::{Algorithm, Words};
+use super::words::Words;
 use crate::base::clock::{Moment, Nanos};
 
 /// An exact quota above this count merges entries that are close in time, which bounds the log.
 const MAX_ENTRIES: u64 = 65_536;
-/// A log of up to this many entries is allocated once.
-const FIRST_ENTRIES: u64 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Stamp {
-    /// A charge counts from up to this much later than it was made, so the quota is never exceeded.
-    Late(Nanos),
-    /// A charge counts from the start of its slot.
-    Slot(Nanos),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Log {
-    count: u64,
+    pub(crate) count: u64,
     period: Nanos,
-    stamp: Stamp,
+    /// A charge counts from the start of a slot this wide.
+    slot: Nanos,
+    /// A charge counts from up to this much later than it was made, so that merging never exceeds an exact quota.
+    delay: Nanos,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Entry {
     stamp: Moment,
-    /// All that was ever charged up to this entry, wrapping. Running totals allow a binary search.
+    /// All that is charged up to this entry. Running totals allow a binary search.
     total: u64,
 }
 
+/// Most charges read and write only the newest entry, and a log of two entries allocates nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Entries {
-    entries: VecDeque<Entry>,
-    /// The running total of the entries that are gone.
-    dropped: u64,
+    /// Its total is 0 in an empty log.
+    newest: Entry,
+    older: Older,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Older {
+    #[default]
+    None,
+    One(Moment, u32),
+    /// Beside them is the sum of the entries that are gone, which their totals include, wrapping.
+    Many(Box<(VecDeque<Entry>, u64)>),
 }
 
 impl Entries {
-    fn through(&self, entry: &Entry) -> u64 {
-        entry.total.wrapping_sub(self.dropped)
+    fn len(&self) -> usize {
+        match &self.older {
+            Older::None => usize::from(self.newest.total > 0),
+            Older::One(..) => 2,
+            Older::Many(many) => many.0.len() + usize::from(self.newest.total > 0),
+        }
+    }
+
+    /// Past the end, this is the newest.
+    fn get(&self, index: usize) -> Entry {
+        match &self.older {
+            &Older::One(stamp, total) if index == 0 => Entry { stamp, total: total.into() },
+            Older::Many(many) => {
+                many.0.get(index).map_or(self.newest, |its| Entry { total: its.total.wrapping_sub(many.1), ..*its })
+            }
+            _ => self.newest,
+        }
+    }
+
+    fn partition_point(&self, is_before: impl Fn(Entry) -> bool) -> usize {
+        // The oldest entry is the usual answer.
+        let (mut low, mut middle, mut high) = (0, 0, self.len());
+        while low < high {
+            (low, high) = if is_before(self.get(middle)) { (middle + 1, high) } else { (low, middle) };
+            middle = low.midpoint(high);
+        }
+        low
     }
 
     fn sum_of_first(&self, count: usize) -> u64 {
-        count.checked_sub(1).and_then(|last| self.entries.get(last)).map_or(0, |entry| self.through(entry))
+        count.checked_sub(1).map_or(0, |last| self.get(last).total)
     }
 
-    fn sum(&self) -> u64 {
-        self.sum_of_first(self.entries.len())
+    fn push(&mut self, entry: Entry) {
+        let Entry { stamp, total } = std::mem::replace(&mut self.newest, entry);
+        match (&mut self.older, u32::try_from(total)) {
+            _ if total == 0 => {}
+            (Older::None, Ok(total)) => self.older = Older::One(stamp, total),
+            (Older::Many(many), _) => many.0.push_back(Entry { stamp, total: total.wrapping_add(many.1) }),
+            _ => {
+                let oldest = (self.len() > 1).then(|| self.get(0));
+                self.older = Older::Many(Box::new((oldest.into_iter().chain([Entry { stamp, total }]).collect(), 0)));
+            }
+        }
+    }
+
+    fn pop(&mut self) -> Entry {
+        let previous = self.len().checked_sub(2).map_or_else(Entry::default, |index| self.get(index));
+        match &mut self.older {
+            Older::Many(many) => _ = many.0.pop_back(),
+            older => *older = Older::None,
+        }
+        std::mem::replace(&mut self.newest, previous)
+    }
+
+    fn drop_first(&mut self, count: usize) {
+        let gone = self.sum_of_first(count);
+        self.newest.total -= gone;
+        match &mut self.older {
+            _ if count == 0 => {}
+            Older::Many(many) if self.newest.total > 0 => {
+                many.0.drain(..count);
+                many.1 = many.1.wrapping_add(gone);
+            }
+            Older::Many(many) => many.0.clear(),
+            older => *older = Older::None,
+        }
     }
 }
 
 impl Log {
     pub(crate) fn exact(count: u64, period: Nanos) -> Self {
-        let merge = if count > MAX_ENTRIES { Nanos(period.0 / MAX_ENTRIES) } else { Nanos::ZERO };
-        Self { count, period, stamp: Stamp::Late(merge) }
+        let delay = if count > MAX_ENTRIES { Nanos(period.0 / MAX_ENTRIES) } else { Nanos::ZERO };
+        Self { count, period, slot: Nanos(1), delay }
     }
 
     pub(crate) fn slotted(count: u64, period: Nanos, slots: u64) -> Self {
-        Self { count, period, stamp: Stamp::Slot(Nanos((period.0 / slots.max(1)).max(1))) }
+        Self { count, period, slot: Nanos((period.0 / slots.max(1)).max(1)), delay: Nanos::ZERO }
     }
 
-    fn stamp(&self, previous: Option<Moment>, at: Moment) -> Moment {
-        match (self.stamp, previous) {
-            (_, Some(previous)) if at <= previous => previous,
-            (Stamp::Late(merge), _) => at + merge,
-            (Stamp::Slot(width), Some(previous)) => at - Nanos((at - previous).0 % width.0),
-            (Stamp::Slot(_), None) => at,
+    #[inline]
+    pub(crate) fn earliest(&self, log: &Entries, now: Moment, cost: u64) -> Moment {
+        match log.newest.total.saturating_sub(self.count.saturating_sub(cost)) {
+            0 => now,
+            excess => now.max(self.freed_at(log, excess)),
         }
     }
 
-    /// The entry that a charge at `at` went into, if it is still there.
-    fn find(&self, log: &Entries, at: Moment) -> Option<usize> {
-        let (from, to) = match self.stamp {
-            Stamp::Late(merge) => (at, at + merge),
-            Stamp::Slot(width) => (at - Nanos(width.0 - 1), at),
-        };
-        let index = log.entries.partition_point(|entry| entry.stamp < from);
-        (log.entries.get(index)?.stamp <= to).then_some(index)
-    }
-}
-
-impl Algorithm for Log {
-    type Usage = Entries;
-
-    fn fresh(&self, _: Moment) -> Entries {
-        Entries::default()
+    #[inline(never)]
+    fn freed_at(&self, log: &Entries, amount: u64) -> Moment {
+        log.get(log.partition_point(|entry| entry.total < amount)).stamp + self.period
     }
 
-    fn capacity(&self) -> u64 {
-        self.count
+    fn expired(&self, log: &Entries, now: Moment) -> usize {
+        log.partition_point(|entry| entry.stamp + self.period <= now)
     }
 
-    fn earliest(&self, log: &Entries, now: Moment, cost: u64) -> Moment {
-        let excess = log.sum().saturating_sub(self.count.saturating_sub(cost));
-        let last_to_leave = match log.entries.front() {
-            _ if excess == 0 => None,
-            Some(oldest) if log.through(oldest) >= excess => Some(oldest),
-            _ => log.entries.get(log.entries.partition_point(|entry| log.through(entry) < excess)),
-        };
-        last_to_leave.map_or(now, |entry| now.max(entry.stamp + self.period))
-    }
-
-    fn expire(&self, log: &mut Entries, now: Moment) {
-        while let Some(gone) = log.entries.pop_front_if(|entry| entry.stamp + self.period <= now) {
-            log.dropped = gone.total;
+    #[inline]
+    pub(crate) fn charge(&self, log: &mut Entries, at: Moment, now: Moment, cost: u64) {
+        let Entry { stamp, total } = log.newest;
+        match total.checked_add(cost) {
+            Some(sum) if total > 0 && at - stamp < self.slot => log.newest.total = sum,
+            _ => self.append(log, at, now, cost),
         }
     }
 
-    fn charge(&self, log: &mut Entries, at: Moment, cost: u64) {
-        let total = log.dropped.wrapping_add(log.sum().saturating_add(cost));
-        let stamp = self.stamp(log.entries.back().map(|entry| entry.stamp), at);
+    #[inline(never)]
+    fn append(&self, log: &mut Entries, at: Moment, now: Moment, cost: u64) {
+        log.drop_first(self.expired(log, now));
+        let Entry { stamp: previous, total } = log.newest;
+        let stamp = match at - previous {
+            _ if total == 0 => at + self.delay,
+            since if since < self.slot => previous,
+            _ if self.slot == Nanos(1) => at + self.delay,
+            since => at - Nanos(since.0 % self.slot.0),
+        };
+        let entry = Entry { stamp, total: total.saturating_add(cost) };
         // Only reservations and charges beyond the quota can fill the log.
-        let is_full = log.entries.len() as u64 >= 2 * MAX_ENTRIES;
-        match log.entries.back_mut() {
-            Some(last) if last.stamp == stamp || is_full => *last = Entry { stamp, total },
-            Some(_) => log.entries.push_back(Entry { stamp, total }),
-            None => {
-                log.entries.reserve_exact(self.count.min(FIRST_ENTRIES) as usize);
-                log.entries.push_back(Entry { stamp, total });
-            }
-        }
+        if stamp == previous || log.len() as u64 >= 2 * MAX_ENTRIES { log.newest = entry } else { log.push(entry) }
     }
 
-    fn refund(&self, log: &mut Entries, at: Moment, _: Moment, amount: u64) {
-        let Some(index) = self.find(log, at) else { return };
+    pub(crate) fn refund(&self, log: &mut Entries, at: Moment, amount: u64) {
+        let index = log.partition_point(|entry| entry.stamp < at - Nanos(self.slot.0 - 1));
+        if index == log.len() || log.get(index).stamp > at + self.delay {
+            return;
+        }
         let charged = log.sum_of_first(index + 1) - log.sum_of_first(index);
-        for entry in log.entries.range_mut(index..) {
-            entry.total = entry.total.wrapping_sub(amount.min(charged));
+        let later: Vec<_> = (index + 1..log.len()).map(|_| log.pop()).collect();
+        let rest = Some(log.pop()).filter(|_| amount < charged);
+        for entry in rest.into_iter().chain(later.into_iter().rev()) {
+            log.push(Entry { total: entry.total - amount.min(charged), ..entry });
         }
-        if amount >= charged {
-            log.entries.remove(index);
-        }
     }
 
-    fn spent(&self, log: &Entries, now: Moment) -> u64 {
-        let expired = log.entries.partition_point(|entry| entry.stamp + self.period <= now);
-        log.sum() - log.sum_of_first(expired)
+    pub(crate) fn spent(&self, log: &Entries, now: Moment) -> u64 {
+        log.newest.total - log.sum_of_first(self.expired(log, now))
     }
 
-    fn idle_at(&self, log: &Entries) -> Moment {
-        log.entries.back().map_or(Moment::ZERO, |entry| entry.stamp + self.period)
+    pub(crate) fn idle_at(&self, log: &Entries) -> Moment {
+        if log.newest.total == 0 { Moment::ZERO } else { log.newest.stamp + self.period }
     }
-
-    fn adopt(&self, _: &Self, _: &mut Entries, _: Moment) {}
 }
 
 impl Words for Entries {
     fn write(&self, words: &mut Vec<u64>) {
-        words.push(self.entries.len() as u64);
-        words.extend(self.entries.iter().flat_map(|entry| [entry.stamp.0, self.through(entry)]));
+        words.push(self.len() as u64);
+        words.extend((0..self.len()).map(|index| self.get(index)).flat_map(|entry| [entry.stamp.0, entry.total]));
     }
 
     fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
-        let entries = (0..words.next()?).map(|_| Some(Entry { stamp: Moment(words.next()?), total: words.next()? }));
-        let entries: VecDeque<Entry> = entries.collect::<Option<_>>()?;
-        entries.iter().is_sorted_by_key(|entry| entry.total).then_some(Self { entries, dropped: 0 })
+        let mut log = Self::default();
+        for _ in 0..words.next()? {
+            let (stamp, total) = (Moment(words.next()?), words.next().filter(|&total| total >= log.newest.total)?);
+            log.push(Entry { stamp, total });
+        }
+        Some(log)
     }
 }

@@ -1,6 +1,7 @@
 //! Guava's two limiters. A request waits only for those before it, and its own cost falls on the next.
 
-use super::{AFTER_RELEASE, Algorithm, Words};
+use super::timer::AFTER_RELEASE;
+use super::words::Words;
 use crate::base::clock::{Moment, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +28,7 @@ pub(crate) struct Credit {
     /// When the latest request goes.
     last: Moment,
     /// Callers who do not wait were refused, and have not let up since.
-    pub(super) is_pressed: bool,
+    pub(crate) is_pressed: bool,
 }
 
 impl Smooth {
@@ -98,25 +99,21 @@ impl Smooth {
             *credit = Credit { stored: self.stored_at(credit, now), next: now, carry_nanos: 0.0, ..*credit };
         }
     }
-}
 
-impl Algorithm for Smooth {
-    type Usage = Credit;
-
-    fn fresh(&self, built: Moment) -> Credit {
+    pub(crate) fn fresh(&self, built: Moment) -> Credit {
         let stored = if self.warms_up { self.max_stored } else { 0.0 };
         Credit { stored, next: built, carry_nanos: 0.0, last: built, is_pressed: false }
     }
 
-    fn capacity(&self) -> u64 {
+    pub(crate) fn capacity(&self) -> u64 {
         if self.is_closed { 0 } else { u64::MAX }
     }
 
-    fn earliest(&self, credit: &Credit, now: Moment, cost: u64) -> Moment {
+    pub(crate) fn earliest(&self, credit: &Credit, now: Moment, cost: u64) -> Moment {
         now.max(if cost == 0 { credit.last } else { credit.next })
     }
 
-    fn charge(&self, credit: &mut Credit, at: Moment, cost: u64) {
+    pub(crate) fn charge(&self, credit: &mut Credit, at: Moment, cost: u64) {
         if at >= self.pressed_until(credit) {
             self.catch_up(credit, at);
         }
@@ -132,7 +129,7 @@ impl Algorithm for Smooth {
         credit.carry_nanos = owed_nanos.fract();
     }
 
-    fn refund(&self, credit: &mut Credit, _: Moment, now: Moment, amount: u64) {
+    pub(crate) fn refund(&self, credit: &mut Credit, now: Moment, amount: u64) {
         self.catch_up(credit, now);
         let owed = (credit.next - now).0 as f64 / self.interval_nanos;
         credit.next = now.max(credit.next - Nanos((amount as f64 * self.interval_nanos).ceil() as u64));
@@ -141,12 +138,12 @@ impl Algorithm for Smooth {
         }
     }
 
-    fn spent(&self, credit: &Credit, now: Moment) -> u64 {
+    pub(crate) fn spent(&self, credit: &Credit, now: Moment) -> u64 {
         let drawn = self.max_stored - self.stored_at(credit, now);
         (drawn + (credit.next - now).0 as f64 / self.interval_nanos).round() as u64
     }
 
-    fn remaining(&self, credit: &Credit, now: Moment) -> u64 {
+    pub(crate) fn remaining(&self, credit: &Credit, now: Moment) -> u64 {
         match self.warms_up {
             _ if self.is_closed || now < credit.next => 0,
             true => 1,
@@ -154,13 +151,13 @@ impl Algorithm for Smooth {
         }
     }
 
-    fn idle_at(&self, credit: &Credit) -> Moment {
+    pub(crate) fn idle_at(&self, credit: &Credit) -> Moment {
         // A mild or short warm-up is cold again while callers still press it, and a refund can leave `last` ahead.
         let full_at = credit.next + Nanos(self.nanos_to_fill(credit).ceil() as u64);
         full_at.max(self.pressed_until(credit)).max(credit.last)
     }
 
-    fn adopt(&self, previous: &Self, credit: &mut Credit, now: Moment) {
+    pub(crate) fn adopt(&self, previous: &Self, credit: &mut Credit, now: Moment) {
         previous.catch_up(credit, now);
         let share = if previous.max_stored > 0.0 { credit.stored / previous.max_stored } else { 0.0 };
         credit.stored = share * self.max_stored;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::spent::Spent;
 use crate::base::clock::Moment;
-use crate::rate::algorithm::{Locked, Usage};
+use crate::rate::algorithm::Locked;
 use crate::rate::plan::MAX_QUOTAS;
-use crate::rate::quota::Quota;
+use crate::rate::rule::Rule;
+use crate::request::quota::Quota;
 
 /// No caller has a use for this quota. Its window starts when the lockout ends, and ends at the time to retry.
 const MARK: Quota = Quota::fixed_window(0, Duration::from_nanos(1));
@@ -16,7 +17,7 @@ pub(super) fn join(spares: &Spent, locked: Locked) -> Option<Spent> {
     if locked == Locked::default() {
         return None;
     }
-    let window = Usage::read(&MARK.rule().ok()?, &mut [locked.until.0, locked.retry_at.0, 0, 0, 0, 0].into_iter())?;
+    let window = Rule::new(&MARK).ok()?.read(&mut [locked.until.0, locked.retry_at.0, 0, 0, 0, 0].into_iter())?;
     let others = spares.plan.quotas().iter().copied().zip(spares.usages.iter().cloned());
     let (quotas, usages) = std::iter::once((MARK, window)).chain(others).take(MAX_QUOTAS).unzip();
     Spent::new(quotas, usages)

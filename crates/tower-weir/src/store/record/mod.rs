@@ -7,10 +7,12 @@ mod spent;
 use std::time::{Duration, SystemTime};
 
 use self::spent::{BUILT, Spent};
-use super::{Answer, Call, Operation, Outcome, Stamp, Standing, StoreError};
+use super::call::{Call, Operation, Stamp};
+use super::contract::{Answer, Outcome, Standing, StoreError};
 use crate::base::clock::{Moment, Nanos};
-use crate::rate::algorithm::{Locked, Usage, Words};
+use crate::rate::algorithm::{Locked, Words};
 use crate::rate::plan::{Ask, Decision, Plan, PlanId};
+use crate::rate::rule::Usage;
 
 const VERSION: u64 = 1;
 /// A value that starts with a greater number is not a record at all.

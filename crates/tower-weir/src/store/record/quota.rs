@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::base::clock::Nanos;
-use crate::rate::algorithm::{CalendarUnit, Words};
-use crate::rate::quota::{Algorithm, Quota};
+use crate::rate::algorithm::Words;
+use crate::request::quota::{Algorithm, CalendarUnit, Quota};
 
 const UNITS: [CalendarUnit; 3] = [CalendarUnit::Hour, CalendarUnit::Day, CalendarUnit::Month];
 /// Marks a fixed window as a calendar week. A release without weeks ignores the mark, and so can still read the record.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::base::clock::Moment;
-use crate::rate::algorithm::{Rule, Usage, Words};
+use crate::rate::algorithm::Words;
 use crate::rate::plan::{MAX_QUOTAS, Plan};
-use crate::rate::quota::Quota;
+use crate::rate::rule::{Rule, Usage};
+use crate::request::quota::Quota;
 
 /// Processes start at different times, so a smooth quota has been saving up since before any of them.
 pub(super) const BUILT: Moment = Moment::ZERO;
@@ -72,7 +73,7 @@ impl Words for Spent {
 
     fn read(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
         let quotas: Vec<Quota> = (0..words.next()?).map(|_| Quota::read(words)).collect::<Option<_>>()?;
-        let usages = quotas.iter().map(|quota| Usage::read(&quota.rule().ok()?, words)).collect::<Option<_>>()?;
+        let usages = quotas.iter().map(|quota| Rule::new(quota).ok()?.read(words)).collect::<Option<_>>()?;
         Self::new(quotas, usages)
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Memory;
-use super::ledger::{Ledger, Site};
+use super::memory::Memory;
 use crate::base::clock::Moment;
 use crate::base::name::Name;
+use crate::base::sync::Mutex;
 use crate::rate::algorithm::Lockout;
 use crate::rate::plan::{Plan, PlanId};
 use crate::request::key::Key;
@@ -50,9 +50,8 @@ pub(crate) struct NamedPlan {
     pub(crate) name: Arc<Name>,
 }
 
-/// What setters need. They take this lock before any shard's, and so run one at a time.
 #[derive(Default)]
-pub(super) struct Settings {
+struct Settings {
     /// By id, with those that only a replaced layer still has.
     plans: Vec<(Arc<Name>, Arc<Plan>)>,
     /// What the latest builder gave, whether or not it has been changed by hand since.
@@ -61,14 +60,35 @@ pub(super) struct Settings {
     lockout: Option<Lockout>,
 }
 
-impl Memory {
+/// A limiter's memory, and the settings that it holds. Setters take their lock before any shard's, and so run one at a
+/// time. It outlasts a rebuild.
+pub(crate) struct Local {
+    memory: Memory,
+    settings: Mutex<Settings>,
+}
+
+impl std::ops::Deref for Local {
+    type Target = Memory;
+
+    fn deref(&self) -> &Memory {
+        &self.memory
+    }
+}
+
+impl Local {
+    /// Makes room for `layout`. It has no plans until it is configured.
+    pub(crate) fn new(layout: &Layout, built: Moment) -> Self {
+        let default = layout.plans.first().filter(|_| layout.lockout.is_none()).map(|(_, plan)| plan);
+        Self { memory: Memory::new(layout.max_keys, default, built), settings: Mutex::default() }
+    }
+
     /// Takes on a builder's settings, and gives its plans in their order. What has been spent stays spent.
     pub(crate) fn configure(&self, layout: Layout, now: Moment) -> Vec<NamedPlan> {
         let mut settings = self.settings.lock();
-        self.table.set_max_keys(layout.max_keys);
+        self.memory.table.set_max_keys(layout.max_keys);
         if std::mem::replace(&mut settings.lockout, layout.lockout) != layout.lockout {
             for (key, plan) in &settings.by_hand.0 {
-                self.apply_override(key, Some(plan.clone().locking(layout.lockout)), now);
+                self.memory.apply_override(key, Some(plan.clone().locking(layout.lockout)), now);
             }
         }
         // Claimed first, so that a new plan cannot take the id of one that stands after it.
@@ -97,14 +117,14 @@ impl Memory {
     pub(crate) fn set_override(&self, key: &Key, plan: Plan, now: Moment) -> Result<(), String> {
         let (mut settings, plan) = (self.settings.lock(), Arc::new(plan));
         settings.by_hand.insert(*key, plan.clone())?;
-        self.apply_override(key, Some(plan.locking(settings.lockout)), now);
+        self.memory.apply_override(key, Some(plan.locking(settings.lockout)), now);
         Ok(())
     }
 
     pub(crate) fn clear_override(&self, key: &Key, now: Moment) {
         let mut settings = self.settings.lock();
         settings.by_hand.0.remove(key);
-        self.apply_override(key, None, now);
+        self.memory.apply_override(key, None, now);
     }
 
     pub(crate) fn overrides_by_hand(&self) -> Vec<(Key, Arc<Plan>)> {
@@ -115,12 +135,7 @@ impl Memory {
         let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
         let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
         let plan = Arc::new(plan).locking(settings.lockout);
-        self.table.each(|shard, ledger, key_count| {
-            self.refusals[shard].clear();
-            let now = ledger.advance(now);
-            ledger.close_book(id, key_count, now, self.built);
-            ledger.open_book(id, plan.clone(), is_variant);
-        });
+        self.memory.change_shards(now, |shard, cx| shard.add_plan(id, &plan, is_variant, cx));
         match settings.plans.get_mut(id.0) {
             Some(unused) => *unused = (name.clone(), plan),
             None => settings.plans.push((name.clone(), plan)),
@@ -131,42 +146,25 @@ impl Memory {
     fn replan(&self, settings: &mut Settings, id: PlanId, plan: Plan, now: Moment) {
         let (_, current) = &mut settings.plans[id.0];
         let plan = Arc::new(plan.following(current)).locking(settings.lockout);
-        if plan == *current {
-            return;
+        if plan != *current {
+            self.memory.change_shards(now, |shard, cx| shard.replan(id, &plan, cx));
+            *current = plan;
         }
-        let unkeyed = self.table.locate(&Key::NONE);
-        self.table.each(|shard, ledger, key_count| {
-            let now = ledger.advance(now);
-            self.refusals[shard].clear();
-            let replan = |ledger: &mut Ledger, _: Site<'_>| ledger.replan(id, &plan, key_count, now, self.built);
-            match shard == self.table.shard_of(unkeyed) {
-                true => self.open_site(ledger, key_count, unkeyed, now, replan),
-                false => ledger.replan(id, &plan, key_count, now, self.built),
-            }
-        });
-        *current = plan;
     }
 
     /// Where both name a key, the later word counts: one set by hand stays until a builder says something new of it.
     fn replace_overrides(&self, settings: &mut Settings, overrides: Overrides, now: Moment) {
         let Settings { from_builder: Overrides(before), by_hand: Overrides(by_hand), lockout, .. } = settings;
         for key in before.keys().filter(|key| !overrides.0.contains_key(key) && !by_hand.contains_key(key)) {
-            self.apply_override(key, None, now);
+            self.memory.apply_override(key, None, now);
         }
         for (key, plan) in &overrides.0 {
             if before.get(key) != Some(plan) || !by_hand.contains_key(key) {
                 by_hand.remove(key);
-                self.apply_override(key, Some(plan.clone().locking(*lockout)), now);
+                self.memory.apply_override(key, Some(plan.clone().locking(*lockout)), now);
             }
         }
         *before = overrides.0;
-    }
-
-    fn apply_override(&self, key: &Key, plan: Option<Arc<Plan>>, now: Moment) {
-        let place = self.table.locate(key);
-        self.table.visit(place, |ledger, key_count| {
-            self.open_site(ledger, key_count, place, now, |ledger, site| ledger.set_override(site, plan));
-        });
     }
 }
 

@@ -1,163 +1,263 @@
-//! A rate limiter's state in this process.
+//! What the keys of a rate limiter have spent in this process.
 
-use super::Layout;
-use super::configure::Settings;
-use super::ledger::{Ledger, Site};
-use super::lookup::SpentInStore;
-use super::shortcuts::{Lane, LastRefusal};
+use std::sync::Arc;
+
+use super::plan_keys::Context;
+use super::shard::Shard;
+use super::shortcuts::{AtomicGcra, LastRefusal, Refused};
 use super::timer_catch_up::TimerCatchUp;
+use crate::base::atomic::Shared;
 use crate::base::clock::Moment;
-use crate::base::sync::Mutex;
 use crate::keyed::{Fingerprint, Full, KeyCount, KeyLocation, KeyTable};
-use crate::rate::algorithm::Usage;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
+use crate::rate::rule::Usage;
 use crate::request::key::Key;
+use crate::request::quota::Quota;
+
+/// What a booking tells beside its decision.
+#[derive(Default)]
+pub(crate) struct Details {
+    /// Where the key then stands. A caller asks for that by starting with `Some`.
+    pub(crate) status: Option<Vec<QuotaStatus>>,
+    /// In a refusal, the quota that refused.
+    pub(crate) quota: Option<Quota>,
+}
 
 pub(crate) struct Memory {
-    pub(crate) table: KeyTable<Ledger>,
-    lane: Option<Lane>,
-    pub(super) refusals: Box<[LastRefusal]>,
+    pub(crate) table: KeyTable<Shard>,
+    gcra: Option<AtomicGcra>,
+    refusals: Box<[LastRefusal]>,
     pub(crate) timer_catch_up: TimerCatchUp,
-    pub(crate) spent_in_store: SpentInStore,
-    pub(super) settings: Mutex<Settings>,
-    pub(super) built: Moment,
+    /// The share of an unkeyed budget that was spent at a store's latest answer, and until when that is worth telling.
+    spent_in_store: (Shared<f64>, Shared<Moment>),
+    built: Moment,
 }
 
 impl Memory {
-    /// Makes room for `layout`. It has no plans until it is configured.
-    pub(crate) fn new(layout: &Layout, built: Moment) -> Self {
-        let table = KeyTable::new(layout.max_keys, Ledger::default);
+    pub(super) fn new(max_keys: Option<usize>, default: Option<&Plan>, built: Moment) -> Self {
+        let table = KeyTable::new(max_keys, Shard::default);
         Self {
-            lane: layout
-                .plans
-                .first()
-                .and_then(|(_, plan)| plan.whole())
-                .filter(|_| layout.lockout.is_none())
-                .map(Lane::new),
+            gcra: default.and_then(AtomicGcra::new),
             refusals: (0..table.shard_count()).map(|_| LastRefusal::default()).collect(),
             timer_catch_up: TimerCatchUp::new(),
-            spent_in_store: SpentInStore::default(),
-            settings: Mutex::default(),
+            spent_in_store: Default::default(),
             table,
             built,
         }
     }
 
-    /// Always inlined, so that the key stays in registers and a shortcut costs no call.
     #[inline(always)]
     pub(crate) fn book(&self, key: &Key, ask: Ask, now: Moment) -> Decision {
-        if ask.waits
-            && let Some(decision) = self.book_if_late(key, ask, now)
-        {
-            return decision;
+        self.admit(key, ask, now).map_or_else(|| self.decide(key, ask, now, &mut Details::default()), Decision::Booked)
+    }
+
+    pub(crate) fn book_and_report(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Vec<QuotaStatus>) {
+        let mut details = Details { status: Some(Vec::new()), quota: None };
+        (self.decide(key, ask, now, &mut details), details.status.unwrap_or_default())
+    }
+
+    /// Books a known key whose cost fits, under any quotas. `None` has changed nothing, and leaves it to `decide`.
+    ///
+    /// Always inlined, so that the key stays in registers and a token bucket costs no call.
+    #[inline(always)]
+    pub(crate) fn admit(&self, key: &Key, ask: Ask, now: Moment) -> Option<Moment> {
+        if ask.waits && self.timer_catch_up.is_recent(self.table.locate(key), now) {
+            return None;
         }
         if key.is_none()
             && ask.plan == PlanId::DEFAULT
-            && let Some(lane) = &self.lane
-            && let Some(decision) = lane.book(now, ask.cost, ask.max_wait)
+            && let Some(decision) = self.gcra.as_ref().and_then(|gcra| gcra.book(ask, now))
         {
-            return decision;
+            return if let Decision::Booked(at) = decision { Some(at) } else { None };
         }
         let place = self.table.locate(key);
         let shard = self.table.shard_of(place);
-        if let Some(until) = self.refusals[shard].until(place.print, ask.plan, now).filter(|_| ask.is_plain()) {
-            return Decision::NotBefore(until);
+        if self.refusals[shard].may_name(place) {
+            return None;
         }
-        self.book_known_bucket(place, shard, ask, now).unwrap_or_else(|| self.book_any(place, ask, now, None))
-    }
-
-    fn book_if_late(&self, key: &Key, ask: Ask, now: Moment) -> Option<Decision> {
-        let place = self.table.locate(key);
-        self.timer_catch_up.is_recent(place, now).then(|| self.book_any(place, ask, now, None))
-    }
-
-    /// As `book`, and tells where the key then stands.
-    pub(crate) fn book_and_report(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Vec<QuotaStatus>) {
-        let mut status = Vec::new();
-        (self.book_any(self.table.locate(key), ask, now, Some(&mut status)), status)
-    }
-
-    /// The commonest case, without the general one's steps: a known key under a single token bucket.
-    #[inline(always)]
-    fn book_known_bucket(&self, place: KeyLocation, shard: usize, ask: Ask, now: Moment) -> Option<Decision> {
-        let last_refusal = &self.refusals[shard];
         self.table.tidy_if_due(now);
-        let mut ledger = self.table.lock(shard);
-        let now = ledger.advance(now);
-        let book = ledger.book(ask.plan, place.print)?;
-        let stored = book.buckets.get_mut(place)?;
-        let (at, full_at) = book.whole?.book(*stored, now, ask.cost)?;
-        if at <= now + ask.max_wait {
-            *stored = full_at;
-            last_refusal.forget(place.print);
-            return Some(Decision::Booked(at));
-        }
-        if ask.is_plain() {
-            last_refusal.remember(place.print, ask.plan, at);
-        }
-        Some(Decision::NotBefore(at))
+        self.table.lock(shard).book(place, ask, now)
     }
 
+    /// Decides on any request: also for a new key, an override, a lockout, a late timer or a refusal.
     #[inline(never)]
-    fn book_any(
-        &self,
-        place: KeyLocation,
-        ask: Ask,
-        now: Moment,
-        mut status: Option<&mut Vec<QuotaStatus>>,
-    ) -> Decision {
-        let booked = self.spend(place, ask.plan, now, |plan, usages, now| {
+    pub(crate) fn decide(&self, key: &Key, ask: Ask, now: Moment, details: &mut Details) -> Decision {
+        let place = self.table.locate(key);
+        if details.status.is_none() && !(ask.waits && self.timer_catch_up.is_recent(place, now)) {
+            if let Some(gcra) = self.gcra_of(place).filter(|_| ask.plan == PlanId::DEFAULT)
+                && let Some(decision) = gcra.book(ask, now)
+            {
+                details.quota = Some(gcra.quota);
+                return decision;
+            }
+            if ask.is_plain()
+                && let Some(until) = self.last_refusal(place).recall(place, ask.plan, now, &mut details.quota)
+            {
+                return Decision::NotBefore(until);
+            }
+        }
+        let booked = self.edit((place, ask.plan), true, now, |plan, usages, now| {
             let mut catches_up = ask.waits && self.timer_catch_up.is_recent(place, now);
             let decision = plan.book(usages, now, ask, &mut catches_up);
             if catches_up {
                 self.timer_catch_up.note(place, now);
             }
-            if let Some(status) = &mut status {
-                **status = plan.status(usages, now);
+            if let Some(status) = &mut details.status {
+                *status = plan.status(usages, now);
             }
-            // The lane's bookings take no lock, and so could not make a shard forget.
-            if let Decision::NotBefore(until) = decision
-                && ask.is_plain()
-                && (self.lane.is_none() || place.print != Fingerprint::NONE)
-            {
-                self.last_refusal(place).remember(place.print, ask.plan, until);
+            match decision {
+                Decision::Booked(_) => self.forget_refusal(place),
+                _ => details.quota = self.note_refusal(place, ask, decision, plan, usages, now),
             }
             decision
         });
         booked.unwrap_or(Decision::TableFull)
     }
 
+    /// Tells which quota refused.
+    #[cold]
+    fn note_refusal(
+        &self,
+        place: KeyLocation,
+        ask: Ask,
+        decision: Decision,
+        plan: &Plan,
+        usages: &[Usage],
+        now: Moment,
+    ) -> Option<Quota> {
+        let status = if plan.quotas().len() > 1 { plan.status(usages, now) } else { Vec::new() };
+        let quota = plan.refusing_quota(ask.cost, &status);
+        match decision {
+            // The atomic GCRA's bookings take no lock, and so could not make a shard forget.
+            Decision::NotBefore(until) if ask.is_plain() && self.gcra_of(place).is_none() => {
+                self.last_refusal(place).remember(place, Refused { budget: (place.print, ask.plan), until, quota });
+            }
+            _ => self.forget_refusal(place),
+        }
+        quota
+    }
+
+    /// Looks at what a key has spent. `None` if the table has no room to.
+    pub(crate) fn read<T>(
+        &self,
+        key: &Key,
+        plan: PlanId,
+        now: Moment,
+        read: fn(&Plan, &[Usage], Moment) -> T,
+    ) -> Option<T> {
+        self.edit((self.table.locate(key), plan), false, now, |plan, usages, now| read(plan, usages, now)).ok()
+    }
+
     pub(crate) fn status(&self, key: &Key, plan: PlanId, now: Moment) -> Vec<QuotaStatus> {
-        self.edit(self.table.locate(key), plan, now, |plan, usages, now| plan.status(usages, now)).unwrap_or_default()
+        self.read(key, plan, now, Plan::status).unwrap_or_default()
     }
 
-    /// The largest part of a divisible cost to ask for at once.
-    pub(crate) fn portion(&self, key: &Key, plan: PlanId, now: Moment) -> u64 {
-        self.edit(self.table.locate(key), plan, now, |plan, usages, now| plan.portion(usages, now)).unwrap_or(1)
-    }
-
-    /// The share that is spent of the tightest quota, in a limiter without keys.
+    /// The share that is spent of the tightest quota, here or in a store, in a limiter without keys.
     pub(crate) fn spent_share(&self, now: Moment) -> f64 {
-        let place = self.table.locate(&Key::NONE);
-        self.edit(place, PlanId::DEFAULT, now, |plan, usages, now| plan.spent_share(usages, now)).unwrap_or(0.0)
+        let (share, until) = &self.spent_in_store;
+        let here = self.read(&Key::NONE, PlanId::DEFAULT, now, Plan::spent_share).unwrap_or(0.0);
+        if now < until.get() { here.max(share.get()) } else { here }
+    }
+
+    pub(crate) fn note_spent_in_store(&self, share: f64, until: Moment) {
+        self.spent_in_store.0.set(share);
+        self.spent_in_store.1.set(until);
+    }
+
+    /// A plan's quotas, and those that the key has of its own.
+    pub(crate) fn plans_of(&self, key: &Key, plan: PlanId) -> (Arc<Plan>, Option<Arc<Plan>>) {
+        let place = self.table.locate(key);
+        self.table.visit(place, |shard, _| (shard.plan(plan).clone(), shard.own_plan(place.print).cloned()))
     }
 
     /// Charges whether the amount fits or not. With no room for the key, the charge is lost and counted.
     pub(crate) fn charge(&self, place: KeyLocation, plan: PlanId, now: Moment, amount: u64) {
-        _ = self.spend(place, plan, now, |plan, usages, now| plan.charge(usages, now, amount));
+        self.change((place, plan), true, now, &|plan, usages, now| plan.charge(usages, now, amount));
     }
 
     pub(crate) fn refund(&self, place: KeyLocation, plan: PlanId, at: Moment, now: Moment, amount: u64) {
-        _ = self.edit(place, plan, now, |plan, usages, now| plan.refund(usages, at, now, amount));
+        self.change((place, plan), false, now, &|plan, usages, now| plan.refund(usages, at, now, amount));
     }
 
     pub(crate) fn cancel(&self, place: KeyLocation, plan: PlanId, at: Moment, now: Moment, cost: u64) {
-        _ = self.edit(place, plan, now, |plan, usages, now| plan.cancel(usages, at, now, cost));
+        self.change((place, plan), false, now, &|plan, usages, now| plan.cancel(usages, at, now, cost));
     }
 
     pub(crate) fn reset(&self, key: &Key, now: Moment) {
+        self.change_key(key, now, Shard::reset);
+    }
+
+    pub(super) fn apply_override(&self, key: &Key, plan: Option<Arc<Plan>>, now: Moment) {
+        self.change_key(key, now, |shard, place, cx| shard.set_override(place, plan, cx));
+    }
+
+    pub(super) fn change_shards(&self, now: Moment, change: impl Fn(&mut Shard, Context<'_>)) {
+        let unkeyed = self.table.locate(&Key::NONE);
+        self.table.each(|index, shard, key_count| {
+            self.refusals[index].forget();
+            let gcra = self.gcra.as_ref().filter(|_| index == self.table.shard_of(unkeyed));
+            self.enter(shard, key_count, gcra, now, &change);
+        });
+    }
+
+    fn change_key(&self, key: &Key, now: Moment, change: impl FnOnce(&mut Shard, KeyLocation, Context<'_>)) {
         let place = self.table.locate(key);
-        self.table.visit(place, |ledger, key_count| self.open_site(ledger, key_count, place, now, Ledger::reset));
+        self.table.visit(place, |shard, key_count| {
+            self.forget_refusal(place);
+            self.enter(shard, key_count, self.gcra_of(place), now, |shard, cx| change(shard, place, cx));
+        });
+    }
+
+    fn change(
+        &self,
+        budget: (KeyLocation, PlanId),
+        spends: bool,
+        now: Moment,
+        change: &dyn Fn(&Plan, &mut [Usage], Moment),
+    ) {
+        _ = self.edit(budget, spends, now, |plan, usages, now| {
+            self.forget_refusal(budget.0);
+            change(plan, usages, now);
+        });
+    }
+
+    fn edit<T>(
+        &self,
+        budget: (KeyLocation, PlanId),
+        spends: bool,
+        now: Moment,
+        mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
+    ) -> Result<T, Full> {
+        self.table.update(budget.0, now, move |shard, key_count| {
+            self.enter(shard, key_count, self.gcra_of(budget.0), now, |shard, cx| {
+                shard.edit(budget, spends, cx, |plan, usages| edit(plan, usages, cx.now))
+            })
+        })
+    }
+
+    /// Runs `work` on a locked shard with its atomic GCRA closed, so that the shard holds the whole truth.
+    fn enter<T>(
+        &self,
+        shard: &mut Shard,
+        key_count: &KeyCount,
+        gcra: Option<&AtomicGcra>,
+        now: Moment,
+        work: impl FnOnce(&mut Shard, Context<'_>) -> T,
+    ) -> T {
+        let cx = Context { key_count, now: shard.advance(now), built: self.built };
+        if let Some(gcra) = gcra {
+            gcra.close(shard, cx);
+        }
+        let result = work(shard, cx);
+        if let Some(gcra) = gcra {
+            gcra.open(shard, cx);
+        }
+        result
+    }
+
+    #[inline]
+    fn gcra_of(&self, place: KeyLocation) -> Option<&AtomicGcra> {
+        if place.print == Fingerprint::NONE { self.gcra.as_ref() } else { None }
     }
 
     #[inline]
@@ -165,59 +265,10 @@ impl Memory {
         &self.refusals[self.table.shard_of(place)]
     }
 
-    fn edit<T>(
-        &self,
-        place: KeyLocation,
-        plan: PlanId,
-        now: Moment,
-        mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
-    ) -> Result<T, Full> {
-        self.table.update(place, now, |ledger, key_count| {
-            self.open_site(ledger, key_count, place, now, |ledger, site| {
-                ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
-            })
-        })
-    }
-
-    /// As `edit`, for a change that may be a charge.
-    fn spend<T>(
-        &self,
-        place: KeyLocation,
-        plan: PlanId,
-        now: Moment,
-        mut edit: impl FnMut(&Plan, &mut [Usage], Moment) -> T,
-    ) -> Result<T, Full> {
-        self.table.update(place, now, |ledger, key_count| {
-            ledger.note_plan(plan, place.print);
-            self.open_site(ledger, key_count, place, now, |ledger, site| {
-                ledger.edit(plan, site, |plan, usages| edit(plan, usages, site.now))
-            })
-        })
-    }
-
-    /// Runs `work` with both shortcuts shut, so that the ledger holds the whole truth about the key.
-    pub(super) fn open_site<T>(
-        &self,
-        ledger: &mut Ledger,
-        key_count: &KeyCount,
-        place: KeyLocation,
-        now: Moment,
-        work: impl FnOnce(&mut Ledger, Site<'_>) -> T,
-    ) -> T {
-        let site = Site { place, key_count, now: ledger.advance(now), built: self.built };
-        self.last_refusal(place).forget(place.print);
-        let Some(lane) = self.lane.as_ref().filter(|_| place.print == Fingerprint::NONE) else {
-            return work(ledger, site);
-        };
-        // A lane that was never used must not turn into a key, which would take a real one's place.
-        let spent = lane.close().filter(|&full_at| full_at != Moment::ZERO);
-        if let Some((full_at, book)) = spent.zip(ledger.book(PlanId::DEFAULT, place.print)) {
-            book.buckets.restore(place.print, key_count, full_at);
+    #[inline]
+    fn forget_refusal(&self, place: KeyLocation) {
+        if self.last_refusal(place).may_name(place) {
+            self.last_refusal(place).forget();
         }
-        let result = work(ledger, site);
-        if let Some(book) = ledger.book(PlanId::DEFAULT, place.print).filter(|book| book.whole == Some(lane.bucket)) {
-            lane.open(book.buckets.remove(place, key_count).unwrap_or_default());
-        }
-        result
     }
 }

@@ -1,37 +1,46 @@
-//! Two ways around a shard's lock, for the two cases in which every thread wants the same key.
+//! What is kept outside the shards' locks, for the two cases in which every thread wants the same key. With the lock,
+//! a limit without keys would cost twice as much, and a flood from one key would stall the others in its shard.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::base::clock::{Moment, Nanos};
-use crate::base::sync::{AtomicU64, fence};
-use crate::keyed::Fingerprint;
+use arc_swap::ArcSwapOption;
+
+use super::plan_keys::Context;
+use super::shard::Shard;
+use crate::base::clock::Moment;
+use crate::base::sync::AtomicU64;
+use crate::keyed::{Fingerprint, KeyLocation};
 use crate::rate::algorithm::WholeBucket;
-use crate::rate::plan::{Decision, PlanId};
+use crate::rate::plan::{Ask, Decision, Plan, PlanId};
+use crate::rate::rule::Usage;
+use crate::request::quota::Quota;
 
 /// The token bucket of a limiter without keys, in one atomic.
 ///
-/// Its settings never change. Anything but a plain booking closes the lane under the shard's lock, works on the state
-/// in the table, and reopens the lane if the quota is still the one that it was built for.
+/// Its quota never changes. Anything but a booking closes it under the shard's lock, works on the state in the table,
+/// and opens it again if the quota is still the one that it was built for.
 #[repr(align(64))]
-pub(super) struct Lane {
-    pub(super) bucket: WholeBucket,
+pub(super) struct AtomicGcra {
     full_at: AtomicU64,
+    bucket: WholeBucket,
+    pub(super) quota: Quota,
 }
 
 const CLOSED: u64 = Moment::NEVER.0;
 
-impl Lane {
-    pub(super) fn new(bucket: WholeBucket) -> Self {
-        Self { bucket, full_at: AtomicU64::new(0) }
+impl AtomicGcra {
+    pub(super) fn new(plan: &Plan) -> Option<Self> {
+        Some(Self { full_at: AtomicU64::new(0), bucket: plan.whole()?, quota: *plan.quotas().first()? })
     }
 
     /// `None` if the decision must be made under the lock.
     #[inline(always)]
-    pub(super) fn book(&self, now: Moment, cost: u64, max_wait: Nanos) -> Option<Decision> {
+    pub(super) fn book(&self, ask: Ask, now: Moment) -> Option<Decision> {
         let mut seen = self.full_at.load(Relaxed);
         loop {
-            let (at, full_at) = self.bucket.book(Moment(seen), now, cost).filter(|(_, full_at)| full_at.0 != CLOSED)?;
-            if at > now + max_wait {
+            let (at, full_at) = self.bucket.book(Moment(seen), now, ask.cost).filter(|its| its.1.0 != CLOSED)?;
+            if at > now + ask.max_wait {
                 return Some(Decision::NotBefore(at));
             }
             match self.full_at.compare_exchange_weak(seen, full_at.0, Relaxed, Relaxed) {
@@ -41,74 +50,78 @@ impl Lane {
         }
     }
 
-    /// The lane's state, if it was open.
-    pub(super) fn close(&self) -> Option<Moment> {
-        Some(self.full_at.swap(CLOSED, Relaxed)).filter(|&full_at| full_at != CLOSED).map(Moment)
-    }
-
-    pub(super) fn open(&self, full_at: Moment) {
-        self.full_at.store(full_at.0.min(CLOSED - 1), Relaxed);
-    }
-}
-
-/// The key that a shard refused last, and until when. A flood from one key is then refused without a write.
-///
-/// This is a sequence lock. Writers hold the shard's lock.
-#[derive(Default)]
-#[repr(align(64))]
-pub(super) struct LastRefusal {
-    /// Odd during a write.
-    version: AtomicU64,
-    who: [AtomicU64; 3],
-    until: AtomicU64,
-}
-
-fn who(print: Fingerprint, plan: PlanId) -> [u64; 3] {
-    let (low, high) = print.words();
-    [low, high, plan.0 as u64]
-}
-
-impl LastRefusal {
-    /// When a cost of 1 next fits, if this key is known to be refused at `now`.
-    #[inline]
-    pub(super) fn until(&self, print: Fingerprint, plan: PlanId, now: Moment) -> Option<Moment> {
-        if !self.may_name(print) {
-            return None;
+    /// Moves its state into the shard.
+    #[cold]
+    pub(super) fn close(&self, shard: &mut Shard, cx: Context<'_>) {
+        let full_at = self.full_at.swap(CLOSED, Relaxed);
+        // One that was never used must not turn into a key, which would take a real one's place.
+        if let Some(keys) =
+            shard.keys_of(Fingerprint::NONE, PlanId::DEFAULT).filter(|_| full_at != CLOSED && full_at != 0)
+        {
+            keys.put(Fingerprint::NONE, [Usage::Bucket(Moment(full_at).into())], cx);
         }
-        let version = self.version.load(Acquire);
-        let until = Moment(self.until.load(Relaxed));
-        if until <= now || self.who.iter().zip(who(print, plan)).any(|(word, value)| word.load(Relaxed) != value) {
-            return None;
-        }
-        fence(Acquire);
-        (version.is_multiple_of(2) && self.version.load(Relaxed) == version).then_some(until)
-    }
-
-    #[inline]
-    fn may_name(&self, print: Fingerprint) -> bool {
-        self.who[0].load(Relaxed) == print.words().0
     }
 
     #[cold]
-    pub(super) fn remember(&self, print: Fingerprint, plan: PlanId, until: Moment) {
-        let version = self.version.load(Relaxed);
-        self.version.store(version.wrapping_add(1), Relaxed);
-        fence(Release);
-        self.who.iter().zip(who(print, plan)).for_each(|(word, value)| word.store(value, Relaxed));
-        self.until.store(until.0, Relaxed);
-        self.version.store(version.wrapping_add(2), Release);
-    }
-
-    /// Called when a key's usage changes.
-    #[inline]
-    pub(super) fn forget(&self, print: Fingerprint) {
-        if self.may_name(print) && self.until.load(Relaxed) != 0 {
-            self.clear();
+    pub(super) fn open(&self, shard: &mut Shard, cx: Context<'_>) {
+        if let Some(keys) = shard.keys_of(Fingerprint::NONE, PlanId::DEFAULT)
+            && keys.plan.quotas() == [self.quota]
+            && keys.plan.lockout.is_none()
+        {
+            let spent = keys.take(cx.key_count.place(Fingerprint::NONE), cx);
+            self.full_at.store(spent.map_or(0, |spent| keys.plan.idle_at(&spent).0.min(CLOSED - 1)), Relaxed);
         }
     }
+}
 
+/// That a cost of 1 does not fit before `until`.
+pub(super) struct Refused {
+    pub(super) budget: (Fingerprint, PlanId),
+    pub(super) until: Moment,
+    pub(super) quota: Option<Quota>,
+}
+
+/// The key that a shard refused last. A flood from it is then refused without a write. Writers hold the shard's lock.
+#[derive(Default)]
+pub(super) struct LastRefusal {
+    /// The key's hash, which is all that other keys read.
+    hash: AtomicU64,
+    refused: ArcSwapOption<Refused>,
+}
+
+impl LastRefusal {
     #[inline]
-    pub(super) fn clear(&self) {
-        self.until.store(0, Relaxed);
+    pub(super) fn may_name(&self, place: KeyLocation) -> bool {
+        self.hash.load(Relaxed) == place.hash
+    }
+
+    pub(super) fn recall(
+        &self,
+        place: KeyLocation,
+        plan: PlanId,
+        now: Moment,
+        quota: &mut Option<Quota>,
+    ) -> Option<Moment> {
+        let refused = self.may_name(place).then(|| self.refused.load())?;
+        let refused = refused.as_ref().filter(|its| its.budget == (place.print, plan) && now < its.until)?;
+        *quota = refused.quota;
+        Some(refused.until)
+    }
+
+    /// Only a key's second refusal in a row is worth the allocation.
+    pub(super) fn remember(&self, place: KeyLocation, refused: Refused) {
+        if self.may_name(place) {
+            return self.refused.store(Some(Arc::new(refused)));
+        }
+        self.forget();
+        self.hash.store(place.hash, Relaxed);
+    }
+
+    #[inline(never)]
+    pub(super) fn forget(&self) {
+        self.hash.store(0, Relaxed);
+        if self.refused.load().is_some() {
+            self.refused.store(None);
+        }
     }
 }

@@ -60,7 +60,7 @@ impl RateLimiter {
         if key.is_none() && ask.plan == PlanId::DEFAULT {
             let lasts = status.iter().map(|status| status.more_in.into()).fold(Nanos::SECOND, Nanos::max);
             let share = budget.plan.share_spent_with(status.iter().map(|its| its.remaining));
-            self.engine.memory.spent_in_store.note(share, now + lasts);
+            self.engine.memory.note_spent_in_store(share, now + lasts);
         }
         let ruling = match answer.outcome {
             Outcome::Booked { at, wait } => {

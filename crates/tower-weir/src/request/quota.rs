@@ -2,10 +2,19 @@
 
 use std::time::Duration;
 
-use crate::base::clock::Nanos;
-use crate::rate::algorithm::{Boundary, Bucket, CalendarUnit, FixedWindow, Log, Rule, Smooth};
-
-const MAX_SLOTS: u32 = 10_000;
+/// A period of the calendar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CalendarUnit {
+    /// From one full hour to the next.
+    Hour,
+    /// From midnight to midnight.
+    Day,
+    /// From the first of one month to the first of the next.
+    Month,
+    /// From the midnight that starts one Monday to that of the next.
+    Week,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -107,7 +116,13 @@ impl Quota {
     /// A fixed window aligned to the calendar: `count` in each hour, day, week or month, in UTC or at a
     /// [`utc_offset_minutes`](Self::utc_offset_minutes).
     pub fn calendar_window(count: u64, unit: CalendarUnit) -> Self {
-        Self::new(Kind::Calendar(unit), count, unit.nominal().into())
+        let hours = match unit {
+            CalendarUnit::Hour => 1,
+            CalendarUnit::Day => 24,
+            CalendarUnit::Week => 7 * 24,
+            CalendarUnit::Month => 30 * 24,
+        };
+        Self::new(Kind::Calendar(unit), count, Duration::from_secs(hours * 3600))
     }
 
     /// `count` in a window that is cut into `slots`, from 1 to 10,000, and moves a slot at a time.
@@ -181,48 +196,16 @@ impl Quota {
         }
     }
 
-    /// The algorithm, or what is wrong, as the rest of a sentence.
-    pub(crate) fn rule(&self) -> Result<Rule, String> {
-        let (count, period) = (self.count, Nanos::from(self.period));
-        let wrong = |problem: String| Err(format!("({count} in {:?}) {problem}", self.period));
-        if period == Nanos::ZERO {
-            return wrong("has no period; give a time above zero".into());
-        }
+    /// A setting that the algorithm does not take, as the rest of a sentence.
+    pub(crate) fn stray_setting(&self) -> Option<&'static str> {
         if self.burst.is_some() && !matches!(self.kind, Kind::TokenBucket | Kind::Smooth) {
-            return wrong("has a burst, which only token_bucket and smooth take; drop it or use one of them".into());
+            Some("has a burst, which only token_bucket and smooth take; drop it or use one of them")
+        } else if self.utc_offset_minutes.is_some() && !matches!(self.kind, Kind::Calendar(_)) {
+            Some("has a UTC offset, which only calendar_window takes; drop it or use that")
+        } else if self.cold_factor.is_some() && !matches!(self.kind, Kind::WarmingUp(_)) {
+            Some("has a cold factor, which only warming_up takes; drop it or use that")
+        } else {
+            None
         }
-        if self.utc_offset_minutes.is_some() && !matches!(self.kind, Kind::Calendar(_)) {
-            return wrong("has a UTC offset, which only calendar_window takes; drop it or use that".into());
-        }
-        if self.cold_factor.is_some() && !matches!(self.kind, Kind::WarmingUp(_)) {
-            return wrong("has a cold factor, which only warming_up takes; drop it or use that".into());
-        }
-        Ok(match self.algorithm() {
-            Algorithm::Exact => Rule::Log(Log::exact(count, period)),
-            Algorithm::FixedWindow => Rule::FixedWindow(FixedWindow { count, boundary: Boundary::After(period) }),
-            Algorithm::CalendarWindow { unit, utc_offset_minutes: minutes } => {
-                if minutes.unsigned_abs() > 18 * 60 {
-                    return wrong(format!("is {minutes} minutes from UTC; give -1080 to 1080"));
-                }
-                let boundary = Boundary::Calendar { unit, offset_seconds: minutes * 60 };
-                Rule::FixedWindow(FixedWindow { count, boundary })
-            }
-            Algorithm::SlidingWindow { slots: slots @ 1..=MAX_SLOTS } => {
-                Rule::Log(Log::slotted(count, period, slots.into()))
-            }
-            Algorithm::SlidingWindow { slots } => return wrong(format!("has {slots} slots; give 1 to {MAX_SLOTS}")),
-            Algorithm::TokenBucket { burst } => {
-                let bucket = Bucket::new(count, period, burst);
-                if count > 0 && bucket.time_for(burst) > Nanos::CENTURY {
-                    return wrong(format!("takes over 100 years to regain its burst of {burst}; lower the burst"));
-                }
-                Rule::Bucket(bucket)
-            }
-            Algorithm::Smooth { burst } => Rule::Smooth(Smooth::bursty(count, period, burst)),
-            Algorithm::WarmingUp { warm_up, cold_factor } => match cold_factor {
-                factor @ 1.0..=1000.0 => Rule::Smooth(Smooth::warming_up(count, period, warm_up.into(), factor)),
-                factor => return wrong(format!("has a cold factor of {factor}; give 1 to 1000")),
-            },
-        })
     }
 }
