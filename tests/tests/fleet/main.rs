@@ -6,4 +6,5 @@ mod limiter;
 
 mod parity;
 mod rebuild;
+mod rejections;
 mod rig;

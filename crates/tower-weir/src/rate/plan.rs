@@ -29,6 +29,12 @@ pub(crate) struct Ask {
 }
 
 impl Ask {
+    /// For a caller who does not wait.
+    #[inline]
+    pub(crate) fn now(plan: PlanId, cost: u64) -> Self {
+        Self { plan, cost, max_wait: Nanos::ZERO, waits: false }
+    }
+
     pub(crate) fn is_plain(self) -> bool {
         self.cost == 1 && self.max_wait == Nanos::ZERO
     }
@@ -43,6 +49,9 @@ pub(crate) enum Decision {
     NeverFits,
     Denied,
     TableFull,
+    /// The request passes, and has nothing to get back.
+    Unrecorded,
+    StoreDown,
 }
 
 /// Where one key stands with one quota.

@@ -4,6 +4,8 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
+use super::key::value::Key;
+use super::quota::Quota;
 pub use super::reason::Reason;
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
@@ -60,6 +62,28 @@ pub struct Rejection {
 pub(crate) struct Details {
     /// The user's own label and sentence, in place of the reason's.
     problem: Option<(&'static str, &'static str)>,
+    budget: Option<Budget>,
+}
+
+/// Whose request a rate limit refused.
+#[derive(Clone)]
+pub(crate) struct Budget {
+    pub(crate) key: Key,
+    pub(crate) plan: Name,
+    pub(crate) quota: Option<Quota>,
+}
+
+impl From<Budget> for Details {
+    fn from(budget: Budget) -> Self {
+        Self { budget: Some(budget), ..Self::default() }
+    }
+}
+
+/// Without the key, which may be an API key, since errors end up in logs.
+impl fmt::Debug for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Budget").field("plan", &self.plan).field("quota", &self.quota).finish_non_exhaustive()
+    }
 }
 
 impl Rejection {
@@ -121,6 +145,43 @@ impl Rejection {
     /// How long to wait before trying again, or `None` when waiting will not help.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Duration::from)
+    }
+
+    /// The key that a rate limit refused. It is `()` in a limit without keys, and a bearer token does not show in it.
+    ///
+    /// It is `None` for other layers, and for a request that was refused before it had a key.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tower_weir::{Key, Quota, RateLimiter};
+    ///
+    /// let daily = Quota::fixed_window(1, Duration::from_secs(86_400));
+    /// let limiter = RateLimiter::builder().quota(Quota::exact(5, Duration::from_secs(1))).quota(daily).build()?;
+    /// limiter.try_acquire("alice", 1)?;
+    ///
+    /// let refused = limiter.try_acquire("alice", 1).unwrap_err();
+    /// assert_eq!(refused.key(), Some(Key::from("alice")));
+    /// assert_eq!(refused.plan(), Some("default"));
+    /// assert_eq!(refused.quota(), Some(daily));
+    /// # Ok::<(), tower::BoxError>(())
+    /// ```
+    pub fn key(&self) -> Option<Key> {
+        Some(self.budget()?.key)
+    }
+
+    /// The name of the plan that the request was on, if it has a [`key`](Self::key).
+    pub fn plan(&self) -> Option<&str> {
+        Some(self.budget()?.plan.as_str())
+    }
+
+    /// The quota that was used up, or that can never hold the cost. Of several that are used up, it is the one that
+    /// takes longest to have more.
+    pub fn quota(&self) -> Option<Quota> {
+        self.budget()?.quota
+    }
+
+    fn budget(&self) -> Option<&Budget> {
+        self.details.as_ref()?.budget.as_ref()
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::layer::{Options, Rules, State};
-use super::limiter::Engine;
+use super::applicant::Options;
+use super::engine::Engine;
+use super::headers::LegacyReset;
+use super::layer::{RateLimitLayer, Rules, State};
+use super::limiter::RateLimiter;
 use super::limiter_builder::limiter_settings;
 use super::permit::Billing;
 use super::settings::{KIND, LimiterSettings};
-use super::waiting::WaitingRoom;
-use super::{LegacyReset, RateLimitLayer};
+use super::waiting::Waiters;
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::clock::Nanos;
 use crate::base::config::ConfigError;
@@ -155,10 +157,10 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         let layout = self.limiter.layout(subject, is_keyed.then_some(&self.keying.shape))?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
         let engine = previous.map(|previous| &*previous.limiter.engine);
-        let limiter = self.limiter.start(common.name, &common.counters.meter, layout, engine);
+        let limiter = RateLimiter::new(self.limiter.start(common.name, &common.counters.meter, layout, engine));
         // A pressure keeps the clock that it was made with.
         let has_same_clock = |its: &&State<P>| its.limiter.engine.clock.is_on_cpu() == limiter.engine.clock.is_on_cpu();
-        let new_room = || Arc::new(WaitingRoom::new(common.gauges().clone()));
+        let new_room = || Arc::new(Waiters::new(common.gauges().clone()));
         let waiting = previous.map_or_else(new_room, |previous| previous.waiting.clone());
         let bills = self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
         let needs_permit = bills || self.options.headers_on_admitted || self.options.max_wait > Nanos::ZERO;

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use super::headers::{self, Headers};
+use super::applicant::{Applicant, Options};
+use super::headers;
+use super::limiter::RateLimiter;
 use super::permit::{Billing, RatePermit};
-use super::reservation::Booking;
-use super::waiting::WaitingRoom;
-use super::{LegacyReset, RateLimiter};
+use super::waiting::Waiters;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::atomic::Shared;
-use crate::base::clock::{Moment, Nanos, Now};
+use crate::base::clock::{Nanos, Now};
 use crate::base::config::ConfigError;
 use crate::pressure::Pressure;
-use crate::rate::plan::{Ask, Decision, PlanId};
+use crate::rate::plan::{Ask, PlanId};
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{HeadFn, Protocol, Refusal, Report};
+use crate::request::protocol::{HeadFn, Protocol, Report};
 use crate::request::quota::Quota;
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
@@ -39,14 +39,6 @@ pub(super) struct Rules<P: Protocol> {
     pub(super) cost: Option<HeadFn<P, u64>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Options {
-    pub(super) max_wait: Nanos,
-    pub(super) max_waiting: usize,
-    pub(super) headers_on_admitted: bool,
-    pub(super) legacy_headers: Option<LegacyReset>,
-}
-
 pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) limiter: RateLimiter,
@@ -56,7 +48,7 @@ pub struct State<P: Protocol> {
     pub(super) options: Options,
     /// Whether every request costs 1 of one budget in memory, and needs no permit.
     pub(super) only_counts: bool,
-    pub(super) waiting: Arc<WaitingRoom>,
+    pub(super) waiting: Arc<Waiters>,
     pub(super) logged_unknown_plan: Shared<bool>,
     pub(super) pressure: Pressure,
 }
@@ -88,11 +80,9 @@ impl<P: Protocol> Gate<P> for State<P> {
 
     #[inline(always)]
     fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<RatePermit> {
-        const ONE: Ask = Ask { plan: PlanId::DEFAULT, cost: 1, max_wait: Nanos::ZERO, waits: false };
         let engine = &*self.limiter.engine;
-        // A refusal spends nothing, so the general way can simply ask again.
         if self.only_counts
-            && matches!(engine.memory.book(&Key::NONE, ONE, engine.clock.read(now)), Decision::Booked(_))
+            && engine.memory.admit(&Key::NONE, Ask::now(PlanId::DEFAULT, 1), engine.clock.read(now)).is_some()
         {
             return Verdict::Go(None);
         }
@@ -127,94 +117,34 @@ impl<P: Protocol> State<P> {
             Err(reason) => return Verdict::no(reason),
         };
         let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
-        let plan = self.limiter.engine.callers.ranges.plan_of(key).unwrap_or(plan);
+        let plan = self.limiter.engine.ranges.plan_of(key).unwrap_or(plan);
         let cost = self.rules.cost.as_ref().map_or(1, |cost| cost(head));
         let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
         let engine = &*self.limiter.engine;
-        if let Some(remote) = &engine.remote {
-            return self.admit_by_store(remote, head, *key, ask, mode);
+        let needs_permit = self.options.headers_on_admitted || self.billing.is_some();
+        if !needs_permit && engine.remote.is_none() && engine.memory.admit(key, ask, engine.clock.read(now)).is_some() {
+            return Verdict::Go(None);
         }
-        let now = engine.clock.read(now);
-        // A shadow must not show in responses.
-        let tells_quota = mode == Mode::Enforce && P::as_http(head).is_some();
-        let (decision, headers) = match tells_quota && self.options.headers_on_admitted {
-            true => self.book_and_tell(key, ask, now),
-            false => match engine.memory.book(key, ask, now) {
-                Decision::Booked(_) if self.billing.is_none() => return Verdict::Go(None),
-                decision => (decision, Headers::new()),
-            },
+        self.apply(head, key, ask, mode, now)
+    }
+
+    #[inline(never)]
+    fn apply(&self, head: &P::Head<'_>, key: &Key, ask: Ask, mode: Mode, now: &Now) -> Verdict<RatePermit> {
+        let (engine, http) = (&self.limiter.engine, P::as_http(head));
+        let applicant = Applicant {
+            key: *key,
+            ask,
+            deadline: http.filter(|_| ask.waits).and_then(|head| head.deadline()),
+            options: self.options,
+            mode,
+            // A shadow must not show in responses.
+            tells_quota: mode == Mode::Enforce && http.is_some(),
+            is_billed: self.billing.is_some(),
         };
-        match decision {
-            Decision::NotBefore(at) if at <= now + self.options.max_wait => self.wait(head, key, ask, now, mode),
-            _ => self.verdict(decision, headers, key, ask, now, tells_quota),
+        match &engine.remote {
+            Some(remote) => applicant.in_store(engine.clone(), remote.clone(), self.waiting.clone()),
+            None => applicant.in_memory(engine, &self.waiting, engine.clock.read(now)),
         }
-    }
-
-    /// Books, and gives the headers of an admitted reply.
-    #[inline(never)]
-    fn book_and_tell(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Headers) {
-        match self.limiter.engine.memory.book_and_report(key, ask, now) {
-            (decision @ Decision::Booked(_), status) => {
-                (decision, headers::render(self.common.name.as_str(), &status, None, self.options.legacy_headers, now))
-            }
-            (decision, _) => (decision, Headers::new()),
-        }
-    }
-
-    #[inline(never)]
-    fn verdict(
-        &self,
-        decision: Decision,
-        headers: Headers,
-        key: &Key,
-        ask: Ask,
-        now: Moment,
-        tells_quota: bool,
-    ) -> Verdict<RatePermit> {
-        let engine = &*self.limiter.engine;
-        match engine.outcome(decision, now) {
-            Ok(_) if decision == Decision::TableFull => Verdict::Go(None),
-            Ok(at) => {
-                let booking = self.billing.is_some().then(|| self.booking(key, ask, at));
-                Verdict::Go(Some(RatePermit { headers, booking }))
-            }
-            Err((reason, retry_after)) => {
-                let mut refusal = Refusal { retry_after, headers, ..reason.into() };
-                if tells_quota && matches!(reason, Reason::RateExceeded | Reason::CostTooHigh) {
-                    let (name, status) = (self.common.name.as_str(), engine.memory.status(key, ask.plan, now));
-                    let retry_after = retry_after.map(Into::into);
-                    refusal.headers = headers::render(name, &status, retry_after, self.options.legacy_headers, now);
-                }
-                Verdict::No(refusal)
-            }
-        }
-    }
-
-    /// Books a later time for a request that does not fit now, if it has a place and the time to wait.
-    #[inline(never)]
-    fn wait(&self, head: &P::Head<'_>, key: &Key, ask: Ask, now: Moment, mode: Mode) -> Verdict<RatePermit> {
-        let http = P::as_http(head);
-        let deadline = http.and_then(|head| head.deadline());
-        let time_left =
-            deadline.map_or(Nanos::CENTURY, |end| end.instant().duration_since(tokio::time::Instant::now()).into());
-        let place = self.waiting.enter(self.options.max_waiting);
-        let ask = Ask { max_wait: place.as_ref().map_or(Nanos::ZERO, |_| self.options.max_wait.min(time_left)), ..ask };
-        let tells_quota = mode == Mode::Enforce && http.is_some();
-        let booked = match tells_quota && self.options.headers_on_admitted {
-            true => self.book_and_tell(key, ask, now),
-            false => (self.limiter.engine.memory.book(key, ask, now), Headers::new()),
-        };
-        match (booked, place) {
-            ((Decision::Booked(at), headers), Some(place)) if mode == Mode::Enforce => {
-                let wait = place.hold(self.booking(key, ask, at).wait());
-                Verdict::Wait(Box::pin(async move { Ok(Some(RatePermit { headers, booking: wait.await })) }))
-            }
-            ((decision, headers), _) => self.verdict(decision, headers, key, ask, now, tells_quota),
-        }
-    }
-
-    fn booking(&self, key: &Key, ask: Ask, at: Moment) -> Booking {
-        Booking::new(RateLimiter { engine: self.limiter.engine.clone(), plan: ask.plan }, key, ask.cost, at)
     }
 
     fn plan_named(&self, plan: &str) -> PlanId {

@@ -4,66 +4,24 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::callers::{Callers, matchable};
-use super::local::{Local, NamedPlan};
-use super::remote::Remote;
-use super::reservation::Booking;
-use super::settings::{KIND, limited};
-use super::{QuotaStatus, RateLimiterBuilder, Reservation, WhenFull};
-use crate::base::clock::{Clock, Moment, Nanos};
+use futures_core::Stream;
+use http_body::Body;
+
+use super::acquire::AcquireFuture;
+use super::engine::Engine;
+use super::local::name_of;
+use super::paced_body::PacedBody;
+use super::paced_stream::PacedStream;
+use super::remote::{Down, Remote};
+use super::reservation::Reservation;
+use super::settings::{KIND, limited, matchable};
+use crate::base::clock::Moment;
 use crate::base::config::{ConfigError, Subject};
-use crate::base::name::Name;
-use crate::rate::plan::{Ask, Decision, Plan, PlanId};
+use crate::rate::plan::{Ask, Plan, PlanId, QuotaStatus};
 use crate::request::key::Key;
 use crate::request::quota::Quota;
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::Stats;
-use crate::store::Operation;
-
-/// One builder's settings, over a memory that outlasts them.
-pub(super) struct Engine {
-    pub(super) clock: Clock,
-    pub(super) memory: Arc<Local>,
-    pub(super) remote: Option<Arc<Remote>>,
-    pub(super) name: Name,
-    pub(super) plans: Vec<NamedPlan>,
-    pub(super) callers: Callers,
-    pub(super) when_full: WhenFull,
-}
-
-impl Engine {
-    pub(super) fn plan_id(&self, name: &str) -> Option<PlanId> {
-        self.plans.iter().find(|plan| plan.name.as_str() == name).map(|plan| plan.id)
-    }
-
-    pub(super) fn plan_name(&self, id: PlanId) -> Name {
-        *self.plans.iter().find(|plan| plan.id == id).unwrap_or(&self.plans[0]).name
-    }
-
-    /// Adds the counts of the key table and the store.
-    pub(super) fn report(&self, stats: Stats) -> Stats {
-        let (keys, table_full) = self.memory.table.counts();
-        self.remote.iter().fold(Stats { keys, table_full, ..stats }, |stats, remote| remote.report(stats))
-    }
-
-    /// The plan, if the store can keep it. The error is the rest of a sentence.
-    fn storable(&self, plan: Plan) -> Result<Plan, String> {
-        self.remote.iter().try_for_each(|remote| remote.check(&plan)).map(|()| plan)
-    }
-
-    /// When the request may go, or why not and how long until it could.
-    #[inline]
-    pub(super) fn outcome(&self, decision: Decision, now: Moment) -> Result<Moment, (Reason, Option<Nanos>)> {
-        match decision {
-            Decision::Booked(at) => Ok(at),
-            Decision::NotBefore(at) => Err((Reason::RateExceeded, Some(at - now))),
-            Decision::NeverFits => Err((Reason::CostTooHigh, None)),
-            Decision::Denied => Err((Reason::Denied, None)),
-            Decision::TableFull if self.when_full == WhenFull::Allow => Ok(now),
-            Decision::TableFull => Err((Reason::TooManyKeys, self.memory.table.room_in(now))),
-        }
-    }
-}
 
 /// The engine of [`RateLimitLayer`](crate::RateLimitLayer), for code that is not a tower service.
 ///
@@ -89,7 +47,7 @@ impl Engine {
 ///
 /// No method acts on this process alone:
 ///
-/// | Methods | With a [`store`](RateLimiterBuilder::store) |
+/// | Methods | With a [`store`](super::RateLimiterBuilder::store) |
 /// |---|---|
 /// | `acquire`, `acquire_within`, `pace_stream`, `pace_body`, and those that end in `_async` | ask the store |
 /// | `charge`, `reset`, and a reservation's `settle` and `cancel` | tell the store, without waiting for it |
@@ -104,13 +62,8 @@ pub struct RateLimiter {
 }
 
 impl RateLimiter {
-    /// Starts to build a limiter.
-    pub fn builder() -> RateLimiterBuilder {
-        RateLimiterBuilder::new()
-    }
-
-    pub(super) fn new(engine: Engine) -> Self {
-        Self { engine: Arc::new(engine), plan: PlanId::DEFAULT }
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, plan: PlanId::DEFAULT }
     }
 
     /// This limiter, acting on the plan with this name, if there is one.
@@ -118,10 +71,16 @@ impl RateLimiter {
         Some(Self { plan: self.engine.plan_id(name)?, engine: self.engine.clone() })
     }
 
-    /// When the request may go.
-    #[inline]
-    fn verdict(&self, decision: Decision, now: Moment) -> Result<Moment, Rejection> {
-        self.engine.outcome(decision, now).map_err(|(reason, wait)| Rejection::by_layer(reason, self.engine.name, wait))
+    /// The key of the caller with this name, as the layer's [source](crate::key::KeySource::key) gives it. Every method
+    /// does this with the key that it is given. Use it to show a key, since a bearer token does not show in it.
+    pub fn key(&self, name: impl Into<Key>) -> Key {
+        self.engine.shape.key(name.into())
+    }
+
+    /// The caller's key, and the plan that applies to it.
+    fn caller(&self, name: impl Into<Key>) -> (Key, PlanId) {
+        let key = self.key(name);
+        (key, self.engine.ranges.plan_of(&key).unwrap_or(self.plan))
     }
 
     /// Spends `cost` if it fits now. A refusal spends nothing.
@@ -131,22 +90,30 @@ impl RateLimiter {
             return Err(self.cannot_wait(remote, "try_acquire"));
         }
         let key = key.into();
-        if !self.engine.callers.is_literal() {
-            return self.book_named(key, cost);
+        match self.engine.shape.is_literal() && self.engine.ranges.is_empty() {
+            true => self.book_now(key, self.plan, cost),
+            false => self.book_named(key, cost),
         }
-        self.book_now(&key, cost)
     }
 
     #[inline(never)]
     fn book_named(&self, name: Key, cost: u64) -> Result<(), Rejection> {
-        let (limiter, key) = self.caller(name);
-        limiter.book_now(&key, cost)
+        let (key, plan) = self.caller(name);
+        self.book_now(key, plan, cost)
     }
 
     #[inline(always)]
-    fn book_now(&self, key: &Key, cost: u64) -> Result<(), Rejection> {
-        let (ask, now) = (Ask { plan: self.plan, cost, max_wait: Nanos::ZERO, waits: false }, self.engine.clock.now());
-        self.verdict(self.engine.memory.book(key, ask, now), now).map(drop)
+    fn book_now(&self, key: Key, plan: PlanId, cost: u64) -> Result<(), Rejection> {
+        let now = self.engine.clock.now();
+        self.engine
+            .memory
+            .admit(&key, Ask::now(plan, cost), now)
+            .map_or_else(|| self.decide(key, plan, cost, now), |_| Ok(()))
+    }
+
+    #[inline(never)]
+    fn decide(&self, key: Key, plan: PlanId, cost: u64, now: Moment) -> Result<(), Rejection> {
+        self.engine.check(&key, plan, &self.engine.decide(&key, Ask::now(plan, cost), now, false))
     }
 
     /// Waits until `cost` fits, and spends it. It fails at once if the cost can never fit, a count is 0, or the key is
@@ -168,8 +135,8 @@ impl RateLimiter {
         cost: u64,
         timeout: Duration,
     ) -> impl Future<Output = Result<(), Rejection>> + use<K> {
-        let (limiter, key) = self.caller(key);
-        limiter.turn(key, cost, timeout)
+        let (key, plan) = self.caller(key);
+        AcquireFuture::new(&self.engine, key, plan, cost, timeout)
     }
 
     /// Books `cost` for the first time at which it fits, and leaves the waiting to the caller.
@@ -182,27 +149,60 @@ impl RateLimiter {
         if let Some(remote) = &self.engine.remote {
             return Err(self.cannot_wait(remote, if timeout == Duration::MAX { "reserve" } else { "reserve_within" }));
         }
-        let ((limiter, key), now) = (self.caller(key), self.engine.clock.now());
-        let ask = Ask { plan: limiter.plan, cost, max_wait: timeout.into(), waits: true };
-        let decision = self.engine.memory.book(&key, ask, now);
-        let at = self.verdict(decision, now)?;
-        // A key that passed unrecorded has nothing to get back.
-        let cost = if decision == Decision::TableFull { 0 } else { cost };
-        Ok(Reservation::new(Booking::new(limiter.into_owned(), &key, cost, at), at - now))
+        let (key, plan) = self.caller(key);
+        let ask = Ask { plan, cost, max_wait: timeout.into(), waits: true };
+        Reservation::new(&self.engine, &key, ask, self.engine.book(&key, ask))
+    }
+
+    /// Paces a consumer: each item of `stream` costs `key` 1, and is held back until that fits.
+    ///
+    /// No item is dropped. While the key is shut out (a count of 0, denied, or a full table) the stream pauses, and asks
+    /// again every 100 ms.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures_util::{StreamExt, stream};
+    /// use tower_weir::{Quota, RateLimiter};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), tower::BoxError> {
+    /// let limiter = RateLimiter::builder().quota(Quota::token_bucket(50, Duration::from_secs(1)).burst(1)).build()?;
+    /// let mut orders = limiter.pace_stream((), stream::iter(1..=10));
+    /// while let Some(order) = orders.next().await {
+    ///     println!("order {order}"); // One every 20 ms.
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn pace_stream<S: Stream>(&self, key: impl Into<Key>, stream: S) -> PacedStream<S> {
+        PacedStream::new(stream, self.engine.clone(), self.caller(key))
+    }
+
+    /// Limits bandwidth: each byte of `body` costs `key` 1. Bodies with the same key share its quota.
+    ///
+    /// A chunk that is more than the quota can hold is split, without copying. If the key is shut out (a count of 0,
+    /// denied, or a full table) the body fails with a [`Rejection`](crate::Rejection).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use axum::body::Body;
+    /// use tower_weir::{Quota, RateLimiter};
+    ///
+    /// let megabyte_a_second = Quota::token_bucket(1_000_000, Duration::from_secs(1)).burst(64 * 1024);
+    /// let downloads = RateLimiter::builder().quota(megabyte_a_second).build()?;
+    /// let body = Body::new(downloads.pace_body("alice", Body::from(vec![0; 5_000_000])));
+    /// # Ok::<(), tower_weir::ConfigError>(())
+    /// ```
+    pub fn pace_body<B: Body>(&self, key: impl Into<Key>, body: B) -> PacedBody<B> {
+        PacedBody::new(body, self.engine.clone(), self.caller(key))
     }
 
     /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
     pub fn charge(&self, key: impl Into<Key>, amount: u64) {
-        let (limiter, key) = self.caller(key);
-        match self.engine.remote {
-            Some(_) => limiter.change_soon(&key, Operation::Charge { amount }),
-            None => limiter.charge_here(&key, amount),
+        let ((key, plan), Engine { memory, clock, remote, .. }) = (self.caller(key), &*self.engine);
+        match remote {
+            Some(remote) => remote.charge_soon(&key, plan, amount),
+            None => memory.charge(memory.table.locate(&key), plan, clock.now(), amount),
         }
-    }
-
-    pub(super) fn charge_here(&self, key: &Key, amount: u64) {
-        let Engine { memory, clock, .. } = &*self.engine;
-        memory.charge(memory.table.locate(key), self.plan, clock.now(), amount);
     }
 
     /// Where a key stands with each of its quotas, without spending. Empty for a key that has no quotas.
@@ -211,17 +211,15 @@ impl RateLimiter {
             remote.misused("status");
             return Vec::new();
         }
-        let (limiter, key) = self.caller(key);
-        self.engine.memory.status(&key, limiter.plan, self.engine.clock.now())
+        let (key, plan) = self.caller(key);
+        self.engine.memory.status(&key, plan, self.engine.clock.now())
     }
 
     /// Forgets what a key has spent, on every plan, and ends its lockout.
     pub fn reset(&self, key: impl Into<Key>) {
         let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());
-        if self.engine.remote.is_some() {
-            self.reset_soon(key);
-        }
+        self.engine.remote.iter().for_each(|remote| remote.reset_soon(key));
     }
 
     /// This plan's quotas.
@@ -238,9 +236,8 @@ impl RateLimiter {
             PlanId::DEFAULT => ("quota", Ok(limited(self.subject(), "quota", quotas)?)),
             _ => ("plan", Plan::new(quotas)),
         };
-        let plan = plan
-            .and_then(|plan| self.engine.storable(plan))
-            .map_err(|problem| self.subject().error(setting, problem))?;
+        let plan =
+            plan.and_then(|plan| self.storable(plan)).map_err(|problem| self.subject().error(setting, problem))?;
         self.engine.memory.set_plan(self.plan, plan, self.engine.clock.now());
         Ok(())
     }
@@ -266,7 +263,7 @@ impl RateLimiter {
     pub fn clear_override(&self, key: impl Into<Key>) {
         let key = self.key(key);
         match key.range_prefix() {
-            Some(_) => self.engine.callers.ranges.clear(&key),
+            Some(_) => self.engine.ranges.clear(&key),
             None => self.engine.memory.clear_override(&key, self.engine.clock.now()),
         }
     }
@@ -277,12 +274,28 @@ impl RateLimiter {
     }
 
     fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
-        plan.and_then(|plan| self.engine.storable(plan))
+        plan.and_then(|plan| self.storable(plan))
             .and_then(|plan| match matchable(*key)?.range_prefix() {
-                Some(_) => self.engine.callers.ranges.set(*key, &plan),
+                Some(_) => self.engine.ranges.set(*key, &plan),
                 None => self.engine.memory.set_override(key, plan, self.engine.clock.now()),
             })
             .map_err(|problem| self.subject().error(setting, problem))
+    }
+
+    /// The plan, if the store can keep it. The error is the rest of a sentence.
+    fn storable(&self, plan: Plan) -> Result<Plan, String> {
+        self.engine.remote.iter().try_for_each(|remote| remote.check(&plan)).map(|()| plan)
+    }
+
+    /// The refusal of a method that cannot wait for the store.
+    #[cold]
+    fn cannot_wait(&self, remote: &Remote, method: &'static str) -> Rejection {
+        remote.misused(method);
+        Rejection::by_layer(Reason::Misconfigured, self.engine.name, None)
+    }
+
+    fn store_down(&self, _: Down) -> Rejection {
+        Rejection::by_layer(Reason::StoreDown, self.engine.name, None)
     }
 
     fn subject(&self) -> Subject<'_> {
@@ -290,9 +303,63 @@ impl RateLimiter {
     }
 }
 
+/// These work with a [`store`](super::RateLimiterBuilder::store) and without one. A call that has reached the store
+/// takes effect even if its future is dropped.
+impl RateLimiter {
+    /// As [`try_acquire`](Self::try_acquire).
+    pub async fn try_acquire_async(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
+        let Some(remote) = &self.engine.remote else { return self.try_acquire(key, cost) };
+        let (key, plan) = self.caller(key);
+        self.engine.check(&key, plan, &remote.book(&key, Ask::now(plan, cost), false).await)
+    }
+
+    /// As [`reserve`](Self::reserve).
+    pub async fn reserve_async(&self, key: impl Into<Key>, cost: u64) -> Result<Reservation, Rejection> {
+        self.reserve_within_async(key, cost, Duration::MAX).await
+    }
+
+    /// As [`reserve_within`](Self::reserve_within).
+    pub async fn reserve_within_async(
+        &self,
+        key: impl Into<Key>,
+        cost: u64,
+        timeout: Duration,
+    ) -> Result<Reservation, Rejection> {
+        let Some(remote) = &self.engine.remote else { return self.reserve_within(key, cost, timeout) };
+        let (key, plan) = self.caller(key);
+        let ask = Ask { plan, cost, max_wait: timeout.into(), waits: true };
+        Reservation::new(&self.engine, &key, ask, remote.book(&key, ask, false).await)
+    }
+
+    /// As [`status`](Self::status). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn status_async(&self, key: impl Into<Key>) -> Result<Vec<QuotaStatus>, Rejection> {
+        let Some(remote) = &self.engine.remote else { return Ok(self.status(key)) };
+        let (key, plan) = self.caller(key);
+        remote.status(&key, plan).await.map_err(|down| self.store_down(down))
+    }
+
+    /// As [`charge`](Self::charge). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn charge_async(&self, key: impl Into<Key>, amount: u64) -> Result<(), Rejection> {
+        let Some(remote) = &self.engine.remote else {
+            self.charge(key, amount);
+            return Ok(());
+        };
+        let (key, plan) = self.caller(key);
+        remote.charge(&key, plan, amount).await.map_err(|down| self.store_down(down))
+    }
+
+    /// As [`reset`](Self::reset). It fails with [`Reason::StoreDown`] if the store does.
+    pub async fn reset_async(&self, key: impl Into<Key>) -> Result<(), Rejection> {
+        let key = self.key(key);
+        self.engine.memory.reset(&key, self.engine.clock.now());
+        let Some(remote) = &self.engine.remote else { return Ok(()) };
+        remote.reset(key).await.map_err(|down| self.store_down(down))
+    }
+}
+
 impl fmt::Debug for RateLimiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plan = &self.engine.plan_name(self.plan);
+        let plan = &name_of(&self.engine.plans, self.plan);
         f.debug_struct("RateLimiter").field("name", &self.engine.name).field("plan", plan).finish_non_exhaustive()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::RateLimiter;
+use super::limiter::RateLimiter;
 use super::settings::{KIND, LimiterSettings};
 use crate::admission::CommonSettings;
 use crate::base::config::ConfigError;
@@ -126,11 +126,14 @@ pub struct RateLimiterBuilder {
     limiter: LimiterSettings,
 }
 
-impl RateLimiterBuilder {
-    pub(super) fn new() -> Self {
-        Self { common: CommonSettings::new(KIND), limiter: LimiterSettings::default() }
+impl RateLimiter {
+    /// Starts to build a limiter.
+    pub fn builder() -> RateLimiterBuilder {
+        RateLimiterBuilder { common: CommonSettings::new(KIND), limiter: LimiterSettings::default() }
     }
+}
 
+impl RateLimiterBuilder {
     /// Names the limiter in its refusals: up to 63 printable ASCII characters, without quotes or backslashes.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.common.name = name.into();
@@ -143,7 +146,7 @@ impl RateLimiterBuilder {
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         let name = self.common.checked_name()?;
         let layout = self.limiter.layout(self.common.subject(), Some(&Shape::Any))?;
-        Ok(self.limiter.start(name, &Meter::new(KIND, name, None), layout, None))
+        Ok(RateLimiter::new(self.limiter.start(name, &Meter::new(KIND, name, None), layout, None)))
     }
 }
 

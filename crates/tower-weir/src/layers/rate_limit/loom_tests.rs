@@ -1,4 +1,4 @@
-//! The lock-free lane, the last refusal, the count of keys and the waiting room.
+//! The atomic GCRA, the last refusal, the count of keys and the count of waiters.
 
 use super::{RateLimitLayer, RateLimiter, RateLimiterBuilder};
 use crate::base::sync::model::Fate::{Running, Waiting};
@@ -15,7 +15,7 @@ fn left(limiter: &RateLimiter) -> usize {
 }
 
 #[test]
-fn three_threads_in_the_lane_share_two_tokens() {
+fn three_threads_in_the_atomic_gcra_share_two_tokens() {
     check(|| {
         let limiter = hourly(2).build().unwrap();
         let passed = crowd(3, move |_| limiter.try_acquire((), 1).is_ok());
@@ -24,7 +24,7 @@ fn three_threads_in_the_lane_share_two_tokens() {
 }
 
 #[test]
-fn a_booking_in_the_lane_survives_a_charge_under_the_lock() {
+fn a_booking_in_the_atomic_gcra_survives_a_charge_under_the_lock() {
     check(|| {
         let limiter = hourly(4).build().unwrap();
         let other = limiter.clone();
@@ -34,7 +34,7 @@ fn a_booking_in_the_lane_survives_a_charge_under_the_lock() {
 }
 
 #[test]
-fn a_booking_in_the_lane_survives_a_change_of_quota() {
+fn a_booking_in_the_atomic_gcra_survives_a_change_of_quota() {
     check_with_interruptions(1, || {
         let limiter = hourly(4).build().unwrap();
         let other = limiter.clone();
@@ -94,7 +94,7 @@ fn a_sweep_does_not_forget_a_key_that_is_being_charged() {
     });
 }
 
-fn waiting_room() -> RateLimitLayer<crate::Plain<u8, ()>> {
+fn one_may_wait() -> RateLimitLayer<crate::Plain<u8, ()>> {
     let builder = RateLimitLayer::builder_for().quota(Quota::token_bucket(1, SECOND));
     let layer = builder.max_wait(HOUR).max_waiting(1).build().unwrap();
     assert_eq!(Request::send(&layer, 0).fate, Running);
@@ -102,9 +102,9 @@ fn waiting_room() -> RateLimitLayer<crate::Plain<u8, ()>> {
 }
 
 #[test]
-fn two_requests_share_the_last_place_in_the_waiting_room() {
+fn two_requests_share_the_last_place_to_wait() {
     check(|| {
-        let layer = waiting_room();
+        let layer = one_may_wait();
         let handle = layer.clone();
         assert_eq!(count(&crowd(2, move |request| Request::send(&handle, request)), Waiting), 1);
         let waiter = Request::send(&layer, 2);

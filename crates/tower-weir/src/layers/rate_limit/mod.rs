@@ -21,8 +21,10 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 
+mod acquire;
+mod applicant;
 mod builder;
-mod callers;
+mod engine;
 mod headers;
 mod layer;
 mod limiter;
@@ -40,6 +42,7 @@ mod settings;
 mod waiting;
 
 pub use builder::RateLimitBuilder;
+pub use engine::WhenFull;
 pub use headers::LegacyReset;
 pub use layer::{RateLimit, RateLimitLayer};
 pub use limiter::RateLimiter;
@@ -48,7 +51,6 @@ pub use paced_body::PacedBody;
 pub use paced_stream::PacedStream;
 pub use remote::WhenStoreDown;
 pub use reservation::Reservation;
-pub use settings::WhenFull;
 
 pub use crate::rate::plan::QuotaStatus;
 pub use crate::request::quota::CalendarUnit;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,53 +10,30 @@ use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::RateLimiter;
-use super::limiter::Engine;
-use super::remote::AcquireFuture;
-use crate::rate::plan::Plan;
+use super::acquire::AcquireFuture;
+use super::engine::Engine;
+use crate::rate::plan::{Plan, PlanId};
 use crate::request::key::Key;
 use crate::request::protocol::BoxError;
 use crate::request::rejection::Reason;
 
-impl RateLimiter {
-    /// Limits bandwidth: each byte of `body` costs `key` 1. Bodies with the same key share its quota.
-    ///
-    /// A chunk that is more than the quota can hold is split, without copying. If the key is shut out (a count of 0,
-    /// denied, or a full table) the body fails with a [`Rejection`](crate::Rejection).
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use axum::body::Body;
-    /// use tower_weir::{Quota, RateLimiter};
-    ///
-    /// let megabyte_a_second = Quota::token_bucket(1_000_000, Duration::from_secs(1)).burst(64 * 1024);
-    /// let downloads = RateLimiter::builder().quota(megabyte_a_second).build()?;
-    /// let body = Body::new(downloads.pace_body("alice", Body::from(vec![0; 5_000_000])));
-    /// # Ok::<(), tower_weir::ConfigError>(())
-    /// ```
-    pub fn pace_body<B: Body>(&self, key: impl Into<Key>, body: B) -> PacedBody<B> {
-        let (limiter, key) = self.caller(key);
-        PacedBody { body, limiter: limiter.into_owned(), key, held: Bytes::new(), turn: None }
-    }
-
-    /// Books as much of `length` as is best asked for at once.
-    fn book_portion(&self, key: &Key, length: usize) -> (usize, AcquireFuture) {
-        let Engine { memory, clock, .. } = &*self.engine;
-        let portion = memory.read(key, self.plan, clock.now(), Plan::portion).unwrap_or(1).min(length as u64);
-        (portion as usize, self.turn(*key, portion, Duration::MAX))
-    }
-}
-
 pin_project! {
-    /// The body that [`RateLimiter::pace_body`] makes. It holds at most one chunk of the inner body.
+    /// The body that [`pace_body`](super::RateLimiter::pace_body) makes. It holds at most one chunk of the inner body.
     pub struct PacedBody<B> {
         #[pin]
         body: B,
-        limiter: RateLimiter,
+        engine: Arc<Engine>,
         key: Key,
+        plan: PlanId,
         held: Bytes,
         // How many of the held bytes go when the wait ends.
         turn: Option<(usize, AcquireFuture)>,
+    }
+}
+
+impl<B> PacedBody<B> {
+    pub(super) fn new(body: B, engine: Arc<Engine>, (key, plan): (Key, PlanId)) -> Self {
+        Self { body, engine, key, plan, held: Bytes::new(), turn: None }
     }
 }
 
@@ -74,7 +52,11 @@ impl<B: Body<Error: Into<BoxError>>> Body for PacedBody<B> {
             }
         }
         loop {
-            let (length, turn) = this.turn.get_or_insert_with(|| this.limiter.book_portion(this.key, this.held.len()));
+            let (length, turn) = this.turn.get_or_insert_with(|| {
+                let portion = this.engine.memory.read(this.key, *this.plan, this.engine.clock.now(), Plan::portion);
+                let portion = portion.unwrap_or(1).min(this.held.len() as u64);
+                (portion as usize, AcquireFuture::new(this.engine, *this.key, *this.plan, portion, Duration::MAX))
+            });
             let (length, waited) = (*length, ready!(Pin::new(turn).poll(cx)));
             *this.turn = None;
             match waited {
@@ -102,6 +84,6 @@ impl<B: Body<Error: Into<BoxError>>> Body for PacedBody<B> {
 
 impl<B> fmt::Debug for PacedBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PacedBody").field("limiter", &self.limiter).finish_non_exhaustive()
+        f.debug_struct("PacedBody").field("limiter", &self.engine.name).finish_non_exhaustive()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,38 +10,13 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
-use super::RateLimiter;
-use super::remote::AcquireFuture;
+use super::acquire::AcquireFuture;
+use super::engine::Engine;
+use crate::rate::plan::PlanId;
 use crate::request::key::Key;
 
 /// How often a stream that is shut out asks again.
 const ASK_AGAIN: Duration = Duration::from_millis(100);
-
-impl RateLimiter {
-    /// Paces a consumer: each item of `stream` costs `key` 1, and is held back until that fits.
-    ///
-    /// No item is dropped. While the key is shut out (a count of 0, denied, or a full table) the stream pauses, and asks
-    /// again every 100 ms.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use futures_util::{StreamExt, stream};
-    /// use tower_weir::{Quota, RateLimiter};
-    ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), tower::BoxError> {
-    /// let limiter = RateLimiter::builder().quota(Quota::token_bucket(50, Duration::from_secs(1)).burst(1)).build()?;
-    /// let mut orders = limiter.pace_stream((), stream::iter(1..=10));
-    /// while let Some(order) = orders.next().await {
-    ///     println!("order {order}"); // One every 20 ms.
-    /// }
-    /// # Ok(()) }
-    /// ```
-    pub fn pace_stream<S: Stream>(&self, key: impl Into<Key>, stream: S) -> PacedStream<S> {
-        let (limiter, key) = self.caller(key);
-        PacedStream { stream, limiter: limiter.into_owned(), key, held: None, turn: Stage::Unasked }
-    }
-}
 
 enum Stage {
     Unasked,
@@ -49,19 +25,26 @@ enum Stage {
 }
 
 pin_project! {
-    /// The stream that [`RateLimiter::pace_stream`] makes. It reads one item ahead, so an idle stream spends nothing.
+    /// The stream that [`pace_stream`](super::RateLimiter::pace_stream) makes.
+    ///
+    /// It reads one item ahead, so an idle stream spends nothing.
     #[must_use = "streams do nothing unless polled"]
     pub struct PacedStream<S: Stream> {
         #[pin]
         stream: S,
-        limiter: RateLimiter,
+        engine: Arc<Engine>,
         key: Key,
+        plan: PlanId,
         held: Option<S::Item>,
         turn: Stage,
     }
 }
 
 impl<S: Stream> PacedStream<S> {
+    pub(super) fn new(stream: S, engine: Arc<Engine>, (key, plan): (Key, PlanId)) -> Self {
+        Self { stream, engine, key, plan, held: None, turn: Stage::Unasked }
+    }
+
     /// Stops pacing, and gives back the item that was waiting for its turn, if any, and the rest of the stream.
     pub fn into_parts(self) -> (Option<S::Item>, S) {
         (self.held, self.stream)
@@ -79,7 +62,9 @@ impl<S: Stream> Stream for PacedStream<S> {
         }
         loop {
             *this.turn = match this.turn {
-                Stage::Unasked => Stage::Asked(this.limiter.turn(*this.key, 1, Duration::MAX)),
+                Stage::Unasked => {
+                    Stage::Asked(AcquireFuture::new(this.engine, *this.key, *this.plan, 1, Duration::MAX))
+                }
                 Stage::ShutOut(pause) => {
                     ready!(pause.as_mut().poll(cx));
                     Stage::Unasked
@@ -102,6 +87,6 @@ impl<S: Stream> Stream for PacedStream<S> {
 
 impl<S: Stream> fmt::Debug for PacedStream<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PacedStream").field("limiter", &self.limiter).finish_non_exhaustive()
+        f.debug_struct("PacedStream").field("limiter", &self.engine.name).finish_non_exhaustive()
     }
 }

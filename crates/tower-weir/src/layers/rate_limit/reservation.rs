@@ -3,55 +3,60 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::{Sleep, sleep_until};
 
-use super::RateLimiter;
-use super::limiter::Engine;
-use super::remote::Receipt;
+use super::engine::Engine;
+use super::remote::{Decided, Receipt, Remote};
 use crate::base::clock::{Moment, Nanos};
 use crate::keyed::KeyLocation;
+use crate::rate::plan::{Ask, Decision, PlanId};
 use crate::request::key::Key;
+use crate::request::rejection::Rejection;
 use crate::store::Operation;
 
 /// A charge that can still be corrected.
 pub(super) struct Booking {
-    limiter: RateLimiter,
+    engine: Arc<Engine>,
+    plan: PlanId,
     place: KeyLocation,
     pub(super) cost: u64,
     at: Moment,
-    /// Only for a booking in a store.
-    pub(super) receipt: Option<Box<Receipt>>,
+    receipt: Option<Box<Receipt>>,
 }
 
 impl Booking {
-    pub(super) fn new(limiter: RateLimiter, key: &Key, cost: u64, at: Moment) -> Self {
-        Self { place: limiter.engine.memory.table.locate(key), limiter, cost, at, receipt: None }
+    /// For a request that passes. One that passed unrecorded has nothing to get back.
+    pub(super) fn new(engine: &Arc<Engine>, key: &Key, ask: Ask, decided: Decided) -> Self {
+        let (cost, at) = if let Decision::Booked(at) = decided.decision { (ask.cost, at) } else { (0, decided.now) };
+        let (place, receipt) = (engine.memory.table.locate(key), decided.receipt);
+        Self { engine: engine.clone(), plan: ask.plan, place, cost, at, receipt }
+    }
+
+    fn in_store(&self) -> Option<(&Arc<Remote>, &Receipt)> {
+        self.engine.remote.as_ref().zip(self.receipt.as_deref())
     }
 
     /// Charges more, or refunds, so that the request has cost `actual` in all.
     pub(super) fn settle(self, actual: u64) {
-        let (Engine { memory, clock, .. }, plan) = (&*self.limiter.engine, self.limiter.plan);
-        let amount = actual.abs_diff(self.cost);
-        match (actual.cmp(&self.cost), self.receipt.as_deref()) {
+        let (Engine { memory, clock, .. }, amount) = (&*self.engine, actual.abs_diff(self.cost));
+        match (actual.cmp(&self.cost), self.in_store()) {
             (Ordering::Equal, _) => {}
-            (Ordering::Greater, None) => memory.charge(self.place, plan, clock.now(), amount),
-            (Ordering::Less, None) => memory.refund(self.place, plan, self.at, clock.now(), amount),
-            (Ordering::Greater, Some(receipt)) => self.limiter.add_soon(receipt, amount),
-            (Ordering::Less, Some(receipt)) => {
-                self.limiter.take_back_soon(receipt, |at| Operation::Refund { at, amount })
-            }
+            (Ordering::Greater, None) => memory.charge(self.place, self.plan, clock.now(), amount),
+            (Ordering::Less, None) => memory.refund(self.place, self.plan, self.at, clock.now(), amount),
+            (Ordering::Greater, Some((remote, receipt))) => remote.charge_soon(&receipt.key, self.plan, amount),
+            (Ordering::Less, Some((remote, its))) => remote.take_back_soon(its, |at| Operation::Refund { at, amount }),
         }
     }
 
     fn cancel(&self) {
-        if let Some(receipt) = &self.receipt {
-            return self.limiter.take_back_soon(receipt, |at| Operation::Cancel { at, cost: self.cost });
+        match self.in_store() {
+            Some((remote, receipt)) => remote.take_back_soon(receipt, |at| Operation::Cancel { at, cost: self.cost }),
+            None => self.engine.memory.cancel(self.place, self.plan, self.at, self.engine.clock.now(), self.cost),
         }
-        let Engine { memory, clock, .. } = &*self.limiter.engine;
-        memory.cancel(self.place, self.limiter.plan, self.at, clock.now(), self.cost);
     }
 
     pub(super) fn wait(self) -> Wait {
@@ -77,8 +82,8 @@ impl Future for Wait {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Booking>> {
         let Self { booking, timer } = self.get_mut();
-        let Some(Booking { limiter, place, at, .. }) = &*booking else { return Poll::Ready(None) };
-        let Engine { memory, clock, .. } = &*limiter.engine;
+        let Some(Booking { engine, place, at, .. }) = &*booking else { return Poll::Ready(None) };
+        let Engine { memory, clock, .. } = &**engine;
         if timer.is_some() || clock.now() < *at {
             ready!(timer.get_or_insert_with(|| Box::pin(sleep_until(clock.instant(*at)))).as_mut().poll(cx));
             let now = clock.now();
@@ -106,8 +111,10 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    pub(super) fn new(booking: Booking, delay: Nanos) -> Self {
-        Self { booking, delay }
+    pub(super) fn new(engine: &Arc<Engine>, key: &Key, ask: Ask, decided: Decided) -> Result<Self, Rejection> {
+        engine.check(key, ask.plan, &decided)?;
+        let (now, booking) = (decided.now, Booking::new(engine, key, ask, decided));
+        Ok(Self { delay: booking.at - now, booking })
     }
 
     /// How long after it was made the reservation may be used.

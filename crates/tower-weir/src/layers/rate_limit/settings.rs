@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::RateLimiter;
-use super::callers::{Callers, matchable};
-use super::limiter::Engine;
+use super::engine::{Engine, WhenFull};
 use super::local::{Layout, Local, Overrides};
 use super::ranges::{RangeLayout, Ranges};
 use super::remote::{Remote, StoreSettings};
@@ -22,18 +20,6 @@ use crate::stats::Meter;
 pub(super) const KIND: &str = "rate limit";
 const DEFAULT_PLAN: &str = "default";
 const MAX_PLANS: usize = 64;
-
-/// What a new key meets when the table is full of keys that are all still limited. Either way it is counted in
-/// [`Stats::table_full`](crate::Stats::table_full).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WhenFull {
-    /// It is refused with a 503.
-    #[default]
-    Refuse,
-    /// It passes, and nothing is recorded for it.
-    Allow,
-}
 
 #[derive(Default)]
 pub(super) struct LimiterSettings {
@@ -58,6 +44,17 @@ pub(super) struct Checked {
     layout: Layout,
     ranges: RangeLayout,
     shape: Shape,
+}
+
+/// The key, if an override for it can ever apply. The error is the rest of a sentence.
+pub(super) fn matchable(key: Key) -> Result<Key, String> {
+    match key.is_unmatchable() {
+        true => Err(format!(
+            "({key}) matches no caller; where the key is a pair, name both parts; write a range like 10.0.0.0/8, in a \
+             pair with under 40 bytes of text; and name a token with key::bearer().key(token)"
+        )),
+        false => Ok(key),
+    }
 }
 
 /// A plan that limits. An empty list is more likely a mistake than a wish for no limit.
@@ -132,7 +129,7 @@ impl LimiterSettings {
         Ok((overrides, ranges))
     }
 
-    pub(super) fn start(self, name: Name, meter: &Meter, checked: Checked, previous: Option<&Engine>) -> RateLimiter {
+    pub(super) fn start(self, name: Name, meter: &Meter, checked: Checked, previous: Option<&Engine>) -> Arc<Engine> {
         let Checked { layout, ranges, shape } = checked;
         let clock = match previous {
             // What has been spent is dated by this clock.
@@ -143,25 +140,24 @@ impl LimiterSettings {
         let clock = clock.on_cpu(self.cpu_clock);
         let memory = previous.map_or_else(|| Arc::new(Local::new(&layout, clock.start())), |its| its.memory.clone());
         memory.table.set_layer(name);
-        let remote = Remote::new(self.store, name, meter, &clock, previous.and_then(|its| its.remote.as_deref()));
-        match &remote {
-            Some(remote) => clear_unstorable_overrides(&memory, remote, &name, clock.now()),
+        match &self.store.store {
+            Some(_) if name.as_str() == KIND.replace(' ', "_") => {
+                tracing::warn!(target: "tower_weir::rate_limit", "a rate limit has a store but no name, so it shares budgets with every other such limit");
+            }
+            Some(_) => {}
             None => memory.note_spent_in_store(0.0, Moment::ZERO),
         }
-        let mut plans = memory.configure(layout, clock.now());
-        let ranges =
-            Ranges::new(ranges, plans.split_off(1 + self.plans.len()), previous.map(|its| &its.callers.ranges));
-        let (remote, callers) = (remote.map(Arc::new), Callers { shape, ranges });
-        RateLimiter::new(Engine { clock, memory, remote, name, plans, callers, when_full: self.when_full })
-    }
-}
-
-/// An override that was set by hand may be older than the store.
-fn clear_unstorable_overrides(memory: &Local, remote: &Remote, layer: &Name, now: Moment) {
-    for (key, plan) in memory.overrides_by_hand() {
-        if let Err(problem) = remote.check(&plan) {
-            memory.clear_override(&key, now);
-            tracing::warn!(target: "tower_weir::rate_limit", layer = layer.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
+        // An override that was set by hand may be older than the store.
+        for (key, plan) in self.store.store.iter().flat_map(|_| memory.overrides_by_hand()) {
+            if let Err(problem) = self.store.storable(Plan::clone(&plan)) {
+                memory.clear_override(&key, clock.now());
+                tracing::warn!(target: "tower_weir::rate_limit", layer = name.as_str(), ?key, problem, "the store cannot keep a key's own quotas");
+            }
         }
+        let mut plans = memory.configure(layout, clock.now());
+        let ranges = Ranges::new(ranges, plans.split_off(1 + self.plans.len()), previous.map(|its| &its.ranges));
+        let previous = previous.and_then(|its| its.remote.as_deref());
+        let remote = Remote::new(self.store, name, meter, &clock, &memory, &plans, previous).map(Arc::new);
+        Arc::new(Engine { clock, memory, remote, shape, ranges, name, plans, when_full: self.when_full })
     }
 }

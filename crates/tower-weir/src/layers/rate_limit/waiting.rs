@@ -1,4 +1,7 @@
 //! The requests that a rate limit is holding back.
+//!
+//! This is not `queue`, whose waiters compete for the next grant by priority and can be displaced. Here each has booked
+//! its own time, perhaps in a store, and only sleeps until then. There is no order to keep and no lock: just a count.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -12,13 +15,13 @@ use super::reservation::{Booking, Wait};
 use crate::base::sync::AtomicUsize;
 use crate::stats::Gauges;
 
-pub(super) struct WaitingRoom {
+pub(super) struct Waiters {
     gauges: Gauges,
     count: AtomicUsize,
     released: Arc<Notify>,
 }
 
-impl WaitingRoom {
+impl Waiters {
     pub(super) fn new(gauges: Gauges) -> Self {
         Self { gauges, count: AtomicUsize::new(0), released: Arc::default() }
     }
@@ -38,7 +41,7 @@ impl WaitingRoom {
     }
 }
 
-pub(super) struct WaitingPlace(Arc<WaitingRoom>);
+pub(super) struct WaitingPlace(Arc<Waiters>);
 
 impl WaitingPlace {
     /// Keeps the place until `wait` ends, or everyone is released.

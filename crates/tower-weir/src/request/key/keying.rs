@@ -8,7 +8,7 @@ use crate::base::atomic::Shared;
 use crate::base::config::{ConfigError, Subject};
 use crate::base::name::Name;
 use crate::request::protocol::{HttpServer, Protocol};
-use crate::request::rejection::Reason;
+use crate::request::reason::Reason;
 
 /// What happens to a request that has no key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

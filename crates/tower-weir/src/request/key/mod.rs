@@ -26,7 +26,7 @@ mod shape;
 mod source;
 mod token;
 mod transition;
-mod value;
+pub(super) mod value;
 
 pub use address::{ClientAddress, address};
 pub(crate) use keying::Keying;

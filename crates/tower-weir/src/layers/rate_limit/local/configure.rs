@@ -50,6 +50,11 @@ pub(crate) struct NamedPlan {
     pub(crate) name: Arc<Name>,
 }
 
+/// A range's plan is not among the named ones, and goes by the default's name.
+pub(crate) fn name_of(plans: &[NamedPlan], id: PlanId) -> Name {
+    *plans.iter().find(|plan| plan.id == id).unwrap_or(&plans[0]).name
+}
+
 #[derive(Default)]
 struct Settings {
     /// By id, with those that only a replaced layer still has.

@@ -46,16 +46,6 @@ impl Memory {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn book(&self, key: &Key, ask: Ask, now: Moment) -> Decision {
-        self.admit(key, ask, now).map_or_else(|| self.decide(key, ask, now, &mut Details::default()), Decision::Booked)
-    }
-
-    pub(crate) fn book_and_report(&self, key: &Key, ask: Ask, now: Moment) -> (Decision, Vec<QuotaStatus>) {
-        let mut details = Details { status: Some(Vec::new()), quota: None };
-        (self.decide(key, ask, now, &mut details), details.status.unwrap_or_default())
-    }
-
     /// Books a known key whose cost fits, under any quotas. `None` has changed nothing, and leaves it to `decide`.
     ///
     /// Always inlined, so that the key stays in registers and a token bucket costs no call.

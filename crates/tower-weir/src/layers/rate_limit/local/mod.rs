@@ -7,4 +7,5 @@ mod shard;
 mod shortcuts;
 mod timer_catch_up;
 
-pub(super) use configure::{Layout, Local, NamedPlan, Overrides};
+pub(super) use configure::{Layout, Local, NamedPlan, Overrides, name_of};
+pub(super) use memory::Details;

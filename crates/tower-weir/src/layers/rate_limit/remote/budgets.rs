@@ -4,25 +4,13 @@
 //! goes on counting for afterwards. The default plan's has all that it spends under the override, on whichever plan.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Remote;
-use super::client::Down;
-use crate::base::name::Name;
-use crate::layers::rate_limit::RateLimiter;
-use crate::rate::plan::{Plan, PlanId};
+use super::client::{Budget, Down, Remote};
+use crate::layers::rate_limit::local::name_of;
+use crate::rate::plan::PlanId;
 use crate::request::key::Key;
 use crate::store::{Answer, Operation, Outcome, Stamp, Standing};
-
-/// What a key has spent on one plan, and the quotas to hold it to.
-#[derive(Clone)]
-pub(super) struct Budget {
-    pub(super) key: Key,
-    pub(super) id: PlanId,
-    pub(super) plan_name: Name,
-    pub(super) plan: Arc<Plan>,
-}
 
 /// The budgets of one request. They have the same key and quotas.
 pub(super) struct Budgets {
@@ -32,17 +20,17 @@ pub(super) struct Budgets {
 
 /// What it takes to correct a booking in the store, also after the key's override has changed.
 pub(crate) struct Receipt {
-    pub(super) key: Key,
+    pub(crate) key: Key,
     pub(super) first: (PlanId, Stamp),
     pub(super) second: Option<(PlanId, Stamp)>,
 }
 
-impl RateLimiter {
+impl Remote {
     pub(super) fn budgets(&self, key: &Key, id: PlanId) -> Budgets {
-        let budget = |id, plan| Budget { key: *key, id, plan_name: self.engine.plan_name(id), plan };
+        let budget = |id, plan| Budget { key: *key, id, plan };
         // A range's plan has no name of its own, and so draws on the default plan's budget.
-        let is_default = || self.engine.plan_name(id) == self.engine.plan_name(PlanId::DEFAULT);
-        match self.engine.memory.plans_of(key, id) {
+        let is_default = || name_of(&self.plans, id) == name_of(&self.plans, PlanId::DEFAULT);
+        match self.memory.plans_of(key, id) {
             (plan, None) => Budgets { first: budget(id, plan), second: None },
             (plan, Some(own)) if is_default() || plan.quotas().is_empty() => {
                 Budgets { first: budget(PlanId::DEFAULT, own), second: None }
@@ -53,9 +41,9 @@ impl RateLimiter {
 
     /// A key's budget on one plan, also while it is allowed or denied.
     pub(super) fn budget_on(&self, key: Key, id: PlanId) -> Budget {
-        let (plan, own) = self.engine.memory.plans_of(&key, id);
+        let (plan, own) = self.memory.plans_of(&key, id);
         let plan = own.filter(|own| !own.quotas().is_empty()).unwrap_or(plan);
-        Budget { key, id, plan_name: self.engine.plan_name(id), plan }
+        Budget { key, id, plan }
     }
 }
 

@@ -7,23 +7,30 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 
-use super::acquire_future::Begun;
-use super::budgets::Budget;
+use super::begun::Begun;
 use super::exhausted::Exhausted;
 use super::health::Health;
-use super::settings::check;
-use super::{StoreSettings, WhenStoreDown};
+use super::settings::{StoreSettings, WhenStoreDown, check};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment, Nanos, after};
 use crate::base::name::Name;
 use crate::base::sync::AtomicU64;
-use crate::layers::rate_limit::settings::KIND;
-use crate::rate::plan::Plan;
+use crate::layers::rate_limit::local::{Local, NamedPlan, name_of};
+use crate::rate::plan::{Plan, PlanId};
+use crate::request::key::Key;
 use crate::stats::{Event, Meter, Stats};
 use crate::store::{Answer, Call, Operation, Outcome, Store, StoreError};
 
 /// The store failed, or is being left alone. That is already counted and logged.
-pub(super) struct Down;
+pub(crate) struct Down;
+
+/// What a key has spent on one plan, and the quotas to hold it to.
+#[derive(Clone)]
+pub(super) struct Budget {
+    pub(super) key: Key,
+    pub(super) id: PlanId,
+    pub(super) plan: Arc<Plan>,
+}
 
 /// What has come of calls so far. It outlasts a rebuild.
 #[derive(Default)]
@@ -39,7 +46,9 @@ struct History {
 pub(crate) struct Remote {
     store: Box<dyn Store>,
     name: Name,
-    clock: Clock,
+    pub(super) clock: Clock,
+    pub(super) memory: Arc<Local>,
+    pub(super) plans: Vec<NamedPlan>,
     timeout: Nanos,
     history: Arc<History>,
     meter: Meter,
@@ -55,12 +64,11 @@ impl Remote {
         name: Name,
         meter: &Meter,
         clock: &Clock,
+        memory: &Arc<Local>,
+        plans: &[NamedPlan],
         previous: Option<&Self>,
     ) -> Option<Self> {
         let store = settings.store?;
-        if name.as_str() == KIND.replace(' ', "_") {
-            tracing::warn!(target: "tower_weir::rate_limit", "a rate limit has a store but no name, so it shares budgets with every other such limit");
-        }
         let history = previous.map_or_else(Arc::default, |previous| previous.history.clone());
         if let Ok(runtime) = Handle::try_current() {
             history.runtime.get_or_init(|| runtime);
@@ -73,6 +81,8 @@ impl Remote {
             store,
             name,
             clock: clock.clone(),
+            memory: memory.clone(),
+            plans: plans.to_vec(),
             timeout: settings.timeout.into(),
             history,
             meter: meter.clone(),
@@ -95,8 +105,8 @@ impl Remote {
         self.history.runtime.get_or_init(Handle::current);
         self.history.calls.fetch_add(1, Relaxed);
         self.meter.count(Event::StoreCall);
-        let (Budget { key, plan_name, plan, .. }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
-        let call = Call { limit: self.name, plan_name, key, plan, operation, deadline };
+        let (Budget { key, id, plan }, deadline) = (budget.clone(), after(Instant::now(), self.timeout));
+        let call = Call { limit: self.name, plan_name: name_of(&self.plans, id), key, plan, operation, deadline };
         let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
             Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {
                 self.history.health.answered(&self.name, self.clock.now());

@@ -1,29 +1,33 @@
 //! The limiter's operations on a store, and what takes their place when it fails.
 
-use super::budgets::{Budget, Budgets};
-use super::client::Down;
+use std::sync::Arc;
+
+use super::budgets::{Budgets, Receipt};
+use super::client::{Budget, Down, Remote};
 use super::exhausted::Refused;
-use super::{Receipt, Remote, WhenStoreDown};
+use super::settings::WhenStoreDown;
 use crate::base::clock::{Moment, Nanos};
-use crate::layers::rate_limit::RateLimiter;
-use crate::layers::rate_limit::reservation::Booking;
+use crate::layers::rate_limit::local::Details;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
 use crate::request::key::Key;
-use crate::request::rejection::Reason;
 use crate::store::{Operation, Outcome, Stamp, Standing};
 
-pub(super) enum Ruling {
-    Booked(Booking, Nanos),
-    /// The request passes, and has nothing to get back.
-    Unrecorded,
-    Refused(Reason, Option<Nanos>),
+/// A decision, of a store or of this process.
+pub(crate) struct Decided {
+    pub(crate) decision: Decision,
+    pub(crate) details: Details,
+    /// Only for a booking in a store.
+    pub(crate) receipt: Option<Box<Receipt>>,
+    pub(crate) now: Moment,
 }
 
-pub(super) struct Decided {
-    pub(super) ruling: Ruling,
-    /// Empty if it is not known.
-    pub(super) status: Vec<QuotaStatus>,
-    pub(super) now: Moment,
+impl Decided {
+    /// `status` is empty if it is not known.
+    fn new(decision: Decision, plan: &Plan, cost: u64, status: Vec<QuotaStatus>, now: Moment) -> Self {
+        let is_over = matches!(decision, Decision::NotBefore(_) | Decision::NeverFits);
+        let quota = if is_over { plan.refusing_quota(cost, &status) } else { None };
+        Self { decision, details: Details { status: Some(status), quota }, receipt: None, now }
+    }
 }
 
 fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
@@ -31,139 +35,129 @@ fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
     standings.map(|(&quota, its)| QuotaStatus { quota, remaining: its.remaining, more_in: its.more_in }).collect()
 }
 
-impl RateLimiter {
+impl Remote {
     /// `tells_quota` asks for the key's status even where that takes a call of its own.
-    pub(super) async fn decide(&self, remote: &Remote, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
-        let (budgets, now) = (self.budgets(key, ask.plan), self.engine.clock.now());
-        let budget = &budgets.first;
-        if let Some(decision) = budget.plan.bars(ask.cost, now) {
-            let status = if tells_quota { self.look(remote, &budgets).await.ok() } else { None };
-            return self.decided(decision, status.unwrap_or_default(), key, ask, now);
-        }
-        if budget.plan.quotas().is_empty() {
-            return Decided { ruling: Ruling::Unrecorded, status: Vec::new(), now };
-        }
-        if let Some((wait, status)) = remote.exhausted.recall(key, &budget.plan, ask, now) {
-            return Decided { ruling: Ruling::Refused(Reason::RateExceeded, Some(wait)), status, now };
-        }
-        self.book_in_store(remote, budgets, ask, now).await.unwrap_or_else(|Down| self.decide_alone(remote, key, ask))
+    pub(crate) async fn book(&self, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
+        let (budgets, now) = (self.budgets(key, ask.plan), self.clock.now());
+        let plan = &budgets.first.plan;
+        let (decision, status) = if let Some(decision) = plan.bars(ask.cost, now) {
+            (decision, if tells_quota { self.look(&budgets).await.unwrap_or_default() } else { Vec::new() })
+        } else if plan.quotas().is_empty() {
+            (Decision::Unrecorded, Vec::new())
+        } else if let Some((wait, status)) = self.exhausted.recall(key, plan, ask, now) {
+            (Decision::NotBefore(now + wait), status)
+        } else {
+            return self.book_in_store(&budgets, ask, now).await.unwrap_or_else(|Down| self.book_alone(key, ask));
+        };
+        Decided::new(decision, plan, ask.cost, status, now)
     }
 
-    async fn book_in_store(&self, remote: &Remote, budgets: Budgets, ask: Ask, sent: Moment) -> Result<Decided, Down> {
-        let (Ask { cost, max_wait, waits, .. }, key) = (ask, budgets.first.key);
-        let version = remote.exhausted.version(&key);
-        let lock_beyond = budgets.first.plan.lockout.map_or(max_wait, |its| its.tolerance(max_wait, waits)).into();
+    async fn book_in_store(&self, budgets: &Budgets, ask: Ask, sent: Moment) -> Result<Decided, Down> {
+        let (Ask { cost, max_wait, waits, .. }, &Budget { key, id, ref plan }) = (ask, &budgets.first);
+        let version = self.exhausted.version(&key);
+        let lock_beyond = plan.lockout.map_or(max_wait, |its| its.tolerance(max_wait, waits)).into();
         let book = Operation::Book { cost, max_wait: max_wait.into(), waits, lock_beyond };
-        let (answer, also_at) = budgets.book(remote, book, cost).await?;
-        let Budgets { first: budget, second } = budgets;
-        let (status, now) = (status_of(&budget.plan, &answer.standings), self.engine.clock.now());
+        let (answer, also_at) = budgets.book(self, book, cost).await?;
+        let (status, now) = (status_of(plan, &answer.standings), self.clock.now());
         if key.is_none() && ask.plan == PlanId::DEFAULT {
             let lasts = status.iter().map(|status| status.more_in.into()).fold(Nanos::SECOND, Nanos::max);
-            let share = budget.plan.share_spent_with(status.iter().map(|its| its.remaining));
-            self.engine.memory.note_spent_in_store(share, now + lasts);
+            self.memory.note_spent_in_store(plan.share_spent_with(status.iter().map(|its| its.remaining)), now + lasts);
         }
-        let ruling = match answer.outcome {
+        // A wait counts from the answer's arrival, so nobody goes early.
+        let (decision, receipt) = match answer.outcome {
             Outcome::Booked { at, wait } => {
-                remote.exhausted.forget(&key);
-                // The wait counts from the answer's arrival, so nobody goes early.
-                let mut booking = Booking::new(self.clone(), &key, cost, now + wait.into());
-                let second = second.map(|its| its.id).zip(also_at);
-                booking.receipt = Some(Box::new(Receipt { key, first: (budget.id, at), second }));
-                Ruling::Booked(booking, wait.into())
+                self.exhausted.forget(&key);
+                let second = budgets.second.as_ref().map(|its| its.id).zip(also_at);
+                (Decision::Booked(now + wait.into()), Some(Box::new(Receipt { key, first: (id, at), second })))
             }
             Outcome::Refused { wait } => {
-                let (plan, id, wait, status) = (budget.plan, ask.plan, wait.into(), status.clone());
-                remote.exhausted.remember(key, Refused { plan, id, cost, version, sent, heard: now, wait, status });
-                Ruling::Refused(Reason::RateExceeded, Some(wait))
+                let (plan, id, wait, status) = (plan.clone(), ask.plan, wait.into(), status.clone());
+                self.exhausted.remember(key, Refused { plan, id, cost, version, sent, heard: now, wait, status });
+                (Decision::NotBefore(now + wait), None)
             }
             Outcome::Done => return Err(Down),
         };
-        Ok(Decided { ruling, status, now })
+        Ok(Decided { receipt, ..Decided::new(decision, plan, cost, status, now) })
     }
 
-    fn decide_alone(&self, remote: &Remote, key: &Key, ask: Ask) -> Decided {
-        remote.note_decided_without();
-        let now = self.engine.clock.now();
-        let ruling = match remote.when_down {
-            WhenStoreDown::LimitLocally => {
-                let (decision, status) = self.engine.memory.book_and_report(key, ask, now);
-                return self.decided(decision, status, key, ask, now);
-            }
-            WhenStoreDown::Allow => Ruling::Unrecorded,
-            WhenStoreDown::Refuse => Ruling::Refused(Reason::StoreDown, None),
+    fn book_alone(&self, key: &Key, ask: Ask) -> Decided {
+        self.note_decided_without();
+        let (now, mut details) = (self.clock.now(), Details { status: Some(Vec::new()), quota: None });
+        let decision = match self.when_down {
+            WhenStoreDown::LimitLocally => self.memory.decide(key, ask, now, &mut details),
+            WhenStoreDown::Allow => Decision::Unrecorded,
+            WhenStoreDown::Refuse => Decision::StoreDown,
         };
-        Decided { ruling, status: Vec::new(), now }
+        Decided { decision, details, receipt: None, now }
     }
 
-    /// A decision of this process.
-    fn decided(&self, decision: Decision, status: Vec<QuotaStatus>, key: &Key, ask: Ask, now: Moment) -> Decided {
-        let ruling = match self.engine.outcome(decision, now) {
-            Ok(_) if decision == Decision::TableFull => Ruling::Unrecorded,
-            Ok(at) => Ruling::Booked(Booking::new(self.clone(), key, ask.cost, at), at - now),
-            Err((reason, retry_after)) => Ruling::Refused(reason, retry_after),
-        };
-        Decided { ruling, status: if decision == Decision::TableFull { Vec::new() } else { status }, now }
+    pub(crate) async fn status(&self, key: &Key, plan: PlanId) -> Result<Vec<QuotaStatus>, Down> {
+        self.look(&self.budgets(key, plan)).await
     }
 
-    pub(super) async fn look(&self, remote: &Remote, budgets: &Budgets) -> Result<Vec<QuotaStatus>, Down> {
+    async fn look(&self, budgets: &Budgets) -> Result<Vec<QuotaStatus>, Down> {
         if budgets.first.plan.quotas().is_empty() {
             return Ok(Vec::new());
         }
-        Ok(status_of(&budgets.first.plan, &budgets.look(remote).await?))
+        Ok(status_of(&budgets.first.plan, &budgets.look(self).await?))
+    }
+
+    pub(crate) async fn charge(&self, key: &Key, plan: PlanId, amount: u64) -> Result<(), Down> {
+        let Budgets { first, second } = self.budgets(key, plan);
+        self.charge_first(&first, plan, amount).await?;
+        let Some(second) = second else { return Ok(()) };
+        self.change(&second, Operation::Charge { amount }).await
+    }
+
+    /// A charge that fails in the first of a request's budgets goes to the local limit.
+    async fn charge_first(&self, budget: &Budget, plan: PlanId, amount: u64) -> Result<(), Down> {
+        self.change(budget, Operation::Charge { amount }).await.inspect_err(|Down| {
+            if self.when_down == WhenStoreDown::LimitLocally {
+                self.memory.charge(self.memory.table.locate(&budget.key), plan, self.clock.now(), amount);
+            }
+        })
+    }
+
+    pub(crate) async fn reset(&self, key: Key) -> Result<(), Down> {
+        for plan in &self.plans {
+            self.change(&self.budget_on(key, plan.id), Operation::Reset).await?;
+        }
+        Ok(())
     }
 
     /// Charges, refunds, cancels or resets.
-    pub(super) async fn change(&self, remote: &Remote, budget: &Budget, operation: Operation) -> Result<(), Down> {
+    async fn change(&self, budget: &Budget, operation: Operation) -> Result<(), Down> {
         if budget.plan.quotas().is_empty() {
             return Ok(());
         }
-        remote.exhausted.outdate(&budget.key);
-        let answer = remote.call(budget, operation).await;
-        remote.exhausted.outdate(&budget.key);
+        self.exhausted.outdate(&budget.key);
+        let answer = self.call(budget, operation).await;
+        self.exhausted.outdate(&budget.key);
         answer.map(drop)
     }
+}
 
-    /// As `change`, for the first of a request's budgets. A charge that fails there goes to the local limit.
-    pub(super) async fn change_first(
-        &self,
-        remote: &Remote,
-        budget: &Budget,
-        operation: Operation,
-    ) -> Result<(), Down> {
-        let changed = self.change(remote, budget, operation).await;
-        if let (Err(Down), Operation::Charge { amount }) = (&changed, operation)
-            && remote.when_down == WhenStoreDown::LimitLocally
-        {
-            self.charge_here(&budget.key, amount);
-        }
-        changed
+/// These do not wait for the store.
+impl Remote {
+    pub(crate) fn charge_soon(self: &Arc<Self>, key: &Key, plan: PlanId, amount: u64) {
+        let (Budgets { first, second }, remote) = (self.budgets(key, plan), self.clone());
+        self.detach(async move { _ = remote.charge_first(&first, plan, amount).await });
+        second.into_iter().for_each(|second| self.change_soon(second, Operation::Charge { amount }));
     }
 
-    /// Changes the budgets that the key draws on now, without waiting for the store.
-    pub(crate) fn change_soon(&self, key: &Key, operation: Operation) {
-        let Some(remote) = &self.engine.remote else { return };
-        let (Budgets { first, second }, limiter, shared) = (self.budgets(key, self.plan), self.clone(), remote.clone());
-        remote.detach(async move { _ = limiter.change_first(&shared, &first, operation).await });
-        if let Some(second) = second {
-            self.change_budget_soon(second, operation);
-        }
+    pub(crate) fn reset_soon(self: &Arc<Self>, key: Key) {
+        self.plans.iter().for_each(|plan| self.change_soon(self.budget_on(key, plan.id), Operation::Reset));
     }
 
-    /// Charges more for a booking, without waiting for the store.
-    pub(crate) fn add_soon(&self, receipt: &Receipt, amount: u64) {
-        self.change_soon(&receipt.key, Operation::Charge { amount });
-    }
-
-    /// Takes from a booking in the budgets that it was charged to, without waiting for the store.
-    pub(crate) fn take_back_soon(&self, receipt: &Receipt, operation: impl Fn(Stamp) -> Operation) {
+    /// Takes from a booking in the budgets that it was charged to.
+    pub(crate) fn take_back_soon(self: &Arc<Self>, receipt: &Receipt, operation: impl Fn(Stamp) -> Operation) {
         for (id, at) in std::iter::once(receipt.first).chain(receipt.second) {
-            self.change_budget_soon(self.budget_on(receipt.key, id), operation(at));
+            self.change_soon(self.budget_on(receipt.key, id), operation(at));
         }
     }
 
-    pub(super) fn change_budget_soon(&self, budget: Budget, operation: Operation) {
-        let Some(remote) = &self.engine.remote else { return };
-        let (limiter, shared) = (self.clone(), remote.clone());
-        remote.detach(async move { _ = limiter.change(&shared, &budget, operation).await });
+    fn change_soon(self: &Arc<Self>, budget: Budget, operation: Operation) {
+        let remote = self.clone();
+        self.detach(async move { _ = remote.change(&budget, operation).await });
     }
 }

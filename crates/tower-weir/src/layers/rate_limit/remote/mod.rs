@@ -2,8 +2,7 @@
 //!
 //! The limiter's own memory still holds the plans and overrides, and is the local limit while the store fails.
 
-mod acquire_future;
-mod admit;
+mod begun;
 mod budgets;
 mod client;
 mod decide;
@@ -11,11 +10,11 @@ mod exhausted;
 mod health;
 #[cfg(test)]
 mod loom_tests;
-mod methods;
 mod settings;
 
-pub(super) use acquire_future::AcquireFuture;
+pub(super) use begun::{Begun, Boxed};
 pub(super) use budgets::Receipt;
-pub(super) use client::Remote;
+pub(super) use client::{Down, Remote};
+pub(super) use decide::Decided;
 pub(super) use settings::StoreSettings;
 pub use settings::WhenStoreDown;
