@@ -7,10 +7,10 @@ use std::time::Duration;
 use axum::extract::ConnectInfo;
 use http::{Request, Response, StatusCode};
 use tokio::runtime::Runtime;
-use tower::ServiceBuilder;
+use tower::{Layer, ServiceBuilder};
 use tower_resilience::{bulkhead, circuitbreaker, fallback, ratelimiter};
 use tower_weir::degrade::DegradeBuilder;
-use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Quota, RateLimitLayer};
+use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Quota, RateLimitLayer, WeirLayer};
 
 use super::ROUNDS;
 use super::traffic::{Server, admitted, admitted_from_tasks, no_op};
@@ -42,6 +42,8 @@ pub(super) fn run(cases: &mut Cases<'_>, runtime: &Runtime) -> Outcome {
     let frugal = ours(DegradeLayer::builder().fallback_reads([]), None)?;
     let request = browser_request()?;
     cases.case("four_layers", Unit::NANOS, || Ok(added(runtime, &usual, &peer, Request::default)))?;
+    let fused = fused()?;
+    cases.case("four_layers_fused", Unit::NANOS, || Ok(added(runtime, &fused, &peer, Request::default)))?;
     cases.case("four_layers_slow_calls", Unit::NANOS, || Ok(added(runtime, &timed, &timed_peer, Request::default)))?;
     cases.case("four_layers_2t", Unit::NANOS, || {
         Ok(interleave(
@@ -66,15 +68,25 @@ fn added(runtime: &Runtime, ours: &impl Server, peer: &impl Server, request: imp
     [ours - bare, peer - bare]
 }
 
-fn ours(degrade: DegradeBuilder, slow_call: Option<Duration>) -> Outcome<impl Server> {
+type FourLayers = (DegradeLayer, RateLimitLayer, CircuitBreakerLayer, ConcurrencyLimitLayer);
+
+fn layers(degrade: DegradeBuilder, slow_call: Option<Duration>) -> Outcome<FourLayers> {
     let breaker = slow_call.into_iter().fold(CircuitBreakerLayer::builder(), |breaker, time| breaker.slow_call(time));
-    let quota = Quota::token_bucket(PER_SECOND.into(), Duration::from_secs(1));
-    Ok(ServiceBuilder::new()
-        .layer(degrade.fallback(|_, _| substitute()).build()?)
-        .layer(RateLimitLayer::builder().quota(quota).build()?)
-        .layer(breaker.build()?)
-        .layer(ConcurrencyLimitLayer::builder().limit(CONCURRENCY).build()?)
-        .service(no_op::<String>()))
+    Ok((
+        degrade.fallback(|_, _| substitute()).build()?,
+        RateLimitLayer::builder().quota(Quota::token_bucket(PER_SECOND.into(), Duration::from_secs(1))).build()?,
+        breaker.build()?,
+        ConcurrencyLimitLayer::builder().limit(CONCURRENCY).build()?,
+    ))
+}
+
+fn ours(degrade: DegradeBuilder, slow_call: Option<Duration>) -> Outcome<impl Server> {
+    Ok(layers(degrade, slow_call)?.layer(no_op::<String>()))
+}
+
+fn fused() -> Outcome<impl Server> {
+    let (degrade, rate, breaker, workers) = layers(DegradeLayer::builder(), None)?;
+    Ok(WeirLayer::new().with(degrade).with(rate).with(breaker).with(workers).layer(no_op::<String>()))
 }
 
 /// Like ours, its limits refuse at once and so need no timer, and its breaker counts 5xx replies.

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tower::layer::util::Identity;
 
 use self::load::Tally;
-use self::six_layers::SixLayers;
+use self::six_layers::{SixLayers, check_all_admitted};
 use crate::Outcome;
 use crate::cases::Cases;
 use crate::child::answer_of_child;
@@ -28,6 +28,7 @@ const LEAST_BUSY: f64 = 0.9;
 
 pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
     cases.case("sockets", RATE, || through(&SixLayers::usual()?))?;
+    cases.case("sockets_fused", RATE, through_policy)?;
     cases.case("sockets_frugal", RATE, || through(&SixLayers::frugal()?))?;
     cases.case("sockets_off", RATE, || through(&SixLayers::usual()?.switched_off()))?;
     cases.case("sockets_empty_layer", RATE, || Ok(beside_bare(bare().layer(Identity::new()))?.per_second))?;
@@ -36,7 +37,15 @@ pub(super) fn run(cases: &mut Cases<'_>) -> Outcome {
 
 fn through(layers: &SixLayers) -> Outcome<[f64; 2]> {
     let tally = beside_bare(layers.mount(bare()))?;
-    layers.check_all_admitted(tally.requests_each)?;
+    check_all_admitted(&layers.all(), tally.requests_each)?;
+    Ok(tally.per_second)
+}
+
+fn through_policy() -> Outcome<[f64; 2]> {
+    let policy = six_layers::policy()?;
+    let tally = beside_bare(bare().layer(policy.stack("shop")?))?;
+    let layers: Vec<_> = policy.layers().into_iter().map(|(_, layer)| layer).collect();
+    check_all_admitted(&layers, tally.requests_each)?;
     Ok(tally.per_second)
 }
 

@@ -8,9 +8,10 @@ use tower::ServiceBuilder;
 use tower_weir::degrade::DegradeBuilder;
 use tower_weir::rate_limit::RateLimitBuilder;
 use tower_weir::{
-    AnyLayer, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, LeakyQueueLayer, Priority,
+    AnyLayer, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, Head, LeakyQueueLayer, Priority,
     PriorityShedLayer, Quota, RateLimitLayer, Stats, key,
 };
+use tower_weir_policy::Policy;
 
 use crate::Outcome;
 
@@ -28,7 +29,7 @@ pub(super) struct SixLayers {
 impl SixLayers {
     pub(super) fn usual() -> Outcome<Self> {
         let per_user = RateLimitLayer::builder()
-            .quota(Quota::exact(1000, 5 * SECOND))
+            .quota(Quota::sliding_window(1000, 5 * SECOND, 10))
             .quota(Quota::fixed_window(100_000, 86_400 * SECOND));
         Self::with(DegradeLayer::builder(), per_user)
     }
@@ -45,7 +46,7 @@ impl SixLayers {
         let workers = ConcurrencyLimitLayer::builder().limit(64).queue(256, SECOND / 5).build()?;
         let shed = PriorityShedLayer::builder()
             .pressure(queue.pressure().max(workers.pressure()))
-            .classify(|head| if head.uri().path() == "/checkout" { Priority::HIGH } else { Priority::NORMAL })
+            .classify(by_path)
             .build()?;
         let degrade = degrade.pressure(workers.pressure()).fallback(|_, _| Response::new("[]".into())).build()?;
         let breaker = CircuitBreakerLayer::builder().minimum_calls(10).slow_call(3 * SECOND).build()?;
@@ -58,7 +59,7 @@ impl SixLayers {
         self
     }
 
-    fn all(&self) -> [AnyLayer; 6] {
+    pub(super) fn all(&self) -> [AnyLayer; 6] {
         let Self { degrade, per_user, shed, breaker, queue, workers } = self;
         [degrade.into(), per_user.into(), shed.into(), breaker.into(), queue.into(), workers.into()]
     }
@@ -73,14 +74,23 @@ impl SixLayers {
             .layer(self.workers.clone());
         app.layer(protection)
     }
+}
 
-    /// Every request went through every layer, and none waited.
-    pub(super) fn check_all_admitted(&self, requests: u64) -> Outcome {
-        let all = self.all().map(|layer| layer.stats());
-        let is_amiss = |stats: &&Stats| (stats.admitted, stats.waited) != (requests, 0);
-        match all.iter().find(is_amiss) {
-            Some(stats) => Err(format!("a layer did not admit all {requests} requests at once: {stats:?}").into()),
-            None => Ok(()),
-        }
+/// The usual six, as the stack `shop` of a policy.
+pub(super) fn policy() -> Outcome<Policy> {
+    let names = Policy::builder().priority("by_path", by_path).fallback("empty", |_, _| Response::new("[]".into()));
+    Ok(names.key("user", key::header("x-user-id")).load(include_str!("six_layers.toml"))?)
+}
+
+fn by_path(head: &Head<'_>) -> Priority {
+    if head.uri().path() == "/checkout" { Priority::HIGH } else { Priority::NORMAL }
+}
+
+/// Every request went through each of six layers, and none waited.
+pub(super) fn check_all_admitted(layers: &[AnyLayer], requests: u64) -> Outcome {
+    let all: Vec<Stats> = layers.iter().map(AnyLayer::stats).collect();
+    match all.iter().filter(|stats| (stats.admitted, stats.waited) == (requests, 0)).count() {
+        6 => Ok(()),
+        _ => Err(format!("not all six layers admitted all {requests} requests at once: {all:?}").into()),
     }
 }
