@@ -50,9 +50,11 @@ impl<S: Service<Req>, Req> Unready<S, Req> {
         &mut self,
         cx: &mut Context<'_>,
         timeout: Option<Nanos>,
+        before_call: impl FnOnce(),
     ) -> Poll<Result<S::Future, NotCalled<S::Error>>> {
         if self.inner.poll_ready(cx).map_err(NotCalled::Failed)?.is_ready() {
             let request = self.request.take().ok_or(NotCalled::NeverReady)?;
+            before_call();
             return Poll::Ready(Ok(self.inner.call(request)));
         }
         let Some(timeout) = timeout else { return Poll::Pending };

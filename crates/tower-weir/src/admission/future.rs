@@ -273,11 +273,8 @@ fn poll_delayed<L: Gates<Protocol: Reads<Req>>, S: Service<Req>, Req>(
         };
     }
     let timeout = layer.count().checked_sub(1).map(|innermost| layer.common(innermost).ready_timeout);
-    Poll::Ready(match ready!(call.poll_call(cx, timeout)) {
-        Ok(future) => {
-            count_admitted(layer);
-            Stage::Running { future }
-        }
+    Poll::Ready(match ready!(call.poll_call(cx, timeout, || count_admitted(layer))) {
+        Ok(future) => Stage::Running { future },
         Err(NotCalled::Failed(error)) => Step::Failed(error).into(),
         Err(NotCalled::NeverReady) => {
             let refusal = passage.give_up(layer);
