@@ -5,7 +5,11 @@ mod each;
 
 mod bodies;
 mod composition;
+mod custom;
 mod enforcement;
+mod hooks;
+mod own_refusals;
+mod panics;
 mod protocols;
 mod readiness;
 mod rebuild;
@@ -17,4 +21,6 @@ mod refusals;
 mod refused_keys;
 mod rules;
 mod settings;
+mod sizes;
+mod stack;
 mod waiters;

@@ -55,6 +55,17 @@ async fn breaker_judges_and_reports_through_its_closures() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn layer_tells_its_hook_of_each_refusal() {
+    let (sender, heard) = mpsc::channel();
+    let (_, service) = serve_with(
+        names().on_refusal("audit", move |refused, _, _| sender.send(refused.layer().to_owned()).unwrap()),
+        "concurrency_limit = { limit = 0, on_refusal = 'audit' }",
+    );
+    assert_eq!(status(&service, &[]).await, 503);
+    assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["api.concurrency_limit"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn queue_takes_priorities_and_deadlines_from_its_closures() {
     let (_, service) = serve(
         "[stacks.api.concurrency_limit]

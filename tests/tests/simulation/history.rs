@@ -14,10 +14,22 @@ use crate::settings::Settings;
 /// Level 0 is the outermost layer, and the level after the last layer is the backend.
 #[derive(Debug)]
 pub(crate) enum Event {
-    Request { id: usize, level: usize, step: Step },
-    Set { level: usize, settings: Box<Settings> },
-    Circuit { level: usize, change: StateChange },
+    Request {
+        id: usize,
+        level: usize,
+        step: Step,
+    },
+    Set {
+        level: usize,
+        settings: Box<Settings>,
+    },
+    Circuit {
+        level: usize,
+        change: StateChange,
+    },
     Jumped(Duration),
+    /// What a hook, a caller or the backend saw, in words.
+    Seen(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

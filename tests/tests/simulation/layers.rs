@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use http::Response;
 use tower_weir::{
-    Adaptive, AnyLayer, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Head, LeakyQueueLayer, Pressure,
-    Priority, PriorityShedLayer, RateLimitLayer,
+    Adaptive, AnyLayer, CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, Head, LeakyQueueLayer,
+    Pressure, Priority, PriorityShedLayer, RateLimitLayer, Rejection,
 };
 
 use crate::caller::{Fault, Script};
@@ -26,6 +26,13 @@ fn script(head: &Head<'_>) -> Script {
 /// For the closures that run once a layer has begun to take something for the request.
 fn script_or_panic(head: &Head<'_>) -> Script {
     script(head).panic_at(Fault::PanicsInClosure)
+}
+
+fn hook(recorder: &Recorder) -> impl Fn(&Rejection, &Head<'_>, Enforcement) + use<> {
+    let recorder = recorder.clone();
+    move |rejection, head, enforcement| {
+        recorder.note(Event::Seen(format!("{} is heard of in {enforcement:?}: {rejection}", script(head).id)));
+    }
 }
 
 pub(crate) fn adaptive(concurrency: &Concurrency) -> Option<Adaptive> {
@@ -54,6 +61,7 @@ impl<T> Optional for T {}
 
 pub(crate) fn build(settings: &Settings, surroundings: &Surroundings, previous: Option<&AnyLayer>) -> AnyLayer {
     let Surroundings { level, pressure, recorder } = surroundings;
+    let date = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     macro_rules! keyed {
         ($builder:expr) => {
             $builder.with(settings.max_keys, |builder, most| builder.key_fn(|head| script(head).key).max_keys(most))
@@ -63,6 +71,7 @@ pub(crate) fn build(settings: &Settings, surroundings: &Surroundings, previous: 
         ($variant:ident, $builder:expr) => {{
             let builder = $builder.name(level.to_string()).enforcement(settings.enforcement);
             let builder = builder.ready_timeout(settings.ready_timeout);
+            let builder = builder.when(level % 2 == 0, |builder| builder.on_refusal(hook(&surroundings.recorder)));
             let layer = match previous {
                 Some(AnyLayer::$variant(previous)) => builder.rebuild(previous),
                 _ => builder.build(),
@@ -87,7 +96,7 @@ pub(crate) fn build(settings: &Settings, surroundings: &Surroundings, previous: 
             RateLimit,
             (rate.quotas.iter())
                 .fold(keyed!(RateLimitLayer::builder()), |builder, quota| builder.quota(*quota))
-                .starting_at(SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000))
+                .starting_at(date)
                 .cost(|head| script_or_panic(head).cost)
                 .max_wait(rate.line.max_wait)
                 .max_waiting(rate.line.capacity)
@@ -131,6 +140,7 @@ pub(crate) fn build(settings: &Settings, surroundings: &Surroundings, previous: 
         Kind::Concurrency(concurrency) => finish!(
             ConcurrencyLimit,
             keyed!(ConcurrencyLimitLayer::builder())
+                .starting_at(date)
                 .when(concurrency.control == Control::Fixed, |builder| builder.limit(concurrency.limit))
                 .with(adaptive(concurrency), |builder, adaptive| builder.adaptive(adaptive))
                 .when(settings.max_keys.is_some(), |builder| builder.limit_per_key(concurrency.limit_per_key))

@@ -6,6 +6,7 @@ mod backend;
 mod caller;
 mod chance;
 mod control;
+mod fused;
 mod history;
 mod layers;
 mod oracles;
