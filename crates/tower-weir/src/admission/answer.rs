@@ -9,7 +9,9 @@ use super::body::ResponseBody;
 use super::exit::Heard;
 use super::gate::Gates;
 use super::passage::{Passage, Rendered};
-use crate::request::protocol::{BoxError, Http, HttpClient, HttpServer, Judgement, Plain, Protocol, Reply, WholeReply};
+use crate::request::protocol::{
+    BoxError, Http, HttpClient, HttpServer, Plain, Protocol, Reply, ReplyOutcome, WholeReply,
+};
 use crate::request::rejection::{Reason, Rejection};
 
 /// A response or an error on its way out through the gates.
@@ -102,8 +104,8 @@ impl<B: Body, E: 'static> Heard<HttpServer> for Answer<Response<B>, E> {
     }
 
     #[inline(always)]
-    fn judge(&self) -> Judgement {
-        self.reply().map_or(Judgement::SUCCESS, |reply| reply.judge())
+    fn judge(&self) -> ReplyOutcome {
+        self.reply().map_or(ReplyOutcome::Success, |reply| reply.judge())
     }
 
     #[inline(always)]
@@ -150,7 +152,7 @@ impl<Req: 'static, Res: 'static> Heard<Plain<Req, Res>> for Answer<Res, BoxError
         }
     }
 
-    fn judge(&self) -> Judgement {
-        if let Self::Failed(error) = self { Judgement::of_error(&**error) } else { Judgement::SUCCESS }
+    fn judge(&self) -> ReplyOutcome {
+        if let Self::Failed(error) = self { ReplyOutcome::of_error(&**error) } else { ReplyOutcome::Success }
     }
 }

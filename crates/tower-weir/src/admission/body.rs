@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use super::exit::BodyEvent;
 use super::gate::{BodyEnd, Gates};
 use super::passage::Passage;
-use crate::request::protocol::{Blame, HttpServer, Judgement, Reply, WholeReply};
+use crate::request::protocol::{Blame, HttpServer, Reply, ReplyOutcome, WholeReply};
 
 pin_project! {
     /// The body of a response that passed through the layer `L`: the inner body `B`, or a refusal or fallback.
@@ -141,7 +141,7 @@ where
     let Some(mut passage) = guard.take() else { return };
     if std::mem::take(&mut passage.awaits_status) {
         let reply = if let BodyEnd::Trailers(trailers) = end { Some(Reply::trailers(trailers)) } else { None };
-        passage.tell(BodyEvent::Status(reply.map_or(Judgement::failure(Blame::Backend), |it| it.judge()), reply));
+        passage.tell(BodyEvent::Status(reply.map_or(ReplyOutcome::Failure(Blame::Backend), |it| it.judge()), reply));
     }
     passage.tell(BodyEvent::End(&end));
 }

@@ -5,13 +5,13 @@ use http::HeaderMap;
 
 use super::gate::{BodyEnd, Gate, Stay, Visit};
 use crate::base::clock::Now;
-use crate::request::protocol::{Blame, HttpServer, Judgement, Protocol, Reply, ReplyOutcome, Report};
+use crate::request::protocol::{Blame, HttpServer, Protocol, Reply, ReplyOutcome, Report};
 
 /// What the gates see of a response or an error.
 pub trait Heard<P: Protocol> {
     fn reply(&self) -> Option<P::Reply<'_>>;
 
-    fn judge(&self) -> Judgement;
+    fn judge(&self) -> ReplyOutcome;
 
     fn headers_mut(&mut self) -> Option<&mut HeaderMap> {
         None
@@ -26,8 +26,8 @@ pub trait Heard<P: Protocol> {
 /// Tells the gate the head, and releases its permit unless that stays for the body.
 pub(super) struct Hear<'a, H> {
     pub(super) heard: &'a mut H,
-    /// Made for the first gate that listens.
-    pub(super) judgement: &'a mut Option<Judgement>,
+    /// Judged for the first gate that listens.
+    pub(super) outcome: &'a mut Option<ReplyOutcome>,
     pub(super) now: &'a Now,
 }
 
@@ -36,17 +36,17 @@ impl<P: Protocol, H: Heard<P>> Visit<P> for Hear<'_, H> {
 
     #[inline(always)]
     fn visit<G: Gate<P>>(self, gate: &G, place: &mut Option<G::Permit>) -> Stay {
-        let (Self { heard, judgement, now }, Some(permit)) = (self, &mut *place) else { return Stay::No };
+        let (Self { heard, outcome, now }, Some(permit)) = (self, &mut *place) else { return Stay::No };
         let mut stay = Stay::No;
         if gate.listens(permit) {
-            let judgement = *judgement.get_or_insert_with(|| heard.judge());
-            stay = gate.hear(permit, &Report::new(judgement, heard.reply()), now);
+            let outcome = *outcome.get_or_insert_with(|| heard.judge());
+            stay = gate.hear(permit, &Report { outcome, reply: heard.reply() }, now);
             if let Some(headers) = heard.headers_mut() {
                 gate.decorate(permit, headers);
             }
             if matches!(stay, Stay::ForBody) {
                 if !heard.has_body() {
-                    end_at_head(gate, place, judgement, now);
+                    end_at_head(gate, place, outcome, now);
                     return Stay::No;
                 }
                 return stay;
@@ -58,10 +58,10 @@ impl<P: Protocol, H: Heard<P>> Visit<P> for Hear<'_, H> {
 }
 
 #[cold]
-fn end_at_head<P: Protocol, G: Gate<P>>(gate: &G, place: &mut Option<G::Permit>, head: Judgement, now: &Now) {
+fn end_at_head<P: Protocol, G: Gate<P>>(gate: &G, place: &mut Option<G::Permit>, head: ReplyOutcome, now: &Now) {
     if let Some(permit) = place {
-        if head.0 == ReplyOutcome::StatusToCome {
-            gate.hear(permit, &Report::new(Judgement::failure(Blame::Backend), None), now);
+        if head == ReplyOutcome::StatusToCome {
+            gate.hear(permit, &Report { outcome: ReplyOutcome::Failure(Blame::Backend), reply: None }, now);
         }
         gate.hear_end(permit, &BodyEnd::Complete);
     }
@@ -87,7 +87,7 @@ impl<P: Protocol> Visit<P> for Release<'_> {
 pub(super) enum BodyEvent<'a> {
     Data(&'a Bytes),
     /// The gRPC status, with the trailers that hold it.
-    Status(Judgement, Option<Reply<'a>>),
+    Status(ReplyOutcome, Option<Reply<'a>>),
     End(&'a BodyEnd<'a>),
 }
 
@@ -98,7 +98,7 @@ impl Visit<HttpServer> for BodyEvent<'_> {
         let Some(permit) = permit else { return };
         match self {
             Self::Data(data) => gate.hear_data(permit, data),
-            Self::Status(judgement, reply) => _ = gate.hear(permit, &Report::new(judgement, reply), &Now::default()),
+            Self::Status(outcome, reply) => _ = gate.hear(permit, &Report { outcome, reply }, &Now::default()),
             Self::End(end) => gate.hear_end(permit, end),
         }
     }
@@ -112,7 +112,8 @@ impl<P: Protocol> Visit<P> for BodyDropped {
     type Output = ();
 
     fn visit<G: Gate<P>>(self, gate: &G, permit: &mut Option<G::Permit>) {
-        let judgement = if std::thread::panicking() { Judgement::failure(Blame::Backend) } else { Judgement::SUCCESS };
-        permit.as_mut().map(|permit| gate.hear(permit, &Report::new(judgement, None), &Now::default()));
+        let outcome =
+            if std::thread::panicking() { ReplyOutcome::Failure(Blame::Backend) } else { ReplyOutcome::Success };
+        permit.as_mut().map(|permit| gate.hear(permit, &Report { outcome, reply: None }, &Now::default()));
     }
 }

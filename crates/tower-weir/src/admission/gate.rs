@@ -9,7 +9,7 @@ use http::{Extensions, HeaderMap};
 use super::common::{Common, Enforcement, Mode};
 use crate::base::clock::Now;
 use crate::request::key::Keying;
-use crate::request::protocol::{Judgement, Later, Protocol, Refusal, Report, WholeReply};
+use crate::request::protocol::{Later, Protocol, Refusal, ReplyOutcome, Report, WholeReply};
 use crate::request::rejection::Reason;
 
 /// A decision that takes time. Only requests that wait pay for the box.
@@ -94,7 +94,7 @@ pub trait Gate<P: Protocol>: Handle {
 
     /// Refuses a request that the inner service kept waiting, which counts against that service.
     fn give_up(&self, permit: &mut Self::Permit, reason: Reason) -> Refusal {
-        self.hear(permit, &Report::new(Judgement::of_reason(reason), None), &Now::default());
+        self.hear(permit, &Report { outcome: ReplyOutcome::of_reason(reason), reply: None }, &Now::default());
         reason.into()
     }
 

@@ -181,13 +181,13 @@ impl<L: Gates> Passage<L> {
     /// Tells the gates the answer, innermost first. It stops at one that has a substitute on its way.
     #[inline(always)]
     pub(super) fn leave(&mut self, heard: &mut impl Heard<L::Built>) -> Option<Later<WholeReply>> {
-        let (layer, judgement, now) = (self.layer.as_ref()?, &mut None, &Now::default());
+        let (layer, outcome, now) = (self.layer.as_ref()?, &mut None, &Now::default());
         for index in (0..(self.depth as usize).min(layer.count())).rev() {
-            match layer.visit(index, &mut self.permits, Hear { heard, judgement, now }) {
+            match layer.visit(index, &mut self.permits, Hear { heard, outcome, now }) {
                 Stay::No => {}
                 Stay::ForBody => {
                     self.stays = true;
-                    self.awaits_status = judgement.is_some_and(|it| it.0 == ReplyOutcome::StatusToCome);
+                    self.awaits_status = *outcome == Some(ReplyOutcome::StatusToCome);
                 }
                 Stay::Substitute(substitute) => {
                     self.depth = index as u32;

@@ -129,7 +129,7 @@ impl Rejection {
 
     /// Finds a rejection in `error` or among its first 32 sources.
     pub fn find<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Self> {
-        std::iter::successors(Some(error), |&error| error.source()).take(33).find_map(<dyn Error>::downcast_ref)
+        causes(error).find_map(<dyn Error>::downcast_ref)
     }
 
     /// Why the request was refused.
@@ -202,3 +202,8 @@ impl fmt::Display for Rejection {
 }
 
 impl Error for Rejection {}
+
+/// An error and its first 32 sources. A chain of them may never end.
+pub(crate) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source()).take(33)
+}

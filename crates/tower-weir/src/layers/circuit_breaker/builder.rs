@@ -14,7 +14,7 @@ use crate::base::config::ConfigError;
 use crate::keyed::{KeyTable, Slots};
 use crate::pressure::{Pressure, Reading};
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{HttpServer, Judgement, Plain, Protocol};
+use crate::request::protocol::{HttpServer, Plain, Protocol, ReplyOutcome};
 
 const MAX_WINDOW_CALLS: usize = 1_000_000;
 
@@ -320,7 +320,7 @@ impl<Req: 'static, Res: 'static> CircuitBreakerBuilder<Plain<Req, Res>> {
         self.classify(move |reply| match reply {
             Ok(response) if is_failure(response) => Outcome::Failure,
             Ok(_) => Outcome::Success,
-            Err(error) => Outcome::by_default(Judgement::of_error(error.as_ref()).1),
+            Err(error) => Outcome::by_default(ReplyOutcome::of_error(error.as_ref())),
         })
     }
 }

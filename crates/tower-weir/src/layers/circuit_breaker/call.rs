@@ -27,11 +27,11 @@ pub enum Outcome {
 
 impl Outcome {
     #[inline]
-    pub(super) fn by_default(blame: Option<Blame>) -> Self {
-        match blame {
-            None => Self::Success,
-            Some(blame) if blame.is_backends() => Self::Failure,
-            Some(_) => Self::Ignore,
+    pub(super) fn by_default(reply: ReplyOutcome) -> Self {
+        match reply {
+            _ if reply.blames_backend() => Self::Failure,
+            ReplyOutcome::Failure(_) => Self::Ignore,
+            _ => Self::Success,
         }
     }
 }
@@ -100,17 +100,16 @@ impl Call {
         now: &Now,
     ) -> Stay {
         let slow = self.stop_timing(main, now);
-        let blame = report.blame.map(|blame| self.caller.review(blame));
-        let outcome = match (report.outcome, blame, classifier.zip(report.reply.as_ref())) {
-            (ReplyOutcome::StatusToCome, ..) if self.caller.forgoes_body => Outcome::Ignore,
-            (ReplyOutcome::StatusToCome, ..) => return Stay::ForBody,
-            (ReplyOutcome::Refused(_), ..) => Outcome::Ignore,
+        let outcome = match self.caller.review(report.outcome) {
+            ReplyOutcome::StatusToCome if self.caller.forgoes_body => Outcome::Ignore,
+            ReplyOutcome::StatusToCome => return Stay::ForBody,
+            ReplyOutcome::Refused(_) => Outcome::Ignore,
             // As if the caller had cancelled it.
-            (_, Some(Blame::Hurry | Blame::Upload), _) if slow => Outcome::Success,
-            (_, Some(Blame::Hurry | Blame::Upload), _) => Outcome::Ignore,
-            (_, Some(Blame::Overload), _) if main.shared().counts_pushback.get() => Outcome::Failure,
-            (.., Some((classify, reply))) => classify(reply),
-            (_, blame, None) => Outcome::by_default(blame),
+            ReplyOutcome::Failure(Blame::Hurry | Blame::Upload) if slow => Outcome::Success,
+            ReplyOutcome::Failure(Blame::Hurry | Blame::Upload) => Outcome::Ignore,
+            ReplyOutcome::Failure(Blame::Overload) if main.shared().counts_pushback.get() => Outcome::Failure,
+            _ if let Some((classify, reply)) = classifier.zip(report.reply.as_ref()) => classify(reply),
+            reviewed => Outcome::by_default(reviewed),
         };
         if outcome == Outcome::Success && main.shared().judges_body.get() {
             self.has_good_head = true;
@@ -121,7 +120,7 @@ impl Call {
     }
 
     pub(super) fn hear_broken_body(&mut self, main: &Circuit) {
-        let failed = self.caller.review(Blame::Backend).is_backends();
+        let failed = self.caller.review(ReplyOutcome::Failure(Blame::Backend)).blames_backend();
         self.finish(main, Some(Sample { failed, slow: self.was_slow }));
     }
 

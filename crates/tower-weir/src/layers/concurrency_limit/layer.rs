@@ -68,7 +68,7 @@ impl<P: Protocol> Gate<P> for State<P> {
 
     #[inline(always)]
     fn hear(&self, slot: &mut Slot, report: &Report<'_, P>, now: &Now) -> Stay {
-        slot.hear(&self.pool, report.outcome, report.blame, now)
+        slot.hear(&self.pool, report.outcome, now)
     }
 
     #[inline(always)]

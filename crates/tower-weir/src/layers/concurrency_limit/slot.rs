@@ -81,11 +81,11 @@ impl Slot {
     }
 
     #[inline(never)]
-    pub(super) fn hear(&mut self, pool: &Pool, reply: ReplyOutcome, blame: Option<Blame>, now: &Now) -> Stay {
+    pub(super) fn hear(&mut self, pool: &Pool, reply: ReplyOutcome, now: &Now) -> Stay {
         if self.hold.is_some() {
             return Stay::No;
         }
-        self.record_head(pool, reply, blame, now);
+        self.record_head(pool, reply, now);
         self.hold = pool.hold_for.get().map(|max| pool.hold(max, self.key));
         if self.hold.is_some() { Stay::ForBody } else { Stay::No }
     }
@@ -113,17 +113,17 @@ impl Slot {
         }
     }
 
-    fn record_head(&mut self, pool: &Pool, reply: ReplyOutcome, blame: Option<Blame>, now: &Now) {
+    fn record_head(&mut self, pool: &Pool, reply: ReplyOutcome, now: &Now) {
         let Some(stopwatch) = &mut self.stopwatch else { return };
-        let outcome = match (reply, blame.map(|blame| stopwatch.caller.review(blame))) {
+        let outcome = match stopwatch.caller.review(reply) {
             // Its time says nothing about the backend.
-            (ReplyOutcome::Refused(_), _) | (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => {
+            ReplyOutcome::Refused(_) | ReplyOutcome::Failure(Blame::Quota | Blame::Request | Blame::Upload) => {
                 return self.stopwatch = None;
             }
+            ReplyOutcome::Failure(Blame::Hurry) => Outcome::Cancelled,
             // A backend that is too busy has not failed, but a limit is there to send it less.
-            (_, Some(Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload)) => Outcome::Failure,
-            (_, Some(Blame::Hurry)) => Outcome::Cancelled,
-            (_, None) => Outcome::Success,
+            ReplyOutcome::Failure(_) => Outcome::Failure,
+            ReplyOutcome::Success | ReplyOutcome::StatusToCome => Outcome::Success,
         };
         stopwatch.record(pool, outcome, pool.clock.read(now));
     }

@@ -130,7 +130,7 @@ impl<P: Protocol> Gate<P> for State<P> {
         if report.outcome == ReplyOutcome::Success && failover.extras.is_none() {
             return Stay::No;
         }
-        match failover.cause(report.outcome, report.blame) {
+        match failover.cause(report.outcome) {
             Some(cause) => self.step_in(failover, cause).map_or(Stay::No, Stay::Substitute),
             None => self.learn(failover, report.reply.as_ref().and_then(P::as_http_reply)),
         }
@@ -181,14 +181,12 @@ impl Failover {
 
     /// A caller who is over a limit, or has sent a bad request, must hear so.
     #[inline(never)]
-    fn cause(&self, outcome: ReplyOutcome, blame: Option<Blame>) -> Option<Cause> {
+    fn cause(&self, outcome: ReplyOutcome) -> Option<Cause> {
         self.head.as_ref()?;
-        match (outcome, blame.map(|blame| self.caller.review(blame))) {
-            (_, Some(Blame::Quota | Blame::Request | Blame::Upload)) => None,
-            (_, Some(Blame::Backend | Blame::Timeout | Blame::Deadline | Blame::Overload | Blame::Hurry)) => {
-                Some(Cause::Failure)
-            }
-            (ReplyOutcome::Refused(reason), _) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
+        match self.caller.review(outcome) {
+            ReplyOutcome::Failure(Blame::Quota | Blame::Request | Blame::Upload) => None,
+            ReplyOutcome::Failure(_) => Some(Cause::Failure),
+            ReplyOutcome::Refused(reason) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
                 Some(Cause::Refused(reason))
             }
             _ => None,

@@ -26,7 +26,9 @@ impl<P: Protocol> Billing<P> {
         if let Some(booking) = booking.take() {
             let actual = match (report.outcome, &self.final_cost, &report.reply) {
                 (ReplyOutcome::Refused(_), ..) if self.refunds_inner_refusals => 0,
-                (ReplyOutcome::Success | ReplyOutcome::Failure, Some(cost), Some(reply)) => cost(reply, booking.cost),
+                (ReplyOutcome::Success | ReplyOutcome::Failure(_), Some(cost), Some(reply)) => {
+                    cost(reply, booking.cost)
+                }
                 _ => booking.cost,
             };
             booking.settle(actual);

@@ -7,7 +7,7 @@ use http::Response;
 
 use super::delay::Delay;
 use crate::request::protocol::{BoxError, grpc};
-use crate::request::rejection::{Reason, Rejection};
+use crate::request::rejection::{Reason, Rejection, causes};
 
 /// What is known of whether the backend acted on the request.
 #[derive(Clone, Copy)]
@@ -43,8 +43,7 @@ impl RetryableFailure {
     }
 
     fn of_error(error: &(dyn Error + 'static)) -> Self {
-        let causes = std::iter::successors(Some(error), |&error| error.source()).take(33);
-        let mut kinds = causes.filter_map(<dyn Error>::downcast_ref).map(io::Error::kind);
+        let mut kinds = causes(error).filter_map(<dyn Error>::downcast_ref).map(io::Error::kind);
         let never_connected = kinds.any(|kind| kind == io::ErrorKind::ConnectionRefused);
         Self { reach: if never_connected { Reach::Stopped } else { Reach::Unknown }, delay: Delay::Unstated }
     }

@@ -6,11 +6,11 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
 use super::grpc;
-use crate::request::rejection::Reason;
+use crate::request::rejection::{Reason, causes};
 
 /// Why a request failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Blame {
+pub enum Blame {
     Backend,
     /// The backend overran a timeout that the caller has no say in.
     Timeout,
@@ -62,14 +62,9 @@ const UNREADABLE_REQUESTS: &[&str] = &[
 ];
 
 impl Blame {
-    pub(crate) fn is_backends(self) -> bool {
-        matches!(self, Self::Backend | Self::Timeout | Self::Deadline)
-    }
-
     #[cold]
     pub(super) fn of_error(error: &(dyn Error + 'static)) -> Self {
-        let mut causes = std::iter::successors(Some(error), |&error| error.source()).take(33);
-        causes.find_map(Self::of_cause).unwrap_or(Self::Backend)
+        causes(error).find_map(Self::of_cause).unwrap_or(Self::Backend)
     }
 
     fn of_cause(cause: &(dyn Error + 'static)) -> Option<Self> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 
 use super::upload::Watch;
-use super::{Blame, Head, grpc};
+use super::{Blame, Head, ReplyOutcome, grpc};
 use crate::base::clock::Nanos;
 
 /// A backend that misses a shorter deadline than this has not failed, unless the layer knows better what is slow.
@@ -40,8 +40,13 @@ impl Caller {
     }
 
     /// Moves the blame to the caller, where the request shows that it belongs there.
+    #[inline]
+    pub(crate) fn review(&self, outcome: ReplyOutcome) -> ReplyOutcome {
+        if let ReplyOutcome::Failure(blame) = outcome { ReplyOutcome::Failure(self.reassign(blame)) } else { outcome }
+    }
+
     #[cold]
-    pub(crate) fn review(&self, blame: Blame) -> Blame {
+    fn reassign(&self, blame: Blame) -> Blame {
         match (blame, &self.upload) {
             (_, Some(upload)) if upload.is_broken() => Blame::Upload,
             (Blame::Timeout | Blame::Deadline, Some(upload)) if upload.took_most_of_the_time() => Blame::Upload,

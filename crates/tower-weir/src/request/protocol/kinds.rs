@@ -4,10 +4,9 @@ use std::marker::PhantomData;
 
 use http::{Extensions, Request};
 
-use super::blame::Blame;
 use super::flavor::Flavor;
 use super::head::Head;
-use super::reply::{BoxError, Judgement, Reply, ReplyOutcome};
+use super::reply::{BoxError, Reply, ReplyOutcome};
 
 /// A user's closure that looks at a request.
 pub(crate) type HeadFn<P, T> = Box<dyn Fn(&<P as Protocol>::Head<'_>) -> T + Send + Sync>;
@@ -36,15 +35,14 @@ pub trait Protocol: Sealed {
     #[doc(hidden)]
     type Built: Protocol<Built = Self::Built>;
 
+    /// Only a `Built` protocol is asked.
     #[doc(hidden)]
-    fn as_http<'a>(head: &Self::Head<'a>) -> Option<Head<'a>> {
-        _ = head;
+    fn as_http<'a>(_head: &Self::Head<'a>) -> Option<Head<'a>> {
         None
     }
 
     #[doc(hidden)]
-    fn as_http_reply<'a>(reply: &Self::Reply<'a>) -> Option<Reply<'a>> {
-        _ = reply;
+    fn as_http_reply<'a>(_reply: &Self::Reply<'a>) -> Option<Reply<'a>> {
         None
     }
 }
@@ -70,15 +68,7 @@ pub trait Http: Protocol<Built = HttpServer> {}
 /// What a permit hears. There is no reply when a stream is dropped or broken, or the inner service never answers.
 pub struct Report<'a, P: Protocol> {
     pub(crate) outcome: ReplyOutcome,
-    pub(crate) blame: Option<Blame>,
     pub(crate) reply: Option<P::Reply<'a>>,
-}
-
-impl<'a, P: Protocol> Report<'a, P> {
-    #[inline]
-    pub(crate) fn new(Judgement(outcome, blame): Judgement, reply: Option<P::Reply<'a>>) -> Self {
-        Self { outcome, blame, reply }
-    }
 }
 
 impl Protocol for HttpServer {
@@ -101,11 +91,6 @@ impl Protocol for HttpClient {
     type Head<'a> = Head<'a>;
     type Reply<'a> = Reply<'a>;
     type Built = HttpServer;
-
-    #[inline]
-    fn as_http<'a>(head: &Self::Head<'a>) -> Option<Head<'a>> {
-        Some(*head)
-    }
 }
 
 impl<Req: 'static, Res: 'static> Protocol for Plain<Req, Res> {

@@ -22,5 +22,5 @@ pub use kinds::{HttpClient, HttpServer, Plain, Protocol};
 pub(crate) use refusal::{Later, Refusal, WholeReply};
 pub(crate) use render::Style;
 pub use reply::Reply;
-pub(crate) use reply::{BoxError, Judgement, ReplyOutcome};
+pub(crate) use reply::{BoxError, ReplyOutcome};
 pub use upload::{Upload, watch_upload};

@@ -14,45 +14,39 @@ pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// How a request ended, as far as is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ReplyOutcome {
+pub enum ReplyOutcome {
     Success,
-    /// It was not served, and a [`Blame`] says why.
-    Failure,
+    Failure(Blame),
     /// A layer further in refused it, so it says nothing about the backend.
     Refused(Reason),
     /// A gRPC reply has begun, and its status will come in the trailers.
     StatusToCome,
 }
 
-/// An ending, with its blame if it is a failure.
-#[derive(Clone, Copy)]
-pub struct Judgement(pub(crate) ReplyOutcome, pub(crate) Option<Blame>);
-
-impl Judgement {
-    pub(crate) const SUCCESS: Self = Self(ReplyOutcome::Success, None);
-
-    pub(crate) fn failure(blame: Blame) -> Self {
-        Self(ReplyOutcome::Failure, Some(blame))
-    }
-
+impl ReplyOutcome {
     pub(crate) fn of_reason(reason: Reason) -> Self {
         match reason {
             // These two are the backend's doing, whichever layer noticed.
-            Reason::TimedOut => Self::failure(Blame::Timeout),
-            Reason::NotReady => Self::failure(Blame::Backend),
-            reason => Self(ReplyOutcome::Refused(reason), None),
+            Reason::TimedOut => Self::Failure(Blame::Timeout),
+            Reason::NotReady => Self::Failure(Blame::Backend),
+            reason => Self::Refused(reason),
         }
     }
 
     pub(crate) fn of_error(error: &(dyn Error + 'static)) -> Self {
         match Rejection::find(error) {
             Some(rejection) => Self::of_reason(rejection.reason()),
-            None => Self::failure(Blame::of_error(error)),
+            None => Self::Failure(Blame::of_error(error)),
         }
     }
 
     fn of_grpc(headers: &HeaderMap) -> Option<Self> {
-        Some(Blame::of_grpc(grpc::status(headers)?, headers).map_or(Self::SUCCESS, Self::failure))
+        Some(Blame::of_grpc(grpc::status(headers)?, headers).map_or(Self::Success, Self::Failure))
+    }
+
+    #[inline]
+    pub(crate) fn blames_backend(self) -> bool {
+        matches!(self, Self::Failure(Blame::Backend | Blame::Timeout | Blame::Deadline))
     }
 }
 
@@ -121,37 +115,39 @@ impl<'a> Reply<'a> {
     /// These are none: a refusal that says when to come back, a reply or error that blames the request, and a refusal
     /// by a layer further in, unless the backend timed out or never became ready.
     pub fn is_failure(&self) -> bool {
-        self.judge().1.is_some_and(Blame::is_backends)
+        self.judge().blames_backend()
     }
 
     #[inline(always)]
-    pub(crate) fn judge(&self) -> Judgement {
+    pub(crate) fn judge(&self) -> ReplyOutcome {
         match self.0 {
             Kind::Head(status, headers, extensions) => {
                 if let Some(rejection) = extensions.get::<Rejection>() {
-                    return Judgement::of_reason(rejection.reason());
+                    return ReplyOutcome::of_reason(rejection.reason());
                 }
                 if let Some(blame) = Blame::of_http(status, headers) {
-                    return Judgement::failure(blame);
+                    return ReplyOutcome::Failure(blame);
                 }
                 match Flavor::of(headers) {
-                    Flavor::Http => Judgement::SUCCESS,
+                    Flavor::Http => ReplyOutcome::Success,
                     #[cfg(feature = "tonic")]
                     _ if let Some(rejection) = extensions.get::<tonic::Status>().and_then(|it| Rejection::find(it)) => {
-                        Judgement::of_reason(rejection.reason())
+                        ReplyOutcome::of_reason(rejection.reason())
                     }
                     Flavor::Grpc if status == StatusCode::OK => {
-                        Judgement::of_grpc(headers).unwrap_or(Judgement(ReplyOutcome::StatusToCome, None))
+                        ReplyOutcome::of_grpc(headers).unwrap_or(ReplyOutcome::StatusToCome)
                     }
                     // gRPC-Web hides its trailers in the body, and a 4xx has none, so only the head can be judged.
-                    _ => Judgement::of_grpc(headers).unwrap_or(Judgement::SUCCESS),
+                    _ => ReplyOutcome::of_grpc(headers).unwrap_or(ReplyOutcome::Success),
                 }
             }
-            Kind::Trailers(trailers) => Judgement::of_grpc(trailers).unwrap_or(Judgement::failure(Blame::Backend)),
+            Kind::Trailers(trailers) => {
+                ReplyOutcome::of_grpc(trailers).unwrap_or(ReplyOutcome::Failure(Blame::Backend))
+            }
             Kind::Error(error) => match (error.downcast_ref::<BoxError>(), error.downcast_ref::<Rejection>()) {
-                (Some(error), _) => Judgement::of_error(error.as_ref()),
-                (_, Some(rejection)) => Judgement::of_reason(rejection.reason()),
-                _ => Judgement::failure(Blame::Backend),
+                (Some(error), _) => ReplyOutcome::of_error(error.as_ref()),
+                (_, Some(rejection)) => ReplyOutcome::of_reason(rejection.reason()),
+                _ => ReplyOutcome::Failure(Blame::Backend),
             },
         }
     }
