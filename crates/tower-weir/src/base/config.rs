@@ -39,8 +39,12 @@ impl Subject<'_> {
         ConfigError { setting, message: format!("{} {:?}: {setting} {problem}", self.kind, self.name) }
     }
 
-    pub(crate) fn not_zero(self, setting: &'static str, duration: Duration) -> Result<(), ConfigError> {
-        if duration.is_zero() { Err(self.error(setting, "is 0; give a time above zero")) } else { Ok(()) }
+    pub(crate) fn not_zero(self, setting: &'static str, time: impl Into<Option<Duration>>) -> Result<(), ConfigError> {
+        if time.into() == Some(Duration::ZERO) {
+            Err(self.error(setting, "is 0; give a time above zero"))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn share(self, setting: &'static str, share: f64) -> Result<(), ConfigError> {

@@ -21,4 +21,9 @@ impl Reading {
     pub(crate) fn steady(level: f64) -> Self {
         Self { level, signal: Signal::Steady }
     }
+
+    #[inline]
+    pub(crate) fn occupancy(used: usize, limit: usize) -> Self {
+        Self { level: if used < limit { used as f64 / limit as f64 } else { 1.0 }, signal: Signal::Occupancy }
+    }
 }

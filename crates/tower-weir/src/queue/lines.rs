@@ -63,6 +63,7 @@ impl Line {
     fn is_standing(&self) -> bool {
         self.short_wait.is_some()
     }
+
     fn end(&self, newest: bool) -> Option<(Ticket, Moment)> {
         if newest { self.waiters.values().next_back().copied() } else { self.waiters.values().next().copied() }
     }

@@ -36,26 +36,25 @@ impl<O: Owner, G> Drop for Waiter<O, G> {
 
 /// Waits for the ticket's grant. `guard` lives for as long as the wait.
 pub(crate) fn wait<O: Owner, G>(owner: O, ticket: Ticket, guard: G) -> impl Future<Output = Result<(), Reason>> {
-    stand(Waiter { owner, ticket: Some(ticket), _guard: guard }, ticket)
-}
-
-async fn stand<O: Owner, G>(mut waiter: Waiter<O, G>, ticket: Ticket) -> Result<(), Reason> {
-    let mut timer = pin!(None::<Sleep>);
-    poll_fn(|cx| {
-        loop {
-            let (now, mut waker) = (waiter.owner.clock().now(), Some(cx.waker().clone()));
-            let step = waiter.owner.visit(now, |queue, next_event| queue.poll(ticket, now, next_event, &mut waker));
-            match step.unwrap_or(Step::Done(Err(Reason::WaitTooLong))) {
-                Step::Done(result) => {
-                    waiter.ticket = None;
-                    return Poll::Ready(result);
+    let mut waiter = Waiter { owner, ticket: Some(ticket), _guard: guard };
+    async move {
+        let mut timer = pin!(None::<Sleep>);
+        poll_fn(|cx| {
+            loop {
+                let (now, mut waker) = (waiter.owner.clock().now(), Some(cx.waker().clone()));
+                let step = waiter.owner.visit(now, |queue, next_event| queue.poll(ticket, now, next_event, &mut waker));
+                match step.unwrap_or(Step::Done(Err(Reason::WaitTooLong))) {
+                    Step::Done(result) => {
+                        waiter.ticket = None;
+                        return Poll::Ready(result);
+                    }
+                    Step::SleepUntil(wake) => timer.set(Some(sleep_until(waiter.owner.clock().instant(wake)))),
                 }
-                Step::SleepUntil(wake) => timer.set(Some(sleep_until(waiter.owner.clock().instant(wake)))),
+                if let Some(timer) = timer.as_mut().as_pin_mut() {
+                    ready!(timer.poll(cx));
+                }
             }
-            if let Some(timer) = timer.as_mut().as_pin_mut() {
-                ready!(timer.poll(cx));
-            }
-        }
-    })
-    .await
+        })
+        .await
+    }
 }

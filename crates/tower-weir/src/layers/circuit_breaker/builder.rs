@@ -241,11 +241,9 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         if self.jitter != 0.0 {
             subject.share("jitter", self.jitter)?;
         }
-        for (setting, time) in
-            [("slow_call", Some(self.slow_call)), ("open_for", Some(self.open_for)), ("timeout", self.timeout)]
-        {
-            time.map_or(Ok(()), |time| subject.not_zero(setting, time))?;
-        }
+        subject.not_zero("slow_call", self.slow_call)?;
+        subject.not_zero("open_for", self.open_for)?;
+        subject.not_zero("timeout", self.timeout)?;
         let counts = [
             ("minimum_calls", self.minimum_calls),
             ("consecutive_failures", self.consecutive_failures),
@@ -282,7 +280,7 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
                     subject.error("count_window", format_args!("is {calls} calls; give 1 to {MAX_WINDOW_CALLS}"))
                 );
             }
-            Span::Time(length) => subject.not_zero("time_window", length.into()).map(|()| usize::MAX)?,
+            Span::Time(length) => subject.not_zero("time_window", Duration::from(length)).map(|()| usize::MAX)?,
         };
         match self.minimum_calls {
             Some(calls) if calls > most => {

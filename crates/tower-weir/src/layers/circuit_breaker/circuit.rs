@@ -118,11 +118,6 @@ impl Circuit {
         &self.0.shared
     }
 
-    #[inline]
-    pub(super) fn is_plainly_closed(&self) -> bool {
-        self.0.summary.get() & PLAINLY_CLOSED != 0
-    }
-
     /// The pass of a plainly closed circuit, which takes no lock.
     #[inline]
     pub(super) fn free_pass(&self) -> Option<Pass> {

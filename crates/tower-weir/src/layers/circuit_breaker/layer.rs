@@ -87,7 +87,7 @@ impl<P: Protocol> Gate<P> for State<P> {
 impl<P: Protocol> State<P> {
     #[inline(never)]
     fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Call> {
-        let keyed = match self.keyed.as_ref().filter(|_| self.main.is_plainly_closed()) {
+        let keyed = match self.keyed.as_ref().filter(|_| self.main.free_pass().is_some()) {
             None => None,
             Some(table) => match self.keying.key(head, &self.common.name) {
                 Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
@@ -113,10 +113,10 @@ impl<P: Protocol> State<P> {
     }
 
     fn circuit_in(&self, table: &KeyTable<Slots<Circuit>>, key: &Key) -> Option<Circuit> {
-        let (place, now) = (table.locate(key), self.shared.clock.now());
+        let (location, now) = (table.locate(key), self.shared.clock.now());
         let mut asked_for_room = false;
-        let found = table.update(place, now, |circuits, key_count| {
-            let found = circuits.entry(place, key_count, now, || Circuit::new(self.shared.clone(), *key)).cloned();
+        let found = table.update(location, now, |circuits, key_count| {
+            let found = circuits.entry(location, key_count, now, || Circuit::new(self.shared.clone(), *key)).cloned();
             if found.is_err() && !std::mem::replace(&mut asked_for_room, true) {
                 self.shared.keys_without_room.fetch_add(1, Relaxed);
             }
@@ -132,14 +132,8 @@ impl<P: Protocol> State<P> {
 impl<P: Protocol> CircuitBreakerLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
-        let stats = self.state.common.counters.snapshot();
-        match &self.state.keyed {
-            Some(table) => {
-                let (keys, table_full) = table.counts();
-                Stats { keys, table_full, ..stats }
-            }
-            None => stats,
-        }
+        let (keys, table_full) = self.state.keyed.as_ref().map_or((0, 0), |table| table.counts());
+        Stats { keys, table_full, ..self.state.common.counters.snapshot() }
     }
 
     /// How near the circuit is to opening, and 1.0 while it is open. It fades within seconds when calls stop or the

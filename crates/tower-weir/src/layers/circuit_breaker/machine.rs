@@ -130,7 +130,7 @@ impl Machine {
             Span::Time(length) => MEMORY.max(length),
         };
         match self.phase {
-            Phase::Closed(None) if self.window.tally.failed == 0 && self.window.tally.slow == 0 => now,
+            Phase::Closed(None) if self.window.tally.is_healthy() => now,
             Phase::Closed(_) | Phase::HalfOpen(_) => now + memory,
             Phase::Open { until } => until + memory,
             Phase::Forced(_) => Moment::NEVER,
@@ -188,7 +188,7 @@ impl Machine {
                 (self.window.tally, settings.minimum_calls)
             }
             Phase::HalfOpen(probing) => {
-                probing.results.add(sample);
+                probing.results.add(sample.into());
                 (probing.results, settings.probes)
             }
             Phase::Open { .. } | Phase::Forced(_) => return,

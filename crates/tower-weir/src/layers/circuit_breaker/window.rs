@@ -8,7 +8,7 @@ use crate::base::clock::{Moment, Nanos};
 const MAX_SECOND_BUCKETS: u64 = 300;
 const OTHER_BUCKETS: u64 = 60;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Sample {
     pub(super) failed: bool,
     pub(super) slow: bool,
@@ -21,17 +21,21 @@ pub(super) struct Tally {
     pub(super) slow: u64,
 }
 
-impl Tally {
-    pub(super) fn add(&mut self, sample: Sample) {
-        self.calls += 1;
-        self.failed += u64::from(sample.failed);
-        self.slow += u64::from(sample.slow);
+impl From<Sample> for Tally {
+    fn from(sample: Sample) -> Self {
+        Self { calls: 1, failed: sample.failed.into(), slow: sample.slow.into() }
     }
+}
 
-    fn merge(&mut self, part: Self) {
+impl Tally {
+    pub(super) fn add(&mut self, part: Self) {
         self.calls += part.calls;
         self.failed += part.failed;
         self.slow += part.slow;
+    }
+
+    pub(super) fn is_healthy(self) -> bool {
+        self.failed == 0 && self.slow == 0
     }
 
     /// As many samples, with the failed and the slow spread evenly among them.
@@ -85,7 +89,7 @@ impl Window {
             Span::Calls(size) => self.record_call(size, sample),
             Span::Time(length) => self.record_in_bucket(length, sample, now),
         }
-        self.tally.add(sample);
+        self.tally.add(sample.into());
     }
 
     fn record_call(&mut self, size: usize, sample: Sample) {
@@ -93,7 +97,7 @@ impl Window {
         if self.calls.len() >= size
             && let Some(oldest) = self.calls.pop_front()
         {
-            self.tally.subtract(Tally { calls: 1, failed: oldest.failed.into(), slow: oldest.slow.into() });
+            self.tally.subtract(oldest.into());
         }
         self.calls.push_back(sample);
     }
@@ -114,13 +118,13 @@ impl Window {
             Span::Time(length) => {
                 let (_, step) = buckets_of(length);
                 self.buckets = dated.iter().map(|&(time, tally)| (time.0 / step.0, tally)).collect();
-                dated.iter().for_each(|&(_, tally)| self.tally.merge(tally));
+                dated.iter().for_each(|&(_, tally)| self.tally.add(tally));
             }
             Span::Calls(size) => {
                 let newest_first = old.buckets.iter().rev().flat_map(|(_, tally)| tally.samples());
                 for sample in newest_first.chain(old.calls.into_iter().rev()).take(size) {
                     self.calls.push_front(sample);
-                    self.tally.add(sample);
+                    self.tally.add(sample.into());
                 }
             }
         }
@@ -144,13 +148,13 @@ impl Window {
             self.buckets.push_back((current, Tally::default()));
         }
         if let Some((_, tally)) = self.buckets.back_mut() {
-            tally.add(sample);
+            tally.add(sample.into());
         }
     }
 
     /// Whether one more quick success would change nothing.
     pub(super) fn is_spotless(&self, span: Span) -> bool {
-        matches!(span, Span::Calls(size) if self.calls.len() == size) && self.tally.failed == 0 && self.tally.slow == 0
+        matches!(span, Span::Calls(size) if self.calls.len() == size) && self.tally.is_healthy()
     }
 
     pub(super) fn clear(&mut self) {

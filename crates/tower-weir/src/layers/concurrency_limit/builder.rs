@@ -124,7 +124,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     fn make(self, previous: Option<&State<P>>) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
         let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
         self.keying.check(subject)?;
-        self.hold_for.map_or(Ok(()), |max| subject.not_zero("hold_through_body", max))?;
+        subject.not_zero("hold_through_body", self.hold_for)?;
         if self.limit_per_key.is_some() && !is_keyed {
             return Err(no_key(subject));
         }

@@ -116,7 +116,7 @@ impl<P: Protocol> State<P> {
             (Some(_), Mode::Shadow) => Err(Reason::QueueFull),
             (Some(urgency), Mode::Enforce) => {
                 let (priority, latest_start) = urgency();
-                let key = key.map_or(Fingerprint::NONE, |place| place.print);
+                let key = key.map_or(Fingerprint::NONE, |location| location.print);
                 let key = if key == Fingerprint::NONE { LineKey::NONE } else { LineKey(key.words()) };
                 self.join(applicant, Arrival { priority, key, latest_start }, path)
             }
@@ -157,14 +157,10 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     pub fn stats(&self) -> Stats {
         let pool = &self.state.pool;
         pool.reclaim_overdue_holds();
-        let stats = Stats {
-            in_flight: pool.in_flight(),
-            waiting: pool.waiting(),
-            limit: Some(pool.limit()).filter(|&limit| limit < usize::MAX),
-            ..self.state.common.counters.snapshot()
-        };
         let (keys, table_full) = pool.per_key.table.counts();
-        Stats { keys, table_full, ..stats }
+        let (in_flight, waiting) = (pool.in_flight(), pool.waiting());
+        let limit = Some(pool.limit()).filter(|&limit| limit < usize::MAX);
+        Stats { in_flight, waiting, limit, keys, table_full, ..self.state.common.counters.snapshot() }
     }
 
     /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest

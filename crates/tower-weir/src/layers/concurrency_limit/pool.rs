@@ -360,13 +360,9 @@ impl Pool {
     pub(super) fn reading(&self) -> Reading {
         // Stalled bodies must not keep the pressure up, or a shedder would turn away all who could reclaim them.
         self.reclaim_overdue_holds();
-        let (in_flight, limit) = (self.in_flight(), self.limit());
-        let level = match self.waiting() {
-            0 if in_flight < limit => in_flight as f64 / limit as f64,
-            0 => 1.0,
-            _ => 1.0 + self.fill.get(),
-        };
-        Reading { level, signal: if self.has_queue() { Signal::Queue } else { Signal::Occupancy } }
+        let slots = Reading::occupancy(self.in_flight(), self.limit());
+        let level = if self.waiting() == 0 { slots.level } else { 1.0 + self.fill.get() };
+        Reading { level, signal: if self.has_queue() { Signal::Queue } else { slots.signal } }
     }
 }
 

@@ -146,7 +146,7 @@ impl Stopwatch {
             pool.timing.record_success(self.path, latency, now);
         }
         if pool.is_adaptive() {
-            let sample = Sample {
+            pool.observe(Sample {
                 outcome,
                 latency,
                 in_flight: self.in_flight as usize,
@@ -154,8 +154,7 @@ impl Stopwatch {
                 still_unanswered: pool.unanswered().saturating_sub(1),
                 is_important: call == Call::Important,
                 ended: now,
-            };
-            pool.observe(sample);
+            });
         }
     }
 }

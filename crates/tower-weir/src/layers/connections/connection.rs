@@ -13,16 +13,12 @@ use super::ConnectionPermit;
 /// A TCP stream that holds its place under the limit until it is dropped, through TLS and upgrades too.
 #[derive(Debug)]
 pub struct Connection {
-    stream: TcpStream,
-    peer: SocketAddr,
-    _permit: ConnectionPermit,
+    pub(super) stream: TcpStream,
+    pub(super) peer: SocketAddr,
+    pub(super) _permit: ConnectionPermit,
 }
 
 impl Connection {
-    pub(super) fn new(stream: TcpStream, peer: SocketAddr, permit: ConnectionPermit) -> Self {
-        Self { stream, peer, _permit: permit }
-    }
-
     /// The peer's address.
     pub fn peer_addr(&self) -> SocketAddr {
         self.peer

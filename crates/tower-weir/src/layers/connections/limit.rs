@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::admission::{Common, Enforcement};
 use crate::base::atomic::Shared;
 use crate::base::sync::{AtomicU64, Mutex};
-use crate::pressure::{Pressure, Reading, Signal};
+use crate::pressure::{Pressure, Reading};
 use crate::request::key::{ClientAddress, Key};
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::Stats;
@@ -17,7 +17,10 @@ use crate::stats::Stats;
 /// A table this small is not worth shrinking.
 const SMALL_TABLE: usize = 1024;
 
-struct Tally {
+struct State {
+    common: Common,
+    grouping: ClientAddress,
+    accept_errors: AtomicU64,
     limit: Shared<usize>,
     limit_per_address: Shared<usize>,
     /// Written only under the lock of `by_address`.
@@ -27,7 +30,7 @@ struct Tally {
     by_address: Mutex<HashMap<Key, usize>>,
 }
 
-impl Tally {
+impl State {
     fn enter(&self, address: Key) -> Result<(), Reason> {
         let mut by_address = self.by_address.lock();
         let held = by_address.get(&address).copied().unwrap_or(0);
@@ -54,45 +57,37 @@ impl Tally {
             by_address.shrink_to(addresses * 2);
         }
     }
-
-    fn reading(&self) -> Reading {
-        let (open, limit) = (self.open.get(), self.limit.get());
-        Reading { level: if open < limit { open as f64 / limit as f64 } else { 1.0 }, signal: Signal::Occupancy }
-    }
-}
-
-struct State {
-    common: Common,
-    grouping: ClientAddress,
-    tally: Arc<Tally>,
-    pressure: Pressure,
-    accept_errors: AtomicU64,
 }
 
 /// A cap on open connections, and its own handle. Every clone and every listener draws on one budget.
 #[derive(Clone)]
-pub struct ConnectionLimit(Arc<State>);
+pub struct ConnectionLimit {
+    state: Arc<State>,
+    pressure: Pressure,
+}
 
 impl ConnectionLimit {
     pub(super) fn new(common: Common, grouping: ClientAddress, limit: usize, limit_per_address: usize) -> Self {
-        let tally = Arc::new(Tally {
+        let state = Arc::new(State {
+            common,
+            grouping,
+            accept_errors: AtomicU64::new(0),
             limit: Shared::new(limit),
             limit_per_address: Shared::new(limit_per_address),
             open: Shared::default(),
             by_address: Mutex::default(),
         });
-        let watched = tally.clone();
-        let pressure = Pressure::new(move || watched.reading());
-        Self(Arc::new(State { common, grouping, tally, pressure, accept_errors: AtomicU64::new(0) }))
+        let watched = state.clone();
+        Self { state, pressure: Pressure::new(move || Reading::occupancy(watched.open.get(), watched.limit.get())) }
     }
 
     /// Decides on one connection from `peer`, for a listener of your own. Keep the permit while it is open.
     pub fn admit(&self, peer: IpAddr) -> Result<ConnectionPermit, Rejection> {
-        let State { common, grouping, tally, .. } = &*self.0;
+        let State { common, grouping, .. } = &*self.state;
         let (address, enforcement) = (grouping.key(peer), common.enforcement());
-        let place = match (enforcement != Enforcement::Off).then(|| tally.enter(address)) {
+        let place = match (enforcement != Enforcement::Off).then(|| self.state.enter(address)) {
             None => None,
-            Some(Ok(())) => Some((tally.clone(), address)),
+            Some(Ok(())) => Some((self.state.clone(), address)),
             Some(Err(_)) if enforcement == Enforcement::Shadow => {
                 common.counters.would_refuse();
                 None
@@ -108,7 +103,7 @@ impl ConnectionLimit {
 
     /// The name in logs and rejections.
     pub fn name(&self) -> &str {
-        self.0.common.name.as_str()
+        self.state.common.name.as_str()
     }
 
     /// Counts of connections. `in_flight` is those open now, and `keys` the addresses that hold them.
@@ -116,43 +111,43 @@ impl ConnectionLimit {
     /// A refusal is for [`Reason::OverConcurrency`] at the total cap, and [`Reason::KeyConcurrencyExceeded`] at an
     /// address's. A connection that passed only because the limit was off or in shadow holds no place.
     pub fn stats(&self) -> Stats {
-        let Tally { limit, open, by_address, .. } = &*self.0.tally;
+        let State { common, limit, open, by_address, .. } = &*self.state;
         let keys = by_address.lock().len();
-        Stats { in_flight: open.get(), limit: Some(limit.get()), keys, ..self.0.common.counters.snapshot() }
+        Stats { in_flight: open.get(), limit: Some(limit.get()), keys, ..common.counters.snapshot() }
     }
 
     /// How often the operating system has failed to accept a connection, as when the process is out of files.
     pub fn accept_errors(&self) -> u64 {
-        self.0.accept_errors.load(Relaxed)
+        self.state.accept_errors.load(Relaxed)
     }
 
     pub(super) fn count_accept_error(&self) {
-        self.0.accept_errors.fetch_add(1, Relaxed);
+        self.state.accept_errors.fetch_add(1, Relaxed);
     }
 
     /// The share of the total cap that is in use.
     pub fn pressure(&self) -> Pressure {
-        self.0.pressure.clone()
+        self.pressure.clone()
     }
 
     /// Changes the total cap. Lowering it closes nothing that is open.
     pub fn set_limit(&self, connections: usize) {
-        self.0.tally.limit.set(connections);
+        self.state.limit.set(connections);
     }
 
     /// Changes the cap for each address. Connections that are open count towards it.
     pub fn set_limit_per_address(&self, connections: usize) {
-        self.0.tally.limit_per_address.set(connections);
+        self.state.limit_per_address.set(connections);
     }
 
     /// Whether connections over a cap are closed.
     pub fn enforcement(&self) -> Enforcement {
-        self.0.common.enforcement()
+        self.state.common.enforcement()
     }
 
     /// Changes whether connections over a cap are closed.
     pub fn set_enforcement(&self, enforcement: Enforcement) {
-        self.0.common.set_enforcement(enforcement);
+        self.state.common.set_enforcement(enforcement);
     }
 }
 
@@ -164,12 +159,12 @@ impl fmt::Debug for ConnectionLimit {
 
 /// One connection's place under a [`ConnectionLimit`]. Dropping it frees the place.
 #[must_use]
-pub struct ConnectionPermit(Option<(Arc<Tally>, Key)>);
+pub struct ConnectionPermit(Option<(Arc<State>, Key)>);
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        if let Some((tally, address)) = &self.0 {
-            tally.leave(address);
+        if let Some((state, address)) = &self.0 {
+            state.leave(address);
         }
     }
 }

@@ -72,7 +72,7 @@ impl LimitedListener {
                     if let Ok(permit) = self.limit.admit(peer.ip()) {
                         // It fails only on a dead socket, which the first read reports.
                         _ = stream.set_nodelay(true);
-                        return Poll::Ready(Connection::new(stream, peer, permit));
+                        return Poll::Ready(Connection { stream, peer, _permit: permit });
                     }
                 }
                 Err(error) => self.note(&error),

@@ -221,7 +221,7 @@ impl DegradeBuilder {
         let subject = self.common.subject();
         self.keying.check(subject)?;
         self.credentials.check(subject)?;
-        self.time_budget.map_or(Ok(()), |time| subject.not_zero("time_budget", time))?;
+        subject.not_zero("time_budget", self.time_budget)?;
         if self.keying.is_keyed() && self.last_good.is_none() {
             return Err(subject.error("key", "only tells whose last good reply is whose; add last_good, or drop it"));
         }

@@ -232,20 +232,11 @@ impl<P: Protocol> State<P> {
         if !has_fallback && !may_vary {
             return None;
         }
-        let (mut kept, headers) = (HeadSnapshot::new(head.method(), head.uri(), head.version()), head.headers());
-        match &self.fallback_reads {
-            Some(names) if !may_vary => {
-                for name in names {
-                    headers.get_all(name).iter().for_each(|value| kept.add_header(name, value));
-                }
-            }
-            _ if headers.is_empty() => {}
-            _ => headers.iter().for_each(|(name, value)| kept.add_header(name, value)),
-        }
+        let mut snapshot = HeadSnapshot::new(head, self.fallback_reads.as_deref().filter(|_| !may_vary));
         if has_fallback && self.fallback_reads.is_none() && !head.extensions().is_empty() {
-            kept.extensions = head.extensions().clone();
+            snapshot.extensions = head.extensions().clone();
         }
-        Some(kept)
+        Some(snapshot)
     }
 
     #[cold]

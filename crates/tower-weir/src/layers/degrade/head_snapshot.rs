@@ -9,6 +9,8 @@ use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version};
 
+use crate::request::protocol::Head;
+
 const LARGEST_SPARE_BYTES: usize = 8192;
 
 thread_local! {
@@ -30,21 +32,30 @@ type Length = u64;
 const SENSITIVE: Length = 1 << 63;
 
 impl HeadSnapshot {
-    /// A copy with no headers or extensions yet.
+    /// Copies the headers that are named, or else all of them, and no extensions.
     #[inline]
-    pub(super) fn new(method: &Method, uri: &Uri, version: Version) -> Box<Self> {
-        let mut kept = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        (kept.method, kept.version) = (method.clone(), version);
+    pub(super) fn new(head: &Head<'_>, names: Option<&[HeaderName]>) -> Box<Self> {
+        let (mut copy, uri) = (SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default(), head.uri());
+        (copy.method, copy.version) = (head.method().clone(), head.version());
         let (authority, path) =
             (uri.authority().map(Authority::as_str), uri.path_and_query().map(PathAndQuery::as_str));
         let parts = [uri.scheme_str(), authority, path];
-        kept.uri_lengths = parts.map(|part| part.map_or(0, str::len));
-        parts.into_iter().flatten().for_each(|part| kept.bytes.extend_from_slice(part.as_bytes()));
-        kept
+        copy.uri_lengths = parts.map(|part| part.map_or(0, str::len));
+        parts.into_iter().flatten().for_each(|part| copy.bytes.extend_from_slice(part.as_bytes()));
+        match names {
+            Some(names) => {
+                for name in names {
+                    head.headers().get_all(name).iter().for_each(|value| copy.add_header(name, value));
+                }
+            }
+            None if head.headers().is_empty() => {}
+            None => head.headers().iter().for_each(|(name, value)| copy.add_header(name, value)),
+        }
+        copy
     }
 
     #[inline]
-    pub(super) fn add_header(&mut self, name: &HeaderName, value: &HeaderValue) {
+    fn add_header(&mut self, name: &HeaderName, value: &HeaderValue) {
         let (name, flag) = (name.as_str().as_bytes(), if value.is_sensitive() { SENSITIVE } else { 0 });
         let lengths = [name.len() as Length, value.len() as Length | flag];
         self.bytes.extend_from_slice(lengths.map(Length::to_ne_bytes).as_flattened());

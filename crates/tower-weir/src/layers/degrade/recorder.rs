@@ -27,24 +27,6 @@ impl Recorder {
         Box::new(Self { read, id, head: Some(head), body: Vec::new(), length, counted: 0 })
     }
 
-    fn give_up(&mut self) {
-        (self.head, self.body) = (None, Vec::new());
-        self.read.cache.arriving.fetch_sub(std::mem::take(&mut self.counted), Relaxed);
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        self.read.cache.arriving.fetch_sub(self.counted, Relaxed);
-        // hyper drops a body once it has sent the stated length, without polling for its end.
-        if let Some(mut stored) = self.head.take().filter(|_| self.length == Some(self.counted)) {
-            stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
-            self.read.cache.store(&self.read.fetch, self.id, stored);
-        }
-    }
-}
-
-impl Recorder {
     pub(super) fn data(&mut self, data: &Bytes) {
         if self.head.is_none() {
             return;
@@ -68,6 +50,22 @@ impl Recorder {
             BodyEnd::Complete => self.length = self.length.or(Some(self.counted)),
             // Trailers may say that the body is no good after all.
             BodyEnd::Trailers(_) | BodyEnd::Broken => self.head = None,
+        }
+    }
+
+    fn give_up(&mut self) {
+        (self.head, self.body) = (None, Vec::new());
+        self.read.cache.arriving.fetch_sub(std::mem::take(&mut self.counted), Relaxed);
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.read.cache.arriving.fetch_sub(self.counted, Relaxed);
+        // hyper drops a body once it has sent the stated length, without polling for its end.
+        if let Some(mut stored) = self.head.take().filter(|_| self.length == Some(self.counted)) {
+            stored.body = std::mem::take(&mut self.body).into_boxed_slice().into();
+            self.read.cache.store(&self.read.fetch, self.id, stored);
         }
     }
 }

@@ -50,7 +50,7 @@ impl<P: Protocol> Gate<P> for State<P> {
     #[inline]
     fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Infallible> {
         let shaper = &self.shaper;
-        let place = match self.keying.key_in(&self.keying.read(head), &self.common.name) {
+        let location = match self.keying.key_in(&self.keying.read(head), &self.common.name) {
             Ok(Some(key)) => shaper.table.locate(key),
             Ok(None) => return Verdict::Go(None),
             Err(reason) => return Verdict::no(reason),
@@ -60,20 +60,20 @@ impl<P: Protocol> Gate<P> for State<P> {
         if latest_start <= now {
             return Verdict::no(Reason::DeadlinePassed);
         }
-        match shaper.try_pass(place, now) {
+        match shaper.try_pass(location, now) {
             Ok(true) => return Verdict::Go(None),
             Ok(false) => {}
             Err(Full) => return Verdict::No(shaper.no_room(now)),
         }
         let arrival = Arrival { priority: self.urgency.priority(head), key: LineKey::NONE, latest_start };
         let joined = match mode {
-            Mode::Enforce => shaper.join(place, arrival, now),
-            Mode::Shadow => shaper.pretend_to_join(place, arrival, now).map(|()| None),
+            Mode::Enforce => shaper.join(location, arrival, now),
+            Mode::Shadow => shaper.pretend_to_join(location, arrival, now).map(|()| None),
         };
         match joined {
             Ok(Some(ticket)) => {
-                let turn = wait(KeyQueue(shaper.clone(), place), ticket, self.common.gauges().queued());
-                Verdict::Wait(Box::pin(async move { Ok(turn.await.map(|()| None)?) }))
+                let granted = wait(KeyQueue(shaper.clone(), location), ticket, self.common.gauges().queued());
+                Verdict::Wait(Box::pin(async move { Ok(granted.await.map(|()| None)?) }))
             }
             Ok(None) => Verdict::Go(None),
             Err(refusal) => Verdict::No(refusal),

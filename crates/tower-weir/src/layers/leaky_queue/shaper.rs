@@ -180,15 +180,15 @@ impl Shaper {
     }
 
     #[inline]
-    pub(super) fn try_pass(&self, place: KeyLocation, now: Moment) -> Result<bool, Full> {
-        self.table.update(place, now, |Shard { pace, buckets }, key_count| {
-            Ok(buckets.entry(place, key_count, now, KeyBucket::default)?.try_pass(&pace.bucket, now))
+    pub(super) fn try_pass(&self, location: KeyLocation, now: Moment) -> Result<bool, Full> {
+        self.table.update(location, now, |Shard { pace, buckets }, key_count| {
+            Ok(buckets.entry(location, key_count, now, KeyBucket::default)?.try_pass(&pace.bucket, now))
         })
     }
 
     /// Queues a request. `None` means that its turn came in the meantime.
-    pub(super) fn join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
-        let joined = self.visit(place, now, |key, pace, visited| {
+    pub(super) fn join(&self, location: KeyLocation, arrival: Arrival, now: Moment) -> Result<Option<Ticket>, Refusal> {
+        let joined = self.visit(location, now, |key, pace, visited| {
             if key.try_pass(&pace.bucket, now) {
                 return Ok(None);
             }
@@ -217,8 +217,8 @@ impl Shaper {
     }
 
     /// Books the turn that a request would have waited for, without the wait.
-    pub(super) fn pretend_to_join(&self, place: KeyLocation, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
-        let booked = self.visit(place, now, |key, pace, _| {
+    pub(super) fn pretend_to_join(&self, location: KeyLocation, arrival: Arrival, now: Moment) -> Result<(), Refusal> {
+        let booked = self.visit(location, now, |key, pace, _| {
             let turn = key.predict(pace, arrival, now)?;
             if turn - now > pace.bucket.time_for(pace.bounds.capacity as u64) {
                 return Err(Reason::QueueFull.into());
@@ -231,19 +231,14 @@ impl Shaper {
 
     fn visit<T>(
         &self,
-        place: KeyLocation,
+        location: KeyLocation,
         now: Moment,
         visit: impl FnOnce(&mut KeyBucket, &Pace, &mut Visit) -> T,
     ) -> Result<T, Full> {
         let mut wakers = Vec::new();
-        let result = self.table.visit(place, |Shard { pace, buckets }, key_count| {
-            Ok(self.release_around(
-                buckets.entry(place, key_count, now, KeyBucket::default)?,
-                pace,
-                now,
-                &mut wakers,
-                visit,
-            ))
+        let result = self.table.visit(location, |Shard { pace, buckets }, key_count| {
+            let key = buckets.entry(location, key_count, now, KeyBucket::default)?;
+            Ok(self.release_around(key, pace, now, &mut wakers, visit))
         });
         wakers.into_iter().for_each(Waker::wake);
         result

@@ -29,12 +29,10 @@ impl Delay {
     }
 }
 
-/// One count of milliseconds that is not negative (gRFC A6).
+/// There may be only one.
 fn pushback(headers: &HeaderMap) -> Result<Option<Duration>, NoRetry> {
     let mut values = headers.get_all(&grpc::PUSHBACK).iter();
-    let Some(value) = values.next() else { return Ok(None) };
-    let millis = value.to_str().ok().and_then(|text| u64::try_from(text.parse::<i32>().ok()?).ok());
-    millis.filter(|_| values.next().is_none()).map(|millis| Some(Duration::from_millis(millis))).ok_or(NoRetry)
+    values.next().map(|value| grpc::pushback(value).filter(|_| values.next().is_none()).ok_or(NoRetry)).transpose()
 }
 
 /// RFC 9110, section 10.2.3. A server and its proxy may each give a value, on two lines or joined in one.

@@ -143,14 +143,10 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
         if self.retries_made + 1 >= self.settings().max_attempts {
             return None;
         }
-        let mut copy = Request::new(request.body().spare());
-        *copy.method_mut() = request.method().clone();
-        *copy.uri_mut() = request.uri().clone();
-        *copy.version_mut() = request.version();
-        *copy.headers_mut() = request.headers().clone();
-        *copy.extensions_mut() = request.extensions().clone();
+        let head = Head::from(request);
+        let mut copy = Request::from_parts(head.to_parts(), request.body().spare());
         // `grpc-timeout` counts from the first attempt, so fix the moment that it means.
-        if let Some(deadline) = Head::from(request).deadline() {
+        if let Some(deadline) = head.deadline() {
             copy.extensions_mut().insert(deadline);
         }
         Some(copy)

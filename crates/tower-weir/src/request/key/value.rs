@@ -118,7 +118,7 @@ impl Key {
         }
     }
 
-    pub(super) fn token(token: &str) -> Self {
+    pub(super) fn token(token: impl AsRef<[u8]>) -> Self {
         Self::new(TOKEN, &Sha256::digest(token)[..TOKEN_DIGEST], &[])
     }
 

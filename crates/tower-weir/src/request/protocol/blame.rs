@@ -92,9 +92,10 @@ impl Blame {
     /// `None` for a status that is no failure. UNIMPLEMENTED is none: any caller can cause it.
     pub(super) fn of_grpc(status: u16, headers: &HeaderMap) -> Option<Self> {
         let message = || grpc::message(headers);
+        let has_pushback = || headers.get(&grpc::PUSHBACK).and_then(grpc::pushback).is_some();
         Some(match status {
-            grpc::RESOURCE_EXHAUSTED if grpc::has_pushback(headers) => Self::Quota,
-            grpc::UNAVAILABLE if grpc::has_pushback(headers) => Self::Overload,
+            grpc::RESOURCE_EXHAUSTED if has_pushback() => Self::Quota,
+            grpc::UNAVAILABLE if has_pushback() => Self::Overload,
             grpc::DEADLINE_EXCEEDED if message() == Reason::DeadlinePassed.detail() => Self::Hurry,
             grpc::DEADLINE_EXCEEDED if message() == Reason::TimedOut.detail() => Self::Timeout,
             grpc::DEADLINE_EXCEEDED => Self::Deadline,

@@ -41,9 +41,10 @@ pub(super) fn encode_message(text: &'static str) -> HeaderValue {
     HeaderValue::try_from(text.bytes().map(encode).collect::<String>()).unwrap_or(HeaderValue::from_static(""))
 }
 
-/// Whether the server says when to try again. A negative or unreadable pushback means never.
-pub(super) fn has_pushback(headers: &HeaderMap) -> bool {
-    headers.get(&PUSHBACK).and_then(|value| value.to_str().ok()?.parse().ok()).is_some_and(|millis: i32| millis >= 0)
+/// The wait in a pushback (gRFC A6). A negative or unreadable one means never to try again.
+pub(crate) fn pushback(value: &HeaderValue) -> Option<Duration> {
+    let millis: i32 = value.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_millis(millis.try_into().ok()?))
 }
 
 /// The gRPC twin of a refusal's HTTP status.

@@ -81,7 +81,7 @@ impl Key {
     /// Text of any length becomes the key of that token.
     pub(in crate::request::key) fn hidden(self) -> Self {
         match (self.0[0], self.content()) {
-            (TEXT, text) => Self::new(TOKEN, &Sha256::digest(text)[..TOKEN_DIGEST], &[]),
+            (TEXT, text) => Self::token(text),
             (LONG_TEXT, content) => Self::new(TOKEN, &content[content.len() - DIGEST..][..TOKEN_DIGEST], &[]),
             _ => self,
         }
