@@ -139,7 +139,7 @@ impl Wake for Flag {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum Outcome {
     Waiting,
     Running,
     Refused(Reason),
@@ -150,7 +150,7 @@ pub(crate) struct Request {
     future: Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>,
     backend: Backend,
     woken: Arc<Flag>,
-    pub(crate) fate: Fate,
+    pub(crate) outcome: Outcome,
 }
 
 impl Request {
@@ -161,16 +161,16 @@ impl Request {
     {
         let backend = Backend::default();
         let future = Box::pin(layer.layer(backend.clone()).call(request));
-        Self { future, backend, woken: Arc::default(), fate: Fate::Waiting }.poll()
+        Self { future, backend, woken: Arc::default(), outcome: Outcome::Waiting }.poll()
     }
 
     pub(crate) fn poll(mut self) -> Self {
         self.woken.0.store(false, SeqCst);
-        if self.fate == Fate::Waiting {
-            self.fate = match self.future.as_mut().poll(&mut Context::from_waker(&self.woken.clone().into())) {
-                Poll::Ready(result) => Fate::Refused(Rejection::find(&*result.unwrap_err()).unwrap().reason()),
-                Poll::Pending if self.backend.0.0.load(SeqCst) => Fate::Running,
-                Poll::Pending => Fate::Waiting,
+        if self.outcome == Outcome::Waiting {
+            self.outcome = match self.future.as_mut().poll(&mut Context::from_waker(&self.woken.clone().into())) {
+                Poll::Ready(result) => Outcome::Refused(Rejection::find(&*result.unwrap_err()).unwrap().reason()),
+                Poll::Pending if self.backend.0.0.load(SeqCst) => Outcome::Running,
+                Poll::Pending => Outcome::Waiting,
             };
         }
         self
@@ -182,6 +182,6 @@ impl Request {
     }
 }
 
-pub(crate) fn count(requests: &[Request], fate: Fate) -> usize {
-    requests.iter().filter(|request| request.fate == fate).count()
+pub(crate) fn count(requests: &[Request], outcome: Outcome) -> usize {
+    requests.iter().filter(|request| request.outcome == outcome).count()
 }

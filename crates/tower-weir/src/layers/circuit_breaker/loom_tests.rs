@@ -7,7 +7,7 @@ use super::machine::Pass;
 use super::window::Sample;
 use super::{Circuit, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitState};
 use crate::Plain;
-use crate::base::sync::model::Fate::Running;
+use crate::base::sync::model::Outcome::Running;
 use crate::base::sync::model::{HOUR, Request, SECOND, advance, check, check_with_interruptions, count, crowd, race};
 
 /// Opens when its last two calls have failed.

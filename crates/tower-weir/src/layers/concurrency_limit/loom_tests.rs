@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tower::{Layer, Service, service_fn};
 
 use super::{ConcurrencyLimitBuilder, ConcurrencyLimitLayer};
-use crate::base::sync::model::Fate::{Refused, Running, Waiting};
+use crate::base::sync::model::Outcome::{Refused, Running, Waiting};
 use crate::base::sync::model::{HOUR, Request, SECOND, advance, check, check_with_interruptions, count, crowd, race};
 use crate::{Enforcement, Plain, Priority, QueueOrder, Reason};
 
@@ -50,7 +50,7 @@ fn a_request_sees_the_work_of_the_one_whose_slot_it_took() {
         let work = Arc::new(Mutex::new(loom::cell::Cell::new(0)));
         crowd(2, move |number| {
             let request = Request::send(&layer, number);
-            if request.fate == Running {
+            if request.outcome == Running {
                 work.lock().unwrap().set(number);
             }
         });
@@ -62,7 +62,7 @@ fn a_slot_that_returns_while_a_request_joins_the_queue_reaches_it() {
     check(|| {
         let (layer, holder) = busy();
         let ((), newcomer) = race(|| drop(holder), || Request::send(&layer, 1));
-        assert_eq!(newcomer.resume().fate, Running);
+        assert_eq!(newcomer.resume().outcome, Running);
         assert_all_returned(&layer, 1);
     });
 }
@@ -73,7 +73,7 @@ fn a_newcomer_cannot_take_the_slot_that_a_waiter_is_owed() {
         let (layer, holder) = busy();
         let waiter = Request::send(&layer, 1);
         let ((), newcomer) = race(|| drop(holder), || Request::send(&layer, 2));
-        assert_eq!([waiter.resume(), newcomer.resume()].map(|request| request.fate), [Running, Waiting]);
+        assert_eq!([waiter.resume(), newcomer.resume()].map(|request| request.outcome), [Running, Waiting]);
     });
 }
 
@@ -94,7 +94,7 @@ fn a_grant_to_a_waiter_that_is_leaving_passes_to_the_next() {
         let (layer, holder) = busy();
         let [leaver, next] = [1, 2].map(|request| Request::send(&layer, request));
         race(|| drop(holder), || drop(leaver));
-        assert_eq!(next.resume().fate, Running);
+        assert_eq!(next.resume().outcome, Running);
         assert_all_returned(&layer, 1);
     });
 }
@@ -114,8 +114,8 @@ fn a_grant_that_meets_a_timeout_starts_that_waiter_or_the_next() {
             },
             || drop(holder),
         );
-        let fates = [hasty, next.resume()].map(|request| request.fate);
-        assert!(matches!(fates, [Running, Waiting] | [Refused(Reason::WaitTooLong), Running]), "{fates:?}");
+        let outcomes = [hasty, next.resume()].map(|request| request.outcome);
+        assert!(matches!(outcomes, [Running, Waiting] | [Refused(Reason::WaitTooLong), Running]), "{outcomes:?}");
         assert_all_returned(&layer, 1);
     });
 }
@@ -133,8 +133,8 @@ fn a_grant_that_is_claimed_as_it_expires_starts_one_waiter() {
             },
             || slow.poll(),
         );
-        let fates = [slow, next.resume()].map(|request| request.fate);
-        assert!(matches!(fates, [Running, Waiting] | [Refused(Reason::WaitTooLong), Running]), "{fates:?}");
+        let outcomes = [slow, next.resume()].map(|request| request.outcome);
+        assert!(matches!(outcomes, [Running, Waiting] | [Refused(Reason::WaitTooLong), Running]), "{outcomes:?}");
         assert_all_returned(&layer, 1);
     });
 }
@@ -145,7 +145,7 @@ fn a_raised_limit_reaches_a_request_that_is_joining_the_queue() {
         let (layer, _holder) = busy();
         let handle = layer.clone();
         let ((), newcomer) = race(move || handle.set_limit(2), || Request::send(&layer, 1));
-        assert_eq!(newcomer.resume().fate, Running);
+        assert_eq!(newcomer.resume().outcome, Running);
     });
 }
 

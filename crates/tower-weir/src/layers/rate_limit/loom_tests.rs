@@ -1,7 +1,7 @@
 //! The atomic GCRA, the last refusal, the count of keys and the count of waiters.
 
 use super::{RateLimitLayer, RateLimiter, RateLimiterBuilder};
-use crate::base::sync::model::Fate::{Running, Waiting};
+use crate::base::sync::model::Outcome::{Running, Waiting};
 use crate::base::sync::model::{HOUR, Request, SECOND, advance, check, check_with_interruptions, count, crowd, race};
 use crate::{Enforcement, Quota};
 
@@ -97,7 +97,7 @@ fn a_sweep_does_not_forget_a_key_that_is_being_charged() {
 fn one_may_wait() -> RateLimitLayer<crate::Plain<u8, ()>> {
     let builder = RateLimitLayer::builder_for().quota(Quota::token_bucket(1, SECOND));
     let layer = builder.max_wait(HOUR).max_waiting(1).build().unwrap();
-    assert_eq!(Request::send(&layer, 0).fate, Running);
+    assert_eq!(Request::send(&layer, 0).outcome, Running);
     layer
 }
 
@@ -108,8 +108,8 @@ fn two_requests_share_the_last_place_to_wait() {
         let handle = layer.clone();
         assert_eq!(count(&crowd(2, move |request| Request::send(&handle, request)), Waiting), 1);
         let waiter = Request::send(&layer, 2);
-        assert_eq!(waiter.fate, Waiting);
+        assert_eq!(waiter.outcome, Waiting);
         layer.set_enforcement(Enforcement::Off);
-        assert_eq!(waiter.resume().fate, Running);
+        assert_eq!(waiter.resume().outcome, Running);
     });
 }
