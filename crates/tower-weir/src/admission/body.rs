@@ -56,6 +56,7 @@ struct Whole {
 
 impl<L: Gates, B> ResponseBody<L, B> {
     #[cold]
+    #[allow(clippy::boxed_local, reason = "it is unboxed here, out of the admitting path")]
     pub(super) fn whole(reply: Box<WholeReply>, passage: &mut Passage<L>) -> Response<Self> {
         let (response, trailers) = *reply;
         response.map(|data| {
