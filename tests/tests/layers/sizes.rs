@@ -29,13 +29,13 @@ fn futures_and_bodies_stay_small() {
     let table = [
         ("custom", added_by::<CustomLayer>(), (32, 8)),
         ("degrade", added_by::<DegradeLayer>(), (80, 8)),
-        ("rate limit", added_by::<RateLimitLayer>(), (120, 8)),
+        ("rate limit", added_by::<RateLimitLayer>(), (40, 8)),
         ("priority shed", added_by::<PriorityShedLayer>(), (40, 8)),
         ("circuit breaker", added_by::<CircuitBreakerLayer>(), (104, 8)),
         ("leaky queue", added_by::<LeakyQueueLayer>(), (32, 8)),
         ("concurrency limit", added_by::<ConcurrencyLimitLayer>(), (112, 8)),
-        ("six nested", added_by::<Six>(), (488, 48)),
-        ("WeirLayer", added_by::<WeirLayer>(), (344, 8)),
+        ("six nested", added_by::<Six>(), (408, 48)),
+        ("WeirLayer", added_by::<WeirLayer>(), (264, 8)),
     ];
     let grown: Vec<_> = table.iter().filter(|(_, added, most)| added.0 > most.0 || added.1 > most.1).collect();
     assert!(grown.is_empty(), "these add more than they may: {grown:?}");

@@ -1,7 +1,6 @@
 //! Shapes what the caller gets, in each protocol.
 
-use std::any::Any;
-
+use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::Body;
 
@@ -69,90 +68,110 @@ impl<P: BoxesErrors, E: Into<BoxError>> Errors<E> for P {
 pub trait Answers<L: Gates, Res, E>: Errors<E> {
     type Response;
 
-    fn heard(answer: &mut Answer<Res, Self::Error>) -> &mut impl Heard<L::Built>;
+    fn heard(response: &mut Res) -> impl Heard<L::Built>;
+
+    fn heard_error(error: &Self::Error) -> impl Heard<L::Built>;
+
+    fn heard_own(reply: &mut WholeReply) -> impl Heard<L::Built>;
 
     /// The permits that stay for the body move into it.
-    fn deliver(answer: Answer<Res, Self::Error>, passage: &mut Passage<L>) -> Result<Self::Response, Self::Error>;
+    fn deliver(response: Res, passage: &mut Passage<L>) -> Self::Response;
+
+    fn deliver_own(reply: WholeReply, passage: &mut Passage<L>) -> Result<Self::Response, Self::Error>;
 }
 
 impl<P: Http + Errors<E>, L: Gates<Built = HttpServer>, B: Body, E> Answers<L, Response<B>, E> for P {
     type Response = Response<ResponseBody<L, B>>;
 
     #[inline(always)]
-    fn heard(answer: &mut Answer<Response<B>, P::Error>) -> &mut impl Heard<HttpServer> {
-        answer
+    fn heard(response: &mut Response<B>) -> impl Heard<HttpServer> {
+        HeardResponse(response, |body: &B| !body.is_end_stream())
+    }
+
+    fn heard_error(error: &P::Error) -> impl Heard<HttpServer> {
+        Reply::failed(error)
+    }
+
+    fn heard_own((response, trailers): &mut WholeReply) -> impl Heard<HttpServer> {
+        HeardResponse(response, |data: &Bytes| !data.is_empty() || trailers.is_some())
     }
 
     #[inline(always)]
-    fn deliver(answer: Answer<Response<B>, P::Error>, passage: &mut Passage<L>) -> Result<Self::Response, P::Error> {
-        match answer {
-            Answer::Inner(response) => Ok(response.map(|body| ResponseBody::inner(body, passage))),
-            Answer::Failed(error) => Err(error),
-            Answer::Own(reply) => Ok(ResponseBody::whole(reply, passage)),
-        }
+    fn deliver(response: Response<B>, passage: &mut Passage<L>) -> Self::Response {
+        let guard = passage.take_for_body();
+        response.map(|body| ResponseBody::inner(body, guard))
+    }
+
+    fn deliver_own(reply: WholeReply, passage: &mut Passage<L>) -> Result<Self::Response, P::Error> {
+        Ok(ResponseBody::whole(reply, passage.take_for_body()))
     }
 }
 
-impl<B: Body, E: 'static> Heard<HttpServer> for Answer<Response<B>, E> {
+/// With the test of whether it has a body.
+struct HeardResponse<'a, B, F>(&'a mut Response<B>, F);
+
+impl<B, F: Fn(&B) -> bool> Heard<HttpServer> for HeardResponse<'_, B, F> {
     #[inline(always)]
     fn reply(&self) -> Option<Reply<'_>> {
-        Some(match self {
-            Self::Inner(response) => Reply::head(response),
-            Self::Failed(error) => Reply::failed(error as &dyn Any),
-            Self::Own(reply) => Reply::head(&reply.0),
-        })
+        Some(Reply::head(self.0))
     }
 
     #[inline(always)]
     fn judge(&self) -> ReplyOutcome {
-        self.reply().map_or(ReplyOutcome::Success, |reply| reply.judge())
+        Reply::head(self.0).judge()
     }
 
     #[inline(always)]
     fn headers_mut(&mut self) -> Option<&mut HeaderMap> {
-        match self {
-            Self::Inner(response) => Some(response.headers_mut()),
-            Self::Failed(_) => None,
-            Self::Own(reply) => Some(reply.0.headers_mut()),
-        }
+        Some(self.0.headers_mut())
     }
 
     fn has_body(&self) -> bool {
-        match self {
-            Self::Inner(response) => !response.body().is_end_stream(),
-            Self::Failed(_) => false,
-            Self::Own(reply) => !reply.0.body().is_empty() || reply.1.is_some(),
-        }
+        self.1(self.0.body())
+    }
+}
+
+impl Heard<HttpServer> for Reply<'_> {
+    fn reply(&self) -> Option<Reply<'_>> {
+        Some(*self)
+    }
+
+    fn judge(&self) -> ReplyOutcome {
+        Reply::judge(self)
     }
 }
 
 impl<L: Gates<Built = Self>, Req: 'static, Res: 'static, E: Into<BoxError>> Answers<L, Res, E> for Plain<Req, Res> {
     type Response = Res;
 
-    fn heard(answer: &mut Answer<Res, BoxError>) -> &mut impl Heard<Self> {
-        answer
+    fn heard(response: &mut Res) -> impl Heard<Self> {
+        Some(Ok(&*response))
     }
 
-    fn deliver(answer: Answer<Res, BoxError>, _: &mut Passage<L>) -> Result<Res, BoxError> {
-        match answer {
-            Answer::Inner(response) => Ok(response),
-            Answer::Failed(error) => Err(error),
-            // No layer writes a reply for a plain service.
-            Answer::Own(_) => Err(Rejection::new(Reason::Misconfigured).into()),
-        }
+    fn heard_error(error: &BoxError) -> impl Heard<Self> {
+        Some(Err(error))
+    }
+
+    fn heard_own(_: &mut WholeReply) -> impl Heard<Self> {
+        None
+    }
+
+    fn deliver(response: Res, _: &mut Passage<L>) -> Res {
+        response
+    }
+
+    /// No layer writes a reply for a plain service.
+    fn deliver_own(_: WholeReply, _: &mut Passage<L>) -> Result<Res, BoxError> {
+        Err(Rejection::new(Reason::Misconfigured).into())
     }
 }
 
-impl<Req: 'static, Res: 'static> Heard<Plain<Req, Res>> for Answer<Res, BoxError> {
+impl<Req: 'static, Res: 'static> Heard<Plain<Req, Res>> for Option<Result<&Res, &BoxError>> {
     fn reply(&self) -> Option<Result<&Res, &BoxError>> {
-        match self {
-            Self::Inner(response) => Some(Ok(response)),
-            Self::Failed(error) => Some(Err(error)),
-            Self::Own(_) => None,
-        }
+        *self
     }
 
     fn judge(&self) -> ReplyOutcome {
-        if let Self::Failed(error) = self { ReplyOutcome::of_error(&**error) } else { ReplyOutcome::Success }
+        self.and_then(Result::err).map_or(ReplyOutcome::Success, |error| ReplyOutcome::of_error(&**error))
     }
 }

@@ -55,19 +55,16 @@ struct Whole {
 }
 
 impl<L: Gates, B> ResponseBody<L, B> {
-    #[cold]
-    #[allow(clippy::boxed_local, reason = "it is unboxed here, out of the admitting path")]
-    pub(super) fn whole(reply: Box<WholeReply>, passage: &mut Passage<L>) -> Response<Self> {
-        let (response, trailers) = *reply;
+    pub(super) fn whole((response, trailers): WholeReply, guard: Option<Box<Passage<L>>>) -> Response<Self> {
         response.map(|data| {
             let whole = (!data.is_empty() || trailers.is_some()).then(|| Box::new(Whole { data, trailers }));
-            Self { kind: Kind::Whole { whole }, guard: passage.take_for_body() }
+            Self { kind: Kind::Whole { whole }, guard }
         })
     }
 
     #[inline(always)]
-    pub(super) fn inner(body: B, passage: &mut Passage<L>) -> Self {
-        Self { kind: Kind::Inner { body }, guard: passage.take_for_body() }
+    pub(super) fn inner(body: B, guard: Option<Box<Passage<L>>>) -> Self {
+        Self { kind: Kind::Inner { body }, guard }
     }
 }
 

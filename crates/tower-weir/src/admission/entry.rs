@@ -41,22 +41,44 @@ impl<P: Reads<Req>, Req> Visit<P::Built> for Enter<'_, P, Req> {
 
     #[inline(always)]
     fn visit<G: Gate<P::Built>>(self, gate: &G, permit: &mut Option<G::Permit>) -> Entry {
-        match gate.common().mode() {
-            Some(mode) => match P::read(self.request, |head| gate.admit(head, mode, self.now)) {
-                Verdict::Go(granted) => _ = granted.map(|granted| permit.insert(granted)),
-                Verdict::Wait(decision) => return wait::<P, _, _>(self.request, decision),
-                Verdict::No(refusal) => return refuse::<P, _, _>(gate, self.request, refusal, Some(mode)),
+        let (Self { request, now, .. }, mode) = (self, gate.common().mode());
+        let is_usual = P::read(
+            request,
+            #[inline(always)]
+            |head| match mode {
+                Some(mode) => gate.admit_usual(head, mode, now, permit),
+                None => false,
             },
-            None => *permit = P::read(self.request, |head| gate.watch(head)),
-        }
-        go::<P, _, _>(gate, self.request, permit)
+        );
+        if is_usual { go::<P, _, _>(gate, request, permit) } else { ask::<P, _, _>(gate, request, mode, now, permit) }
     }
+}
+
+#[inline(never)]
+fn ask<P: Reads<Req>, G: Gate<P::Built>, Req>(
+    gate: &G,
+    request: &mut Req,
+    mode: Option<Mode>,
+    now: &Now,
+    permit: &mut Option<G::Permit>,
+) -> Entry {
+    *permit = match mode.map(|mode| P::read(request, |head| gate.admit(head, mode, now))) {
+        Some(Verdict::Go(granted)) => granted,
+        Some(Verdict::Wait(decision)) => return wait::<P, _, _>(request, decision),
+        Some(Verdict::No(refusal)) => return refuse::<P, _, _>(gate, request, refusal, mode),
+        None => P::read(request, |head| gate.watch(head)),
+    };
+    go::<P, _, _>(gate, request, permit)
 }
 
 #[inline(always)]
 fn go<P: Reads<Req>, G: Gate<P::Built>, Req>(gate: &G, request: &mut Req, permit: &mut Option<G::Permit>) -> Entry {
     let Some(permit) = permit else { return Entry::Through(Holding::Nothing) };
-    let is_timed = P::read(request, |head| gate.begin(permit, head));
+    let is_timed = P::read(
+        request,
+        #[inline(always)]
+        |head| gate.begin(permit, head),
+    );
     if let Some(extensions) = P::extensions_mut(request) {
         gate.label(permit, extensions);
     }

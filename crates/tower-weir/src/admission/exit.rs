@@ -24,14 +24,14 @@ pub trait Heard<P: Protocol> {
 }
 
 /// Tells the gate the head, and releases its permit unless that stays for the body.
-pub(super) struct Hear<'a, H> {
+pub(super) struct Hear<'a, H: ?Sized> {
     pub(super) heard: &'a mut H,
     /// Judged for the first gate that listens.
     pub(super) outcome: &'a mut Option<ReplyOutcome>,
     pub(super) now: &'a Now,
 }
 
-impl<P: Protocol, H: Heard<P>> Visit<P> for Hear<'_, H> {
+impl<P: Protocol, H: Heard<P> + ?Sized> Visit<P> for Hear<'_, H> {
     type Output = Stay;
 
     #[inline(always)]
@@ -75,8 +75,19 @@ impl<P: Protocol> Visit<P> for Release<'_> {
 
     #[inline(always)]
     fn visit<G: Gate<P>>(self, gate: &G, place: &mut Option<G::Permit>) {
-        // Taken first, so that a panic in a user's listener cannot release it twice.
-        if let Some(permit) = &mut place.take() {
+        /// Empties the place even if a user's listener panics, so that nothing is released twice.
+        struct Emptied<'a, T>(&'a mut Option<T>);
+
+        impl<T> Drop for Emptied<'_, T> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                *self.0 = None;
+            }
+        }
+
+        if place.is_some()
+            && let Emptied(Some(permit)) = &mut Emptied(place)
+        {
             gate.release(permit, self.0);
         }
     }

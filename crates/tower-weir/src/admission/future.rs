@@ -9,6 +9,7 @@ use tower_service::Service;
 
 use super::answer::{Answer, Answers, Errors};
 use super::entry::Decision;
+use super::exit::Heard;
 use super::forward::{NotCalled, Unready, poll_once};
 use super::gate::Gates;
 use super::passage::{Halt, Passage, Rendered};
@@ -95,14 +96,16 @@ where
     #[inline(never)]
     pub(crate) fn start(layer: &L, inner: &mut S, mut request: Req) -> Self {
         let mut passage = Passage::default();
-        let halt = match passage.enter(layer, &mut request).map(|()| poll_once(inner)) {
-            Ok(Poll::Ready(Ok(()))) => {
+        if let Err(halt) = passage.enter(layer, &mut request) {
+            return Self::held_back(layer, inner, request, Err(halt), &mut passage);
+        }
+        match poll_once(inner) {
+            Poll::Ready(Ok(())) => {
                 count_admitted(layer);
-                return Self::running(inner, request, &mut passage);
+                Self::running(inner, request, &mut passage)
             }
-            halt => halt,
-        };
-        Self::held_back(layer, inner, request, halt, &mut passage)
+            readiness => Self::held_back(layer, inner, request, Ok(readiness), &mut passage),
+        }
     }
 
     /// It owns nothing that a panic must drop, which lets the compiler build the inner future in its final place.
@@ -170,29 +173,28 @@ where
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             let this = self.as_mut().project();
-            let mut answer = match this.stage.project() {
-                StageProjection::Running { future } => match future.poll(cx) {
-                    Poll::Ready(Ok(response)) => Answer::Inner(response),
-                    Poll::Ready(Err(error)) => Answer::Failed(L::Protocol::convert(error)),
-                    Poll::Pending if !this.passage.may_be_interrupted() => return Poll::Pending,
-                    Poll::Pending => {
-                        ready!(self.as_mut().poll_interrupted(cx));
-                        continue;
-                    }
-                },
-                StageProjection::Aside { .. } => match self.as_mut().poll_step(cx) {
-                    Poll::Ready(Some(answer)) => answer,
-                    Poll::Ready(None) => continue,
-                    Poll::Pending => {
-                        ready!(self.as_mut().poll_interrupted(cx));
-                        continue;
-                    }
-                },
+            let StageProjection::Running { future } = this.stage.project() else {
+                match ready!(self.as_mut().poll_aside(cx)) {
+                    Some(output) => return Poll::Ready(output),
+                    None => continue,
+                }
             };
-            let passage = self.as_mut().project().passage;
-            match passage.leave(L::Protocol::heard(&mut answer)) {
-                None => return Poll::Ready(L::Protocol::deliver(answer, passage)),
-                Some(substitute) => self.as_mut().park(answer, substitute),
+            // Heard where it lies, so that a response is moved only once.
+            let mut polled = future.poll(cx);
+            let substitute = match &mut polled {
+                Poll::Ready(Ok(response)) => this.passage.leave(&mut L::Protocol::heard(response)),
+                _ => None,
+            };
+            match (substitute, polled) {
+                (None, Poll::Ready(Ok(response))) => {
+                    return Poll::Ready(Ok(L::Protocol::deliver(response, this.passage)));
+                }
+                (Some(substitute), Poll::Ready(Ok(response))) => {
+                    self.as_mut().park(Answer::Inner(response), substitute)
+                }
+                (_, Poll::Ready(Err(error))) => self.as_mut().project().stage.set(Step::Failed(error).into()),
+                (_, Poll::Pending) if !this.passage.may_be_interrupted() => return Poll::Pending,
+                (_, Poll::Pending) => ready!(self.as_mut().poll_interrupted(cx)),
             }
         }
     }
@@ -200,10 +202,36 @@ where
 
 impl<L, S, Req, K> ResponseFuture<L, S, Req, K>
 where
-    L: Gates<Protocol: Reads<Req> + Errors<S::Error>>,
+    L: Gates<Protocol: Reads<Req> + Answers<L, S::Response, S::Error>>,
     S: Service<Req>,
     K: Parking<AnswerOf<L, S, Req>>,
 {
+    /// Gives the output, or `None` after moving to the next stage.
+    #[inline(never)]
+    fn poll_aside(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<<Self as Future>::Output>> {
+        let mut answer = match self.as_mut().poll_step(cx) {
+            Poll::Ready(Some(answer)) => answer,
+            Poll::Ready(None) => return Poll::Ready(None),
+            Poll::Pending => return self.poll_interrupted(cx).map(|()| None),
+        };
+        let passage = self.as_mut().project().passage;
+        let mut leave = |heard: &mut dyn Heard<L::Built>| passage.leave(heard);
+        let substitute = match &mut answer {
+            Answer::Inner(response) => leave(&mut L::Protocol::heard(response)),
+            Answer::Failed(error) => leave(&mut L::Protocol::heard_error(error)),
+            Answer::Own(reply) => leave(&mut L::Protocol::heard_own(reply)),
+        };
+        if let Some(substitute) = substitute {
+            self.park(answer, substitute);
+            return Poll::Ready(None);
+        }
+        Poll::Ready(Some(match answer {
+            Answer::Inner(response) => Ok(L::Protocol::deliver(response, passage)),
+            Answer::Failed(error) => Err(error),
+            Answer::Own(reply) => L::Protocol::deliver_own(*reply, passage),
+        }))
+    }
+
     #[cold]
     fn park(self: Pin<&mut Self>, answer: AnswerOf<L, S, Req>, substitute: Later<WholeReply>) {
         let mut this = self.project();
@@ -224,7 +252,6 @@ where
     }
 
     /// Gives the answer, or `None` after moving to the next stage.
-    #[inline(never)]
     fn poll_step(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<AnswerOf<L, S, Req>>> {
         let mut this = self.project();
         let (passage, StageProjection::Aside { step }) = (this.passage, this.stage.as_mut().project()) else {

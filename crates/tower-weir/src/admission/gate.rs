@@ -1,5 +1,6 @@
 //! What a layer writes: its decision, and what it does with the reply.
 
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -69,6 +70,12 @@ pub trait Gate<P: Protocol>: Handle {
     /// The keys by which refusals are counted.
     fn keying(&self) -> Option<&Keying<P>> {
         None
+    }
+
+    /// Admits the usual request, and writes its permit in place, since moving a value that has just been written stalls
+    /// the CPU. False has changed nothing, and leaves the request to `admit`.
+    fn admit_usual(&self, _head: &P::Head<'_>, _mode: Mode, _now: &Now, _permit: &mut Option<Self::Permit>) -> bool {
+        false
     }
 
     /// In shadow, "no" is only noted, and the gate must not queue the request.
@@ -152,7 +159,8 @@ pub trait OneGate: Clone + Send + Sync + 'static {
 impl<L: OneGate> Gates for L {
     type Protocol = L::Protocol;
     type Built = <L::Protocol as Protocol>::Built;
-    type Permits = Option<<L::Gate as Gate<Self::Built>>::Permit>;
+    /// A permit is dropped when it is released, so the request's future need not look for one.
+    type Permits = ManuallyDrop<Option<<L::Gate as Gate<Self::Built>>::Permit>>;
 
     #[inline(always)]
     fn count(&self) -> usize {

@@ -180,7 +180,7 @@ impl<L: Gates> Passage<L> {
 
     /// Tells the gates the answer, innermost first. It stops at one that has a substitute on its way.
     #[inline(always)]
-    pub(super) fn leave(&mut self, heard: &mut impl Heard<L::Built>) -> Option<Later<WholeReply>> {
+    pub(super) fn leave(&mut self, heard: &mut (impl Heard<L::Built> + ?Sized)) -> Option<Later<WholeReply>> {
         let (layer, outcome, now) = (self.layer.as_ref()?, &mut None, &Now::default());
         for index in (0..(self.depth as usize).min(layer.count())).rev() {
             match layer.visit(index, &mut self.permits, Hear { heard, outcome, now }) {

@@ -23,7 +23,13 @@ impl<P: Protocol> Urgency<P> {
         }
     }
 
-    #[inline]
+    /// It does not call the user's closure.
+    #[inline(always)]
+    pub(crate) fn surely_has_no_deadline(&self, head: &P::Head<'_>) -> bool {
+        self.deadline.is_none() && P::as_http(head).is_none_or(|head| head.deadline().is_none())
+    }
+
+    #[inline(always)]
     pub(crate) fn deadline(&self, head: &P::Head<'_>, clock: &Clock) -> Option<Moment> {
         let deadline = match &self.deadline {
             Some(deadline) => deadline(head),

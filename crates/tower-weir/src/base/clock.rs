@@ -169,7 +169,7 @@ impl Clock {
         self.read(&Now::default())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, now: &Now) -> Moment {
         #[cfg(feature = "quanta")]
         if let Some((cpu, origin)) = &self.cpu {

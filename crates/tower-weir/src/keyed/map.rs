@@ -52,7 +52,7 @@ impl<K: Copy + Eq, V> Map<K, V> {
         if from <= to { to - from } else { to + self.slots.len() - from }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, hash: u64, key: K) -> Option<usize> {
         let mut index = self.home(hash);
         while self.slots.get(index)?.as_ref()?.0 != key {

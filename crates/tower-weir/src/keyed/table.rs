@@ -14,6 +14,8 @@ pub(crate) const DEFAULT_MAX_KEYS: usize = 1_000_000;
 /// A full shard holds about this many keys, which bounds the pause when one grows or is swept.
 const KEYS_PER_SHARD: usize = 16_384;
 const TIDY_EVERY: Nanos = Nanos::from_millis(100);
+/// A small table is swept whole each time, and need not be swept as often.
+const TIDY_WHOLE_EVERY: Nanos = Nanos::SECOND;
 /// A sweep that frees little is not repeated for this long, for each key that it looked at.
 const REST_PER_KEY: Nanos = Nanos(50);
 
@@ -83,7 +85,7 @@ impl<C: Contents> KeyTable<C> {
         self.is_keyed.get()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn locate(&self, key: &Key) -> KeyLocation {
         self.key_count.locate(key)
     }
@@ -98,7 +100,7 @@ impl<C: Contents> KeyTable<C> {
         (usize::from((place.hash >> 16) as u16) * self.shards.len()) >> 16
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self, shard: usize) -> MutexGuard<'_, C> {
         self.shards[shard].0.lock()
     }
@@ -191,7 +193,9 @@ impl<C: Contents> KeyTable<C> {
     fn tidy(&self, now: Moment) {
         if let Some(mut sweeper) = self.sweeper.try_lock() {
             self.next_tidy.set(now + TIDY_EVERY);
-            self.sweep_some(&mut sweeper, now - GRACE);
+            if self.sweep_some(&mut sweeper, now - GRACE) <= KEYS_PER_SHARD {
+                self.next_tidy.set(now + TIDY_WHOLE_EVERY);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! A handle on a layer of any kind.
 
-use crate::admission::{Enforcement, Handle, OneGate};
+use crate::admission::{Common, Enforcement, Handle, OneGate};
 use crate::layers::circuit_breaker::CircuitBreakerLayer;
 use crate::layers::concurrency_limit::ConcurrencyLimitLayer;
 use crate::layers::custom::CustomLayer;
@@ -20,6 +20,28 @@ macro_rules! any_layer {
         #[non_exhaustive]
         pub enum AnyLayer {
             $(#[doc = concat!("A [`", stringify!($layer), "`].")] $variant($layer),)*
+        }
+
+        impl AnyLayer {
+            fn handle(&self) -> &dyn Handle {
+                match self {
+                    $(Self::$variant(layer) => layer.gate(),)*
+                }
+            }
+
+            #[inline(always)]
+            pub(super) fn common(&self) -> &Common {
+                match self {
+                    $(Self::$variant(layer) => layer.gate().common(),)*
+                }
+            }
+
+            /// The layer's counts.
+            pub fn stats(&self) -> Stats {
+                match self {
+                    $(Self::$variant(layer) => layer.stats(),)*
+                }
+            }
         }
 
         $(
@@ -62,19 +84,6 @@ impl AnyLayer {
         }
     }
 
-    /// The layer's counts.
-    pub fn stats(&self) -> Stats {
-        match self {
-            Self::Degrade(layer) => layer.stats(),
-            Self::Custom(layer) => layer.stats(),
-            Self::RateLimit(layer) => layer.stats(),
-            Self::PriorityShed(layer) => layer.stats(),
-            Self::CircuitBreaker(layer) => layer.stats(),
-            Self::LeakyQueue(layer) => layer.stats(),
-            Self::ConcurrencyLimit(layer) => layer.stats(),
-        }
-    }
-
     /// The pressure that the layer gives, or acts on. A custom layer has none.
     pub fn pressure(&self) -> Pressure {
         match self {
@@ -88,27 +97,14 @@ impl AnyLayer {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn handle(&self) -> &dyn Handle {
-        match self {
-            Self::Degrade(layer) => layer.gate(),
-            Self::Custom(layer) => layer.gate(),
-            Self::RateLimit(layer) => layer.gate(),
-            Self::PriorityShed(layer) => layer.gate(),
-            Self::CircuitBreaker(layer) => layer.gate(),
-            Self::LeakyQueue(layer) => layer.gate(),
-            Self::ConcurrencyLimit(layer) => layer.gate(),
-        }
-    }
-
     /// The name in this layer's refusals and logs.
     pub fn name(&self) -> &str {
-        self.handle().common().name.as_str()
+        self.common().name.as_str()
     }
 
     /// Whether the layer acts on its decisions.
     pub fn enforcement(&self) -> Enforcement {
-        self.handle().common().enforcement()
+        self.common().enforcement()
     }
 
     /// Switches between enforcing, shadow and off.
@@ -118,11 +114,11 @@ impl AnyLayer {
 
     /// See [`RateLimitLayer::track_refused_keys`].
     pub fn track_refused_keys(&self, keys: usize) {
-        self.handle().common().refused_keys.track(keys);
+        self.common().refused_keys.track(keys);
     }
 
     /// See [`RateLimitLayer::most_refused_keys`].
     pub fn most_refused_keys(&self) -> Vec<(Key, u64)> {
-        self.handle().common().refused_keys.most_refused()
+        self.common().refused_keys.most_refused()
     }
 }

@@ -119,7 +119,7 @@ impl<P: Http> Gates for WeirLayer<P> {
 
     #[inline(always)]
     fn common(&self, index: usize) -> &Common {
-        self.members[index].layer.handle().common()
+        self.members[index].layer.common()
     }
 
     #[inline(always)]

@@ -72,7 +72,7 @@ impl Call {
     }
 
     /// True if the call has a timeout.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self, main: &Circuit, head: Option<Head<'_>>) -> bool {
         if let Some(head) = head {
             let slow_call = main.shared().slow_call.get();
@@ -124,7 +124,7 @@ impl Call {
         self.finish(main, Some(Sample { failed, slow: self.was_slow }));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, main: &Circuit, now: &Now) {
         if self.pass.is_some() {
             let (failed, slow) = (std::thread::panicking(), self.stop_timing(main, now));
@@ -132,7 +132,7 @@ impl Call {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stop_timing(&mut self, main: &Circuit, now: &Now) -> bool {
         let slow_after = std::mem::replace(&mut self.slow_after, Moment::NEVER);
         self.was_slow |=

@@ -51,10 +51,26 @@ impl<P: Protocol> Gate<P> for State<P> {
     }
 
     #[inline(always)]
+    fn admit_usual(&self, _: &P::Head<'_>, mode: Mode, now: &Now, call: &mut Option<Call>) -> bool {
+        let Some(pass) = self.main.free_pass().filter(|_| self.keyed.is_none()) else { return false };
+        call.get_or_insert_with(|| Call::new(&self.main, None, pass, mode, now));
+        true
+    }
+
     fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Call> {
-        match self.main.free_pass().filter(|_| self.keyed.is_none()) {
-            Some(pass) => Verdict::Go(Some(Call::new(&self.main, None, pass, mode, now))),
-            None => self.ask_circuit(head, mode, now),
+        let keyed = match self.keyed.as_ref().filter(|_| self.main.free_pass().is_some()) {
+            None => None,
+            Some(table) => match self.keying.key(head, &self.common.name) {
+                Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
+                    None => return Verdict::Go(None),
+                    circuit => circuit,
+                },
+                Err(reason) => return Verdict::no(reason),
+            },
+        };
+        match keyed.as_ref().unwrap_or(&self.main).admit() {
+            Ok(pass) => Verdict::Go(Some(Call::new(&self.main, keyed, pass, mode, now))),
+            Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
         }
     }
 
@@ -85,24 +101,6 @@ impl<P: Protocol> Gate<P> for State<P> {
 }
 
 impl<P: Protocol> State<P> {
-    #[inline(never)]
-    fn ask_circuit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Call> {
-        let keyed = match self.keyed.as_ref().filter(|_| self.main.free_pass().is_some()) {
-            None => None,
-            Some(table) => match self.keying.key(head, &self.common.name) {
-                Ok(key) => match key.and_then(|key| self.circuit_in(table, &key)) {
-                    None => return Verdict::Go(None),
-                    circuit => circuit,
-                },
-                Err(reason) => return Verdict::no(reason),
-            },
-        };
-        match keyed.as_ref().unwrap_or(&self.main).admit() {
-            Ok(pass) => Verdict::Go(Some(Call::new(&self.main, keyed, pass, mode, now))),
-            Err(retry_after) => Verdict::No(Refusal { retry_after, ..Reason::CircuitOpen.into() }),
-        }
-    }
-
     /// Collected, because what is done to a circuit may call the user's listeners.
     pub(super) fn circuits(&self) -> Vec<Circuit> {
         let mut circuits = vec![self.main.clone()];

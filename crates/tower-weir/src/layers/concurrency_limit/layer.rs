@@ -51,6 +51,15 @@ impl<P: Protocol> Gate<P> for State<P> {
     }
 
     #[inline(always)]
+    fn admit_usual(&self, head: &P::Head<'_>, _: Mode, now: &Now, slot: &mut Option<Slot>) -> bool {
+        let pool = &self.pool;
+        let is_taken = !self.keying.is_keyed() && self.urgency.surely_has_no_deadline(head) && pool.try_take_untimed();
+        if is_taken {
+            slot.get_or_insert_with(|| Slot::new(pool, None, None, now));
+        }
+        is_taken
+    }
+
     fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Slot> {
         self.try_admit(head, mode, now).unwrap_or_else(Verdict::no)
     }
@@ -130,7 +139,7 @@ impl<P: Protocol> State<P> {
         if latest_start > now { Ok(latest_start) } else { Err(Reason::DeadlinePassed) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter_key(&self, head: &P::Head<'_>) -> Result<Option<KeyLocation>, Reason> {
         if !self.keying.is_keyed() {
             return Ok(None);

@@ -126,6 +126,18 @@ impl Pool {
         self.try_take_below(self.limit.get())
     }
 
+    /// As `try_take`, unless the request is one that must be timed.
+    #[inline(always)]
+    pub(super) fn try_take_untimed(&self) -> bool {
+        self.reclaim_overdue_holds();
+        let number = self.has_queue().then(|| self.counts.requests.get());
+        let is_taken = !self.is_adaptive() && !number.is_some_and(Timing::is_sampled) && self.try_take();
+        if let Some(number) = number.filter(|_| is_taken) {
+            self.counts.requests.set(number.wrapping_add(1));
+        }
+        is_taken
+    }
+
     /// Takes a slot also for a request that would have been queued.
     pub(super) fn try_take_in_shadow(&self) -> bool {
         self.limit() > 0 && self.try_take_below(self.limit().saturating_add(self.capacity.get()))

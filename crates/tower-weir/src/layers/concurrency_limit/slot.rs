@@ -68,7 +68,7 @@ impl Slot {
         Self { key, hold: None, stopwatch: path.map(|path| Stopwatch::start(pool, path, now)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self, head: Option<Head<'_>>) {
         if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(head) {
             stopwatch.caller = Caller::of(&head, FAIR_TIME);

@@ -83,6 +83,11 @@ impl Feature {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_plainly_on(&self) -> bool {
+        self.switch.get() == Switch::Auto && !self.is_off.get() && self.pressure.smoothed() < self.off_at
+    }
+
     /// Why the feature is off, if it is.
     #[inline]
     pub(super) fn off_because(&self, layer: &Name) -> Option<Cause> {

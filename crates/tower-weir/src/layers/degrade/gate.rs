@@ -81,6 +81,17 @@ impl<P: Protocol> Gate<P> for State<P> {
     type Permit = Failover;
 
     #[inline(always)]
+    fn admit_usual(&self, request: &P::Head<'_>, mode: Mode, _: &Now, failover: &mut Option<Failover>) -> bool {
+        let is_usual = self.cache.is_none() && self.time_budget.is_none();
+        let Some(head) = &P::as_http(request).filter(|_| is_usual && self.feature.is_plainly_on()) else {
+            return false;
+        };
+        let (flavor, caller) = (Flavor::of(head.headers()), Caller::whatever_its_deadline(head));
+        let head = self.snapshot(head, flavor, false);
+        failover.get_or_insert_with(|| Failover { head, extras: None, caller, flavor, mode, is_counted: false });
+        true
+    }
+
     fn admit(&self, request: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Failover> {
         let Some(head) = &P::as_http(request) else { return Verdict::Go(None) };
         let cache_use = self.cache.as_ref().and_then(|cache| self.cache_use(cache, request, head));
@@ -226,7 +237,7 @@ impl<P: Protocol> State<P> {
 
     /// Copies what will be needed of the head once the inner service has taken the request. What a reply to be cached
     /// varies on is not known until it comes.
-    #[inline]
+    #[inline(always)]
     fn snapshot(&self, head: &Head<'_>, flavor: Flavor, may_vary: bool) -> Option<Box<HeadSnapshot>> {
         let has_fallback = self.has_fallback(flavor);
         if !has_fallback && !may_vary {

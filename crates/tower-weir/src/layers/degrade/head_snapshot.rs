@@ -33,7 +33,7 @@ const SENSITIVE: Length = 1 << 63;
 
 impl HeadSnapshot {
     /// Copies the headers that are named, or else all of them, and no extensions.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(head: &Head<'_>, names: Option<&[HeaderName]>) -> Box<Self> {
         let (mut copy, uri) = (SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default(), head.uri());
         (copy.method, copy.version) = (head.method().clone(), head.version());
@@ -64,7 +64,7 @@ impl HeadSnapshot {
     }
 
     /// Leaves the buffer for this thread's next request.
-    #[inline]
+    #[inline(always)]
     pub(super) fn recycle(mut self: Box<Self>) {
         if self.bytes.capacity() <= LARGEST_SPARE_BYTES {
             self.bytes.clear();

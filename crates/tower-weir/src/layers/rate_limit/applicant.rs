@@ -43,7 +43,7 @@ impl Applicant {
         engine: &Arc<Engine>,
         waiters: &Arc<Waiters>,
         now: Moment,
-    ) -> Verdict<RatePermit> {
+    ) -> Verdict<Box<RatePermit>> {
         let wants_status = self.tells_quota && self.options.headers_on_admitted;
         let mut decided = engine.decide(&self.key, self.ask, now, wants_status);
         let place = self.take_place(waiters, &decided);
@@ -62,7 +62,7 @@ impl Applicant {
         engine: Arc<Engine>,
         remote: Arc<Remote>,
         waiters: Arc<Waiters>,
-    ) -> Verdict<RatePermit> {
+    ) -> Verdict<Box<RatePermit>> {
         let deciding = Begun::new(async move {
             let mut decided = remote.book(&self.key, self.ask, self.tells_quota).await;
             let place = self.take_place(&waiters, &decided);
@@ -94,7 +94,7 @@ impl Applicant {
         engine: &Arc<Engine>,
         mut decided: Decided,
         place: Option<WaitingPlace>,
-    ) -> Result<(Option<RatePermit>, Option<WaitingPlace>), Refusal> {
+    ) -> Result<(Option<Box<RatePermit>>, Option<WaitingPlace>), Refusal> {
         let (status, now) = (decided.details.status.take(), decided.now);
         let render = |retry_after: Option<Nanos>| {
             let status = status.unwrap_or_else(|| engine.memory.status(&self.key, self.ask.plan, now));
@@ -120,15 +120,15 @@ impl Applicant {
         }
         let headers = if tells { render(None) } else { Headers::new() };
         let booking = keeps_booking.then(|| Booking::new(engine, &self.key, self.ask, decided));
-        Ok((Some(RatePermit { headers, booking }), place))
+        Ok((Some(Box::new(RatePermit { headers, booking })), place))
     }
 }
 
 /// The wait is made at once, so that dropping the future unpolled cancels the booking.
 fn hold(
-    mut permit: Option<RatePermit>,
+    mut permit: Option<Box<RatePermit>>,
     place: WaitingPlace,
-) -> impl Future<Output = Result<Option<RatePermit>, Refusal>> {
+) -> impl Future<Output = Result<Option<Box<RatePermit>>, Refusal>> {
     let wait = permit.as_mut().and_then(|permit| permit.booking.take()).map(|booking| place.hold(booking.wait()));
     async move {
         if let Some((permit, wait)) = permit.as_mut().zip(wait) {

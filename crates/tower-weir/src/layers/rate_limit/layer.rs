@@ -72,38 +72,22 @@ impl<P: Protocol> Handle for State<P> {
 }
 
 impl<P: Protocol> Gate<P> for State<P> {
-    type Permit = RatePermit;
+    /// Boxed, since few limits need one and every request's future has room for it.
+    type Permit = Box<RatePermit>;
 
     fn keying(&self) -> Option<&Keying<P>> {
         Some(&self.keying)
     }
 
     #[inline(always)]
-    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<RatePermit> {
+    fn admit_usual(&self, _: &P::Head<'_>, _: Mode, now: &Now, _: &mut Option<Box<RatePermit>>) -> bool {
         let engine = &*self.limiter.engine;
-        if self.only_counts
+        self.only_counts
             && engine.memory.admit(&Key::NONE, Ask::now(PlanId::DEFAULT, 1), engine.clock.read(now)).is_some()
-        {
-            return Verdict::Go(None);
-        }
-        self.admit_by_rules(head, mode, now)
     }
 
-    #[inline(never)]
-    fn hear(&self, permit: &mut RatePermit, report: &Report<'_, P>, _: &Now) -> Stay {
-        self.billing.as_ref().map_or(Stay::No, |billing| billing.settle(&mut permit.booking, report))
-    }
-
-    fn decorate(&self, permit: &mut RatePermit, response: &mut HeaderMap) {
-        if !permit.headers.is_empty() {
-            headers::merge(std::mem::take(&mut permit.headers), response);
-        }
-    }
-}
-
-impl<P: Protocol> State<P> {
-    #[inline(never)]
-    fn admit_by_rules(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<RatePermit> {
+    #[inline(always)]
+    fn admit(&self, head: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Box<RatePermit>> {
         if self.rules.deny.iter().any(|denies| denies(head)) {
             return Verdict::no(Reason::Denied);
         }
@@ -129,7 +113,20 @@ impl<P: Protocol> State<P> {
     }
 
     #[inline(never)]
-    fn apply(&self, head: &P::Head<'_>, key: &Key, ask: Ask, mode: Mode, now: &Now) -> Verdict<RatePermit> {
+    fn hear(&self, permit: &mut Box<RatePermit>, report: &Report<'_, P>, _: &Now) -> Stay {
+        self.billing.as_ref().map_or(Stay::No, |billing| billing.settle(&mut permit.booking, report))
+    }
+
+    fn decorate(&self, permit: &mut Box<RatePermit>, response: &mut HeaderMap) {
+        if !permit.headers.is_empty() {
+            headers::merge(std::mem::take(&mut permit.headers), response);
+        }
+    }
+}
+
+impl<P: Protocol> State<P> {
+    #[inline(never)]
+    fn apply(&self, head: &P::Head<'_>, key: &Key, ask: Ask, mode: Mode, now: &Now) -> Verdict<Box<RatePermit>> {
         let (engine, http) = (&self.limiter.engine, P::as_http(head));
         let applicant = Applicant {
             key: *key,

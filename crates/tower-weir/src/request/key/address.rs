@@ -117,6 +117,7 @@ impl ClientAddress {
     }
 
     /// The key of the client at `address`, grouped by this source's IPv6 prefix.
+    #[inline]
     pub fn key(&self, address: IpAddr) -> Key {
         Key::address(address, self.ipv6_prefix)
     }

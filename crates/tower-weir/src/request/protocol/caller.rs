@@ -21,14 +21,14 @@ pub(crate) struct Caller {
 
 impl Caller {
     /// The caller is in a hurry if its `grpc-timeout` is below `fair_time`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(head: &Head<'_>, fair_time: Nanos) -> Self {
         let is_short = |timeout: Duration| Nanos::from(timeout) < fair_time;
         let is_hurried = !head.headers().is_empty() && grpc::timeout(head.headers()).is_some_and(is_short);
         Self { is_hurried, ..Self::whatever_its_deadline(head) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn whatever_its_deadline(head: &Head<'_>) -> Self {
         Self { upload: Watch::begin(head.extensions()), is_hurried: false, forgoes_body: head.method() == Method::HEAD }
     }

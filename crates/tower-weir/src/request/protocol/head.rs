@@ -49,6 +49,7 @@ impl<'a> Head<'a> {
         parts
     }
 
+    #[inline]
     pub(crate) fn priority(&self) -> Priority {
         self.extensions.get().copied().unwrap_or_default()
     }

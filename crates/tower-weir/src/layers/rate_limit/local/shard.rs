@@ -76,7 +76,7 @@ impl Shard {
     }
 
     /// The keys of a plan, unless this one has an override.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keys_of(&mut self, print: Fingerprint, plan: PlanId) -> Option<&mut PlanKeys> {
         if self.exceptions.is_some() && self.own_plan(print).is_some() { None } else { self.plans.get_mut(plan.0) }
     }
