@@ -109,6 +109,7 @@ mod stats;
 
 pub use admission::{Enforcement, ResponseBody, ResponseFuture};
 pub use base::config::ConfigError;
+pub use layers::chain;
 pub use layers::circuit_breaker::{self, CircuitBreaker, CircuitBreakerLayer};
 pub use layers::concurrency_limit::{self, Adaptive, ConcurrencyLimit, ConcurrencyLimitLayer};
 #[cfg(feature = "connections")]

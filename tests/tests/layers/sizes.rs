@@ -35,7 +35,7 @@ fn futures_and_bodies_stay_small() {
         ("leaky queue", added_by::<LeakyQueueLayer>(), (32, 8)),
         ("concurrency limit", added_by::<ConcurrencyLimitLayer>(), (112, 8)),
         ("six nested", added_by::<Six>(), (408, 48)),
-        ("WeirLayer", added_by::<WeirLayer>(), (264, 8)),
+        ("WeirLayer", added_by::<WeirLayer>(), (288, 8)),
     ];
     let grown: Vec<_> = table.iter().filter(|(_, added, most)| added.0 > most.0 || added.1 > most.1).collect();
     assert!(grown.is_empty(), "these add more than they may: {grown:?}");

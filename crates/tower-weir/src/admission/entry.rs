@@ -82,6 +82,9 @@ fn go<P: Reads<Req>, G: Gate<P::Built>, Req>(gate: &G, request: &mut Req, permit
     if let Some(extensions) = P::extensions_mut(request) {
         gate.label(permit, extensions);
     }
+    if let Some(headers) = P::headers_mut(request) {
+        gate.edit_headers(permit, headers);
+    }
     Entry::Through(if is_timed { Holding::TimedPermit } else { Holding::Permit })
 }
 

@@ -99,6 +99,7 @@ where
         if let Err(halt) = passage.enter(layer, &mut request) {
             return Self::held_back(layer, inner, request, Err(halt), &mut passage);
         }
+        let _scope = passage.enter_context();
         match poll_once(inner) {
             Poll::Ready(Ok(())) => {
                 count_admitted(layer);
@@ -171,6 +172,7 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let _scope = self.passage.enter_context();
         loop {
             let this = self.as_mut().project();
             let StageProjection::Running { future } = this.stage.project() else {

@@ -9,6 +9,7 @@ use http::{Extensions, HeaderMap};
 
 use super::common::{Common, Enforcement, Mode};
 use crate::base::clock::Now;
+use crate::request::chain;
 use crate::request::key::Keying;
 use crate::request::protocol::{Later, Protocol, Refusal, ReplyOutcome, Report, WholeReply};
 use crate::request::rejection::Reason;
@@ -94,6 +95,14 @@ pub trait Gate<P: Protocol>: Handle {
     /// Writes into the request before it goes further in.
     fn label(&self, _permit: &Self::Permit, _extensions: &mut Extensions) {}
 
+    fn edit_headers(&self, _permit: &Self::Permit, _request: &mut HeaderMap) {}
+
+    /// The context that is current while anything further in runs.
+    #[inline(always)]
+    fn context(_permit: &Self::Permit) -> Option<&chain::Context> {
+        None
+    }
+
     /// Ends a request that is taking too long further in.
     fn interrupt(&self, _permit: &mut Self::Permit, _cx: &mut Context<'_>) -> Poll<Refusal> {
         Poll::Pending
@@ -145,6 +154,8 @@ pub trait Gates: Clone + Send + Sync + 'static {
 
     fn common(&self, index: usize) -> &Common;
 
+    fn context(permits: &Self::Permits) -> Option<&chain::Context>;
+
     fn visit<V: Visit<Self::Built>>(&self, index: usize, permits: &mut Self::Permits, visit: V) -> V::Output;
 }
 
@@ -170,6 +181,11 @@ impl<L: OneGate> Gates for L {
     #[inline(always)]
     fn common(&self, _: usize) -> &Common {
         self.gate().common()
+    }
+
+    #[inline(always)]
+    fn context(permit: &Self::Permits) -> Option<&chain::Context> {
+        permit.as_ref().and_then(L::Gate::context)
     }
 
     #[inline(always)]

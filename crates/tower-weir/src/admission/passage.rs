@@ -12,6 +12,7 @@ use super::entry::{Decision, Enter, Entry, GiveUp, Holding, Interrupt, Resume};
 use super::exit::{BodyDropped, Hear, Heard, Release};
 use super::gate::{Gates, Stay, Visit};
 use crate::base::clock::Now;
+use crate::request::chain::Scope;
 use crate::request::protocol::{Flavor, Head, Later, Protocol, Reads, Refusal, ReplyOutcome, WholeReply};
 use crate::request::rejection::Rejection;
 
@@ -60,6 +61,12 @@ impl<L: Gates> Passage<L> {
     #[inline(always)]
     pub(super) fn hold(&mut self, layer: &L) {
         self.layer.get_or_insert_with(|| layer.clone());
+    }
+
+    /// Makes the request's context current, if it has one, for as long as the result lives.
+    #[inline(always)]
+    pub(super) fn enter_context(&self) -> Option<Scope> {
+        L::context(&self.permits).map(|context| context.enter())
     }
 
     /// Goes through the remaining gates, as far as they let it.

@@ -2,6 +2,7 @@
 
 #![allow(missing_debug_implementations, private_interfaces, reason = "only sealed traits can name a gate or a permit")]
 
+pub mod chain;
 pub mod circuit_breaker;
 pub mod concurrency_limit;
 #[cfg(feature = "connections")]

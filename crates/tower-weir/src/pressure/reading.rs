@@ -1,5 +1,11 @@
 //! One reading of a pressure.
 
+use crate::request::chain::Cutoff;
+
+/// The level at which each priority, from the lowest, begins to be refused by another service, and at which all are. They
+/// are those at which Degrade switches each grade off.
+const RELAYED_LEVELS: [f64; 6] = [0.82, 0.87, 0.92, 1.2, 1.6, 2.0];
+
 /// How a reading behaves, which tells its consumers how far to trust one sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Signal {
@@ -9,6 +15,8 @@ pub(crate) enum Signal {
     Occupancy,
     /// Slots in use up to 1.0, then a queue that is full at 2.0.
     Queue,
+    /// What a service that this one calls is refusing.
+    Relayed(Cutoff),
 }
 
 #[derive(Clone, Copy)]
@@ -18,6 +26,13 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    pub(crate) fn relayed(cutoff: Cutoff) -> Self {
+        let rank = (cutoff.depth() as usize).min(RELAYED_LEVELS.len() - 2);
+        let (from, to) = (RELAYED_LEVELS[rank], RELAYED_LEVELS[rank + 1]);
+        let level = if cutoff == Cutoff::NONE { 0.0 } else { from + (to - from) * (cutoff.depth() - rank as f64) };
+        Self { level, signal: Signal::Relayed(cutoff) }
+    }
+
     pub(crate) fn steady(level: f64) -> Self {
         Self { level, signal: Signal::Steady }
     }

@@ -33,7 +33,7 @@ impl Smoother {
             return average;
         }
         let mut weight = 1.0 - (-(now - updated).over(TIME_CONSTANT)).exp();
-        if reading.level > average && reading.signal != Signal::Steady {
+        if reading.level > average && matches!(reading.signal, Signal::Occupancy | Signal::Queue) {
             // One busy instant after a long silence says little about that silence.
             weight = weight.min(0.4);
         }

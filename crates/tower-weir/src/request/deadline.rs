@@ -24,6 +24,10 @@ impl Deadline {
         Self(clock::after(Instant::now(), timeout.into()))
     }
 
+    pub(crate) fn time_left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now())
+    }
+
     /// When it falls.
     pub fn instant(self) -> Instant {
         self.0

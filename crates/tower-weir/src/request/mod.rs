@@ -2,6 +2,7 @@
 
 pub mod key;
 
+pub(crate) mod chain;
 pub(crate) mod deadline;
 pub(crate) mod priority;
 pub(crate) mod protocol;

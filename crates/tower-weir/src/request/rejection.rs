@@ -10,6 +10,8 @@ pub use super::reason::Reason;
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
 
+const THROTTLED: &str = "throttled";
+
 /// A refusal by one of the layers, or by your own code.
 ///
 /// It rides in the extensions of a refusing response, or in the source chain of an error:
@@ -113,6 +115,16 @@ impl Rejection {
     pub fn with_problem(mut self, label: &'static str, detail: &'static str) -> Self {
         self.details.get_or_insert_default().problem = Some((label, detail));
         self
+    }
+
+    /// A call that was not made, because the server would have refused it.
+    pub(crate) fn throttled() -> Self {
+        Self::new(Reason::Shed).with_problem(THROTTLED, "a service that this one needs is overloaded")
+    }
+
+    #[cfg(feature = "retry")]
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.label() == THROTTLED
     }
 
     pub(crate) fn own_problem(&self) -> Option<(&'static str, &'static str)> {

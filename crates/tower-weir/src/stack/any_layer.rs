@@ -1,6 +1,7 @@
 //! A handle on a layer of any kind.
 
 use crate::admission::{Common, Enforcement, Handle, OneGate};
+use crate::layers::chain::{InboundLayer, OutboundLayer};
 use crate::layers::circuit_breaker::CircuitBreakerLayer;
 use crate::layers::concurrency_limit::ConcurrencyLimitLayer;
 use crate::layers::custom::CustomLayer;
@@ -68,6 +69,8 @@ any_layer! {
     CircuitBreaker(CircuitBreakerLayer),
     LeakyQueue(LeakyQueueLayer),
     ConcurrencyLimit(ConcurrencyLimitLayer),
+    Inbound(InboundLayer),
+    Outbound(OutboundLayer),
 }
 
 impl AnyLayer {
@@ -81,14 +84,17 @@ impl AnyLayer {
             Self::CircuitBreaker(_) => "circuit_breaker",
             Self::LeakyQueue(_) => "leaky_queue",
             Self::ConcurrencyLimit(_) => "concurrency_limit",
+            Self::Inbound(_) => "inbound",
+            Self::Outbound(_) => "outbound",
         }
     }
 
-    /// The pressure that the layer gives, or acts on. A custom layer has none.
+    /// The pressure that the layer gives, or acts on. A custom or inbound layer has none.
     pub fn pressure(&self) -> Pressure {
         match self {
             Self::Degrade(layer) => layer.pressure(),
-            Self::Custom(_) => Pressure::default(),
+            Self::Custom(_) | Self::Inbound(_) => Pressure::default(),
+            Self::Outbound(layer) => layer.pressure(),
             Self::RateLimit(layer) => layer.pressure(),
             Self::PriorityShed(layer) => layer.pressure(),
             Self::CircuitBreaker(layer) => layer.pressure(),

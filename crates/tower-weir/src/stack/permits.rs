@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::any_layer::AnyLayer;
 use crate::admission::{Gates, OneGate, Visit};
+use crate::layers::chain::{InboundLayer, OutboundLayer};
 use crate::layers::circuit_breaker::CircuitBreakerLayer;
 use crate::layers::concurrency_limit::ConcurrencyLimitLayer;
 use crate::layers::degrade::DegradeLayer;
@@ -15,11 +16,13 @@ use crate::request::protocol::HttpServer;
 #[derive(Default)]
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
 pub struct Permits {
+    pub(super) inbound: <InboundLayer as Gates>::Permits,
     degrade: <DegradeLayer as Gates>::Permits,
     rate_limit: <RateLimitLayer as Gates>::Permits,
     priority_shed: <PriorityShedLayer as Gates>::Permits,
     circuit_breaker: <CircuitBreakerLayer as Gates>::Permits,
     concurrency_limit: <ConcurrencyLimitLayer as Gates>::Permits,
+    outbound: <OutboundLayer as Gates>::Permits,
     /// Those of the second, and so on.
     further: Option<Box<Self>>,
 }
@@ -48,6 +51,8 @@ impl Member {
     pub(super) fn visit<V: Visit<HttpServer>>(&self, permits: &mut Permits, visit: V) -> V::Output {
         let permits = if self.nth == 0 { permits } else { permits.nth(self.nth) };
         match &self.layer {
+            AnyLayer::Inbound(layer) => visit.visit(layer.gate(), &mut permits.inbound),
+            AnyLayer::Outbound(layer) => visit.visit(layer.gate(), &mut permits.outbound),
             AnyLayer::Degrade(layer) => visit.visit(layer.gate(), &mut permits.degrade),
             AnyLayer::Custom(layer) => visit.visit(layer.gate(), &mut None),
             AnyLayer::RateLimit(layer) => visit.visit(layer.gate(), &mut permits.rate_limit),
@@ -61,12 +66,14 @@ impl Member {
 
 fn rank(layer: &AnyLayer) -> u8 {
     match layer {
-        AnyLayer::Degrade(_) => 0,
-        AnyLayer::Custom(_) => 1,
-        AnyLayer::RateLimit(_) => 2,
-        AnyLayer::PriorityShed(_) => 3,
-        AnyLayer::CircuitBreaker(_) => 4,
-        AnyLayer::LeakyQueue(_) => 5,
-        AnyLayer::ConcurrencyLimit(_) => 6,
+        AnyLayer::Inbound(_) => 0,
+        AnyLayer::Degrade(_) => 1,
+        AnyLayer::Custom(_) => 2,
+        AnyLayer::RateLimit(_) => 3,
+        AnyLayer::PriorityShed(_) => 4,
+        AnyLayer::CircuitBreaker(_) => 5,
+        AnyLayer::LeakyQueue(_) => 6,
+        AnyLayer::ConcurrencyLimit(_) => 7,
+        AnyLayer::Outbound(_) => 8,
     }
 }

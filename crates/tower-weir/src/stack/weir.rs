@@ -12,6 +12,7 @@ use tower_service::Service;
 use super::any_layer::AnyLayer;
 use super::permits::{Member, Permits};
 use crate::admission::{Answers, Common, Gates, Parked, ResponseFuture, Visit};
+use crate::layers::chain::{self, InboundLayer};
 use crate::request::protocol::{Http, HttpClient, HttpServer, Protocol};
 
 /// Any of the layers, run as one. It behaves as they do in a `ServiceBuilder`, and is quicker: a request has one
@@ -37,9 +38,10 @@ use crate::request::protocol::{Http, HttpClient, HttpServer, Protocol};
 /// # Ok::<(), tower_weir::ConfigError>(())
 /// ```
 ///
-/// In whatever order they are added, a request meets Degrade first, then [custom](crate::custom) layers, rate limits,
-/// priority sheds, circuit breakers, leaky queues and concurrency limits. Those of one kind keep the order in which they
-/// were added, and a second of any kind costs each request an allocation. With no layers it passes every request on.
+/// In whatever order they are added, a request meets an [inbound](crate::chain) layer first, then Degrade,
+/// [custom](crate::custom) layers, rate limits, priority sheds, circuit breakers, leaky queues, concurrency limits and an
+/// outbound layer. Those of one kind keep the order in which they were added, and a second of any kind costs each request
+/// an allocation. With no layers it passes every request on.
 pub struct WeirLayer<P: Protocol = HttpServer> {
     members: Arc<[Member]>,
     protocol: PhantomData<fn() -> P>,
@@ -120,6 +122,11 @@ impl<P: Http> Gates for WeirLayer<P> {
     #[inline(always)]
     fn common(&self, index: usize) -> &Common {
         self.members[index].layer.common()
+    }
+
+    #[inline(always)]
+    fn context(permits: &Permits) -> Option<&chain::Context> {
+        InboundLayer::<HttpServer>::context(&permits.inbound)
     }
 
     #[inline(always)]

@@ -49,7 +49,7 @@ impl Counters {
     }
 
     #[inline(always)]
-    fn count(&self, event: Event) {
+    pub(crate) fn count(&self, event: Event) {
         self.meter.count(event);
         self.add(event.index(), 1);
     }
@@ -87,6 +87,8 @@ impl Counters {
             waited: sum(WAITED),
             wait_time: Duration::from_micros(sum(WAIT_MICROS)),
             degraded: sum(Event::Degraded.index()),
+            untrusted: sum(Event::Untrusted.index()),
+            malformed: sum(Event::Malformed.index()),
             refused_by_reason,
             ..Stats::default()
         }

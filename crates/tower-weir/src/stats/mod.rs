@@ -53,6 +53,10 @@ pub struct Stats {
     pub degraded: u64,
     /// The size of the last-good cache now.
     pub cached_bytes: u64,
+    /// Requests whose context was dropped because the caller is not trusted.
+    pub untrusted: u64,
+    /// Requests or replies with a chain header that was malformed or too long, and so was ignored.
+    pub malformed: u64,
     pub(crate) refused_by_reason: [u64; REASONS],
 }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::cohort::Cohorts;
-use super::cutoff::Cutoff;
+use super::depth::Gauge;
+use super::forecast::Forecast;
 use super::layer::{PriorityShedLayer, State};
 use super::shares::Shares;
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::config::ConfigError;
 use crate::pressure::Pressure;
+use crate::request::chain::Cutoff;
 use crate::request::key::Keying;
 use crate::request::priority::Priority;
 use crate::request::protocol::{HeadFn, HttpServer, Protocol};
@@ -54,6 +56,7 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
     /// give their queues the same closure.
     ///
     /// Without this, a request has the [`Priority`] in its extensions, or `NORMAL`. No header is ever read for it.
+    /// A priority that a trusted caller in a [chain](crate::chain) has given is kept, and the closure is not called.
     pub fn classify(mut self, classify: impl Fn(&P::Head<'_>) -> Priority + Send + Sync + 'static) -> Self {
         self.classify = Some(Box::new(classify));
         self
@@ -113,7 +116,13 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
             common,
             classify: self.classify,
             keying: self.keying,
-            cutoff: Cutoff::new(pressure, previous.map(|previous| &previous.cutoff)),
+            gauge: Gauge::new(pressure, previous.map(|previous| &previous.gauge)),
+            forecast: previous.map_or_else(|| Arc::new(Forecast::new()), |previous| previous.forecast.clone()),
+            highest_told: self
+                .shares
+                .iter()
+                .position(Option::is_some)
+                .map_or(Cutoff::ALL, |rank| Cutoff::at(rank as f64)),
             cohorts: Cohorts::new(self.rotation.into(), previous.map(|previous| &previous.cohorts)),
             shares,
         }))

@@ -1,9 +1,10 @@
-//! Who is shed first within a priority: a standing from 0 to 1, of which the lowest go first.
+//! Who is shed first within a priority: the lowest cohorts.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::clock::{Clock, Nanos};
 use crate::base::sync::AtomicU64;
+use crate::request::chain::Cohort;
 use crate::request::key::Key;
 
 /// 2^64 over the golden ratio. Its multiples spread evenly over any run of them.
@@ -22,9 +23,9 @@ impl Cohorts {
         Self { clock, rotation, anonymous: previous.map_or(0, |previous| previous.anonymous.load(Relaxed)).into() }
     }
 
-    /// A user's standing sinks slowly, and then starts again from the top. So users leave and enter the shed part one
+    /// A user's cohort sinks slowly, and then starts again from the top. So users leave and enter the shed part one
     /// by one, and each is served for one unbroken stretch of every rotation.
-    pub(super) fn standing(&self, user: Option<Key>) -> f64 {
+    pub(super) fn of(&self, user: Option<Key>) -> Cohort {
         let position = match user {
             Some(user) => {
                 let turned = Nanos(self.clock.now().0 % self.rotation.0.max(1)).over(self.rotation);
@@ -32,7 +33,7 @@ impl Cohorts {
             }
             None => self.anonymous.fetch_add(GOLDEN, Relaxed),
         };
-        (position >> 11) as f64 / 2f64.powi(53)
+        Cohort::at((position >> 11) as f64 / 2f64.powi(53))
     }
 }
 

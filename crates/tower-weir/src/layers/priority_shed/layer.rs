@@ -5,11 +5,13 @@ use std::sync::Arc;
 use http::Extensions;
 
 use super::cohort::Cohorts;
-use super::cutoff::Cutoff;
+use super::depth::{Depth, Gauge};
+use super::forecast::Forecast;
 use super::shares::Shares;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::clock::Now;
 use crate::pressure::Pressure;
+use crate::request::chain::{Cohort, Context, Cutoff};
 use crate::request::key::Keying;
 use crate::request::priority::{Guaranteed, Priority};
 use crate::request::protocol::{HeadFn, Protocol, ReplyOutcome, Report};
@@ -25,17 +27,23 @@ pub struct State<P: Protocol> {
     pub(super) common: Common,
     pub(super) classify: Option<HeadFn<P, Priority>>,
     pub(super) keying: Keying<P>,
-    pub(super) cutoff: Cutoff,
+    pub(super) gauge: Gauge,
+    pub(super) forecast: Arc<Forecast>,
+    /// Callers must go on sending a priority that has a guaranteed share.
+    pub(super) highest_told: Cutoff,
     pub(super) cohorts: Cohorts,
     pub(super) shares: Option<Arc<Shares>>,
 }
 
 /// What the layers further in must know of an admitted request.
+#[derive(Default)]
 pub struct Class {
     /// `None` if the request says so already.
     priority: Option<Priority>,
     is_guaranteed: bool,
     earns_shares: bool,
+    /// The priority of a request that the forecast has counted, and whose refusal further in it must hear.
+    counted_as: Option<Priority>,
 }
 
 impl<P: Protocol> Handle for State<P> {
@@ -54,26 +62,17 @@ impl<P: Protocol> Gate<P> for State<P> {
 
     #[inline]
     fn admit(&self, head: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Class> {
-        let stated = P::as_http(head).map(|head| head.priority()).unwrap_or_default();
-        let priority = self.classify.as_ref().map_or(stated, |classify| classify(head));
-        let mut class =
-            Class { priority: (priority != stated).then_some(priority), is_guaranteed: false, earns_shares: false };
-        let Some(depth) = self.cutoff.depth(&self.common.name) else {
+        let http = P::as_http(head);
+        let context = http.and_then(|head| head.extensions().get::<Context>());
+        let stated = http.map(|head| head.priority()).unwrap_or_default();
+        let classify = self.classify.as_ref().filter(|_| !context.is_some_and(Context::is_inherited));
+        let priority = classify.map_or(stated, |classify| classify(head));
+        let class = Class { priority: (priority != stated).then_some(priority), ..Class::default() };
+        let depth = self.gauge.depth(&self.common.name);
+        if !depth.is_overloaded && depth.relayed == Cutoff::NONE && context.is_none() {
             return Verdict::Go(class.priority.is_some().then_some(class));
-        };
-        class.is_guaranteed = self.shares.as_ref().is_some_and(|shares| shares.try_spend(priority));
-        if !class.is_guaranteed && self.is_shed(head, depth - priority.rank() as f64) {
-            match mode {
-                Mode::Enforce => return Verdict::no(Reason::Shed),
-                // The queues further in still need the priority.
-                Mode::Shadow => {
-                    self.common.refused_keys.note(|| self.keying.key(head, &self.common.name).ok().flatten());
-                    self.common.would_refuse(Reason::Shed.into(), P::as_http(head));
-                }
-            }
         }
-        class.earns_shares = self.shares.is_some();
-        Verdict::Go(Some(class))
+        self.decide(head, mode, priority, depth, context, class)
     }
 
     #[inline]
@@ -89,22 +88,81 @@ impl<P: Protocol> Gate<P> for State<P> {
     }
 
     fn listens(&self, class: &Class) -> bool {
-        class.earns_shares
+        class.earns_shares || class.counted_as.is_some()
     }
 
-    fn hear(&self, _: &mut Class, report: &Report<'_, P>, _: &Now) -> Stay {
-        if let Some(shares) = self.shares.as_ref().filter(|_| !matches!(report.outcome, ReplyOutcome::Refused(_))) {
-            shares.earn();
+    fn hear(&self, class: &mut Class, report: &Report<'_, P>, _: &Now) -> Stay {
+        match (report.outcome, class.counted_as, &self.shares) {
+            (
+                ReplyOutcome::Refused(Reason::QueueFull | Reason::WaitTooLong | Reason::OverConcurrency),
+                Some(priority),
+                _,
+            ) => {
+                self.forecast.count_refusal(Cutoff::at(priority.min(Priority::HIGH).rank() as f64 + 1.0));
+            }
+            (ReplyOutcome::Refused(_), ..) | (.., None) => {}
+            (.., Some(shares)) => _ = class.earns_shares.then(|| shares.earn()),
         }
         Stay::No
     }
 }
 
 impl<P: Protocol> State<P> {
-    /// `share` is how much of the request's priority is being shed.
-    fn is_shed(&self, head: &P::Head<'_>, share: f64) -> bool {
-        let user = || self.keying.key(head, &self.common.name).ok().flatten().filter(|key| !key.is_none());
-        share >= 1.0 || (share > 0.0 && self.cohorts.standing(user()) < share)
+    #[inline(never)]
+    fn decide(
+        &self,
+        head: &P::Head<'_>,
+        mode: Mode,
+        priority: Priority,
+        depth: Depth,
+        context: Option<&Context>,
+        mut class: Class,
+    ) -> Verdict<Class> {
+        let (cutoff, inherited) = (depth.cutoff(), context.and_then(|context| context.notes().standing.cohort));
+        // Reading the key is needless unless the priority is shed in part, or the cohort is passed on.
+        let is_needed = context.is_some() || cutoff.splits(priority);
+        let cohort = inherited.or_else(|| is_needed.then(|| self.cohort_of(head)));
+        let shares = self.shares.as_ref().filter(|_| depth.is_overloaded);
+        class.earns_shares = shares.is_some();
+        class.is_guaranteed = shares.is_some_and(|shares| shares.try_spend(priority));
+        let applied = if class.is_guaranteed { depth.relayed } else { cutoff };
+        let is_shed = applied.refuses(priority, cohort.unwrap_or_default());
+        if let Some(context) = context {
+            let standing = &mut context.notes().standing;
+            let is_classified = self.classify.is_some() || standing.priority.is_some() || priority != Priority::NORMAL;
+            (standing.priority, standing.cohort) = (is_classified.then_some(priority), cohort);
+        }
+        if let Some(context) = context.filter(|_| mode == Mode::Enforce) {
+            class.counted_as = self.tell_caller(context, priority, depth, is_shed).then_some(priority);
+        }
+        match (is_shed, mode) {
+            (false, _) => {}
+            (true, Mode::Enforce) => return Verdict::no(Reason::Shed),
+            // The queues further in still need the priority.
+            (true, Mode::Shadow) => {
+                self.common.refused_keys.note(|| self.keying.key(head, &self.common.name).ok().flatten());
+                self.common.would_refuse(Reason::Shed.into(), P::as_http(head));
+            }
+        }
+        Verdict::Go(Some(class))
+    }
+
+    /// Notes the cut-off for the reply. True if the forecast has counted the request.
+    fn tell_caller(&self, context: &Context, priority: Priority, depth: Depth, is_shed: bool) -> bool {
+        let mut notes = context.notes();
+        let is_counted = context.has_listeners() && (depth.is_overloaded || self.forecast.cutoff() > Cutoff::NONE);
+        if is_counted {
+            self.forecast.count_arrival(priority, notes.standing.passed, depth.busy, depth.jumpy);
+            is_shed.then(|| self.forecast.count_refusal(Cutoff::NONE));
+        }
+        let own = self.forecast.cutoff().max(depth.steady).min(self.highest_told);
+        notes.cutoff = notes.cutoff.max(own).max(depth.relayed);
+        notes.standing.passed = notes.standing.passed.max(depth.relayed);
+        is_counted
+    }
+
+    fn cohort_of(&self, head: &P::Head<'_>) -> Cohort {
+        self.cohorts.of(self.keying.key(head, &self.common.name).ok().flatten().filter(|key| !key.is_none()))
     }
 }
 
@@ -116,6 +174,6 @@ impl<P: Protocol> PriorityShedLayer<P> {
 
     /// The pressure that the layer acts on.
     pub fn pressure(&self) -> Pressure {
-        self.state.cutoff.pressure.clone()
+        self.state.gauge.pressure.clone()
     }
 }

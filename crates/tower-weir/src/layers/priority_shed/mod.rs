@@ -31,10 +31,14 @@
 //! | `NORMAL` | 1.1 to 1.3 | 0.88 to 0.96 |
 //! | `HIGH` | left to the queue | 1.0 to 1.5 |
 //! | `CRITICAL` | left to the queue | never |
+//!
+//! The pressure of an [`OutboundLayer`](crate::chain::OutboundLayer) is different: it sheds at once, and exactly what the
+//! service behind it would refuse.
 
 mod builder;
 mod cohort;
-mod cutoff;
+mod depth;
+mod forecast;
 mod layer;
 #[cfg(test)]
 mod loom_tests;

@@ -28,12 +28,14 @@
 //! | UNAVAILABLE, or RESOURCE_EXHAUSTED with pushback, before any message | a repeatable request |
 //! | anything else, or a wait that cannot be read, or negative pushback | nothing |
 //!
+//! In a [chain](crate::chain), only the service nearest to a failure retries it, and nobody retries a call that was
+//! refused by a cut-off.
+//!
 //! Mount it inside a layer that follows redirects, so that each request is retried on its own.
 //! When it gives up, the caller gets the last response or error as it came.
 
 mod body;
 mod builder;
-mod delay;
 mod policy;
 mod retryable_failure;
 mod service;

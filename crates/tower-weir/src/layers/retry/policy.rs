@@ -4,17 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderMap, Request, Response};
 use parking_lot::Mutex;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Sleep, sleep};
 use tower::retry::Policy;
 use tower::retry::budget::{Budget, TpsBudget};
 
 use super::ReplayBody;
-use super::delay::Delay;
 use super::retryable_failure::{Reach, RetryableFailure};
 use crate::base::clock::Nanos;
-use crate::request::protocol::{BoxError, Flavor, Head, HeadFn, HttpServer};
+use crate::request::chain::{Context, Retried};
+use crate::request::protocol::{BoxError, Delay, Flavor, Head, HeadFn, HttpServer, grpc};
 
 /// A stated wait is stretched by up to this share, so that clients that were refused together return apart.
 const SPREAD: f64 = 0.2;
@@ -118,17 +118,25 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
         request: &mut Request<ReplayBody<B>>,
         result: &mut Result<Response<R>, BoxError>,
     ) -> Option<Sleep> {
-        let failure = RetryableFailure::of(result)?;
-        let head = Head::from(&*request);
-        if self.retries_made + 1 >= self.settings().max_attempts || !self.is_safe(failure.reach, request) {
+        let (failure, context) = (RetryableFailure::of(result)?, Context::find(request.extensions()));
+        // Retries at each hop would multiply. So the caller hears that this one was ours, and we leave the caller's to it.
+        let is_callers_retry = context.as_ref().is_some_and(|context| {
+            let mut notes = context.notes();
+            notes.forbids_retry = true;
+            notes.standing.is_retry
+        });
+        let is_last = self.retries_made + 1 >= self.settings().max_attempts;
+        if is_callers_retry || is_last || !self.is_safe(failure.reach, request) {
             return None;
         }
+        let deadline = Head::from(&*request).deadline().into_iter().chain(context.and_then(|it| it.deadline())).min();
         let wait = self.wait(failure.delay)?;
-        let time_left = head.deadline().map(|deadline| (deadline.instant() - Instant::now()).saturating_sub(wait));
+        let time_left = deadline.map(|deadline| deadline.time_left().saturating_sub(wait));
         if time_left == Some(Duration::ZERO) || !self.commit(request.body_mut()) {
             return None;
         }
         self.retries_made += 1;
+        request.extensions_mut().insert(Retried);
         if Flavor::of(request.headers()) != Flavor::Http {
             mark_grpc_retry(request.headers_mut(), self.retries_made, time_left);
         }
@@ -156,18 +164,7 @@ impl<B, R> Policy<Request<ReplayBody<B>>, Response<R>, BoxError> for RetryPolicy
 /// A header map that is full stays as it is.
 fn mark_grpc_retry(headers: &mut HeaderMap, earlier_attempts: u32, time_left: Option<Duration>) {
     _ = headers.try_insert("grpc-previous-rpc-attempts", earlier_attempts.into());
-    if let Some(timeout) = time_left.and_then(grpc_timeout) {
-        _ = headers.try_insert("grpc-timeout", timeout);
-    }
-}
-
-/// In the finest unit that needs no more than eight digits. gRPC allows no 0.
-fn grpc_timeout(time_left: Duration) -> Option<HeaderValue> {
-    let seconds = u128::from(time_left.as_secs());
-    let counts =
-        [(time_left.as_micros().max(1), 'u'), (time_left.as_millis(), 'm'), (seconds, 'S'), (seconds / 3600, 'H')];
-    let (count, unit) = counts.into_iter().find(|(count, _)| *count < 100_000_000)?;
-    format!("{count}{unit}").try_into().ok()
+    time_left.inspect(|&time_left| grpc::set_timeout(headers, time_left));
 }
 
 impl fmt::Debug for RetryPolicy {

@@ -5,8 +5,8 @@ use std::io;
 
 use http::Response;
 
-use super::delay::Delay;
-use crate::request::protocol::{BoxError, grpc};
+use crate::request::chain::{CUTOFF, Cutoff, NO_RETRY};
+use crate::request::protocol::{BoxError, Delay, grpc};
 use crate::request::rejection::{Reason, Rejection, causes};
 
 /// What is known of whether the backend acted on the request.
@@ -30,6 +30,7 @@ impl RetryableFailure {
 
     pub(super) fn of<B>(result: &Result<Response<B>, BoxError>) -> Option<Self> {
         match result {
+            Ok(response) if is_final(response) => None,
             Ok(response) => response.extensions().get().map_or_else(|| Self::of_response(response), Self::of_rejection),
             Err(error) => Rejection::find(&**error).map_or_else(|| Some(Self::of_error(&**error)), Self::of_rejection),
         }
@@ -39,7 +40,8 @@ impl RetryableFailure {
         if rejection.reason() == Reason::TimedOut {
             return Some(Self::UNEXPLAINED);
         }
-        Some(Self { reach: Reach::Stopped, delay: Delay::AtLeast(rejection.retry_after()?) })
+        let wait = rejection.retry_after().filter(|_| !rejection.is_throttled())?;
+        Some(Self { reach: Reach::Stopped, delay: Delay::AtLeast(wait) })
     }
 
     fn of_error(error: &(dyn Error + 'static)) -> Self {
@@ -64,4 +66,12 @@ impl RetryableFailure {
         let is_refusal = is_refusal && !matches!(delay, Delay::Unstated) && !headers.contains_key("x-degraded");
         Some(Self { reach: if is_refusal { Reach::Refused } else { Reach::Unknown }, delay })
     }
+}
+
+/// A service further down has had its retry, or the server is shedding, and would refuse the same cohort again.
+fn is_final<B>(response: &Response<B>) -> bool {
+    let headers = response.headers();
+    let cutoff = headers.get(&CUTOFF).and_then(|value| Cutoff::parse(value.to_str().ok()?.trim()));
+    let is_unavailable = response.status().as_u16() == 503 || grpc::status(headers) == Some(grpc::UNAVAILABLE);
+    headers.contains_key(&NO_RETRY) || (is_unavailable && cutoff > Some(Cutoff::NONE))
 }

@@ -116,6 +116,14 @@ impl ClientAddress {
         client
     }
 
+    pub(crate) fn trusts_peer(&self, head: &Head<'_>) -> bool {
+        peer(head.extensions()).is_some_and(|peer| self.trusted.iter().any(|net| net.contains(&peer.to_canonical())))
+    }
+
+    pub(crate) fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+
     /// The key of the client at `address`, grouped by this source's IPv6 prefix.
     #[inline]
     pub fn key(&self, address: IpAddr) -> Key {

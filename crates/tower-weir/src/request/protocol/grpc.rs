@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 pub(crate) static STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(crate) static MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 pub(crate) static PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
-static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+pub(crate) static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 pub(super) const CANCELLED: u16 = 1;
 pub(super) const UNKNOWN: u16 = 2;
@@ -61,7 +61,7 @@ pub(super) fn twin(status: StatusCode) -> u16 {
 
 /// Reads `grpc-timeout`: up to eight digits and a unit. A malformed one sets no deadline.
 #[inline]
-pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
     let (unit, digits) = headers.get(&TIMEOUT)?.as_bytes().split_last()?;
     if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
         return None;
@@ -76,4 +76,15 @@ pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
         b'n' => Duration::from_nanos(count),
         _ => return None,
     })
+}
+
+/// In the finest unit that needs no more than eight digits. gRPC allows no 0. A header map that is full stays as it is.
+pub(crate) fn set_timeout(headers: &mut HeaderMap, time_left: Duration) {
+    let seconds = u128::from(time_left.as_secs());
+    let counts =
+        [(time_left.as_micros().max(1), 'u'), (time_left.as_millis(), 'm'), (seconds, 'S'), (seconds / 3600, 'H')];
+    let fitting = counts.into_iter().find(|(count, _)| *count < 100_000_000);
+    if let Some(timeout) = fitting.and_then(|(count, unit)| HeaderValue::try_from(format!("{count}{unit}")).ok()) {
+        _ = headers.try_insert(&TIMEOUT, timeout);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use http::{Extensions, Request};
+use http::{Extensions, HeaderMap, Request};
 
 use super::flavor::Flavor;
 use super::head::Head;
@@ -56,6 +56,10 @@ pub trait Sealed: Sized + 'static {
 pub trait Reads<Req>: Protocol {
     fn read<T>(request: &Req, reader: impl FnOnce(&<Self::Built as Protocol>::Head<'_>) -> T) -> T;
     fn extensions_mut(request: &mut Req) -> Option<&mut Extensions>;
+
+    fn headers_mut(_request: &mut Req) -> Option<&mut HeaderMap> {
+        None
+    }
 
     fn read_http<T>(request: &Req, reader: impl FnOnce(Head<'_>) -> T) -> Option<T> {
         Self::read(request, |head| Self::Built::as_http(head).map(reader))
@@ -129,6 +133,11 @@ impl<P: Http, B> Reads<Request<B>> for P {
     #[inline]
     fn extensions_mut(request: &mut Request<B>) -> Option<&mut Extensions> {
         Some(request.extensions_mut())
+    }
+
+    #[inline]
+    fn headers_mut(request: &mut Request<B>) -> Option<&mut HeaderMap> {
+        Some(request.headers_mut())
     }
 }
 

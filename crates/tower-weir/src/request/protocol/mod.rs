@@ -4,6 +4,7 @@
 
 mod blame;
 mod caller;
+mod delay;
 mod flavor;
 pub(crate) mod grpc;
 mod head;
@@ -15,6 +16,7 @@ mod upload;
 
 pub(crate) use blame::Blame;
 pub(crate) use caller::{Caller, FAIR_TIME};
+pub(crate) use delay::Delay;
 pub(crate) use flavor::Flavor;
 pub use head::Head;
 pub(crate) use kinds::{HeadFn, Http, Reads, Report};

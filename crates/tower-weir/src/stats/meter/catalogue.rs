@@ -27,6 +27,8 @@ impl Labels {
             "circuit breaker" => (&[Refused(CircuitOpen)], &[Closed, Open, HalfOpen, ForcedOpen, ForcedClosed]),
             "priority shed" => (&[Refused(Shed)], &[]),
             "degrade" => (&[Degraded, Refused(SwitchedOff)], &[]),
+            "inbound" => (&[Untrusted, Malformed], &[]),
+            "outbound" => (&[Refused(Shed), Refused(DeadlinePassed), Malformed], &[]),
             "connection limit" => (&[Refused(OverConcurrency)], &[]),
             _ => (&[], &[]),
         }
@@ -40,6 +42,8 @@ impl Labels {
             Event::StoreCall => ("weir_store_calls_total", "Calls to a rate limit's store."),
             Event::StoreError => ("weir_store_errors_total", "Calls to a store that failed or came too late."),
             Event::DecidedWithoutStore => ("weir_decided_without_store_total", "Requests left to when_store_down."),
+            Event::Untrusted => ("weir_untrusted_total", "Requests from strangers whose context was dropped."),
+            Event::Malformed => ("weir_malformed_total", "Requests and replies with a chain header that was ignored."),
             Event::Refused(_) => ("weir_refused_total", "Requests refused."),
         };
         let label = if let Event::Refused(reason) = event { Some(("reason", reason.as_str())) } else { None };

@@ -11,11 +11,13 @@ pub(crate) enum Event {
     StoreCall,
     StoreError,
     DecidedWithoutStore,
+    Untrusted,
+    Malformed,
     Refused(Reason),
 }
 
 impl Event {
-    pub(crate) const COUNT: usize = 6 + Reason::ALL.len();
+    pub(crate) const COUNT: usize = 8 + Reason::ALL.len();
 
     /// Its place in an array of counters.
     #[inline]
@@ -27,7 +29,9 @@ impl Event {
             Self::StoreCall => 3,
             Self::StoreError => 4,
             Self::DecidedWithoutStore => 5,
-            Self::Refused(reason) => 6 + reason as usize,
+            Self::Untrusted => 6,
+            Self::Malformed => 7,
+            Self::Refused(reason) => 8 + reason as usize,
         }
     }
 }

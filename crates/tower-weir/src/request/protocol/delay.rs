@@ -6,10 +6,10 @@ use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
 use httpdate::parse_http_date;
 
-use crate::request::protocol::grpc;
+use super::grpc;
 
 #[derive(Clone, Copy)]
-pub(super) enum Delay {
+pub(crate) enum Delay {
     Unstated,
     AtLeast(Duration),
     /// gRPC's pushback, where the jitter is the server's to add.
@@ -20,8 +20,12 @@ pub(super) enum Delay {
 struct NoRetry;
 
 impl Delay {
+    pub(crate) fn stated(self) -> Option<Duration> {
+        if let Self::AtLeast(wait) | Self::Exactly(wait) = self { Some(wait) } else { None }
+    }
+
     /// The longest wait that a response asks for. `None` if it must not be retried.
-    pub(super) fn asked_in(headers: &HeaderMap) -> Option<Self> {
+    pub(crate) fn asked_in(headers: &HeaderMap) -> Option<Self> {
         Some(match (pushback(headers).ok()?, retry_after(headers).ok()?) {
             (Some(exact), least) if Some(exact) >= least => Self::Exactly(exact),
             (_, least) => least.map_or(Self::Unstated, Self::AtLeast),

@@ -1,0 +1,197 @@
+//! A client's end of a chain: what it sends on, and which calls it does not make.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+
+use super::endpoint::RouteId;
+use super::endpoints::Endpoints;
+use crate::admission::{Common, Enforcement, Gate, Handle, Mode, Stay, Verdict, layer};
+use crate::base::clock::{Moment, Nanos, Now};
+use crate::keyed::KeyLocation;
+use crate::pressure::Pressure;
+use crate::request::chain::{CUTOFF, Cohort, Context, Cutoff, NO_RETRY, Retried, Standing};
+use crate::request::key::{Key, Keying};
+use crate::request::protocol::{Delay, Head, Protocol, Refusal, Report, grpc};
+use crate::request::rejection::{Reason, Rejection};
+use crate::stats::{Event, Stats};
+
+layer!(
+    /// Sends the current [`Context`] with each call, and refuses the calls that the server would. Mount it nearest to
+    /// the transport, inside any retries. See the [module](crate::chain).
+    OutboundLayer, Outbound, State
+);
+
+pub struct State<P: Protocol> {
+    pub(super) common: Common,
+    pub(super) keying: Keying<P>,
+    pub(super) endpoints: Arc<Endpoints>,
+    pub(super) is_third_party: bool,
+    pub(super) max_pause: Nanos,
+    pub(super) pressure: Pressure,
+}
+
+pub struct Call {
+    context: Option<Context>,
+    standing: Standing,
+    time_left: Option<Duration>,
+    endpoint: KeyLocation,
+    route: RouteId,
+    mode: Mode,
+}
+
+impl<P: Protocol> Handle for State<P> {
+    #[inline(always)]
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn set_enforcement(&self, enforcement: Enforcement) {
+        self.common.set_enforcement(enforcement);
+        self.endpoints.is_enforced.set(enforcement == Enforcement::Enforce);
+    }
+}
+
+impl<P: Protocol> Gate<P> for State<P> {
+    type Permit = Box<Call>;
+
+    fn keying(&self) -> Option<&Keying<P>> {
+        Some(&self.keying)
+    }
+
+    fn admit(&self, request: &P::Head<'_>, mode: Mode, now: &Now) -> Verdict<Box<Call>> {
+        let Some(head) = P::as_http(request) else { return Verdict::Go(None) };
+        // A tonic channel adds the host further in, so its calls share one endpoint.
+        let key = self.keying.read(request).unwrap_or(Key::NONE);
+        let mut call = Box::new(Call::new(&head, self.endpoints.table.locate(&key), mode));
+        match (self.decide(&mut call, self.endpoints.clock.read(now)), mode) {
+            (Ok(()), _) => {}
+            (Err(refusal), Mode::Enforce) => return Verdict::No(refusal),
+            // The call is still sent with its context, and its reply is still heard.
+            (Err(refusal), Mode::Shadow) => {
+                self.common.refused_keys.note(|| Some(key));
+                self.common.would_refuse(refusal, Some(head));
+            }
+        }
+        Verdict::Go(Some(call))
+    }
+
+    fn edit_headers(&self, call: &Box<Call>, headers: &mut HeaderMap) {
+        if self.is_third_party {
+            Standing::remove_from(headers);
+            return;
+        }
+        call.standing.write_to(headers);
+        if let Some(time_left) = call.time_left.filter(|_| call.mode == Mode::Enforce) {
+            grpc::set_timeout(headers, time_left);
+        }
+    }
+
+    fn hear(&self, call: &mut Box<Call>, report: &Report<'_, P>, now: &Now) -> Stay {
+        let reply = report.reply.as_ref().and_then(P::as_http_reply);
+        if let Some((status, headers)) = reply.and_then(|reply| reply.status().zip(reply.headers())) {
+            self.learn(call, status, headers, self.endpoints.clock.read(now));
+        }
+        Stay::No
+    }
+}
+
+impl Call {
+    /// What the call's own extensions say comes before what the context does.
+    fn new(head: &Head<'_>, endpoint: KeyLocation, mode: Mode) -> Self {
+        let (context, extensions) = (Context::find(head.extensions()), head.extensions());
+        let mut standing = context.as_ref().map_or_else(Standing::default, |context| {
+            let standing = &mut context.notes().standing;
+            // All the calls of one request stand or fall together.
+            standing.cohort.get_or_insert_with(Cohort::random);
+            *standing
+        });
+        standing.priority = extensions.get().copied().or(standing.priority);
+        standing.is_retry |= extensions.get::<Retried>().is_some();
+        let deadline = head.deadline().into_iter().chain(context.as_ref().and_then(Context::deadline)).min();
+        Self {
+            context,
+            standing,
+            time_left: deadline.map(|it| it.time_left()),
+            endpoint,
+            route: RouteId::of(head),
+            mode,
+        }
+    }
+}
+
+impl<P: Protocol> State<P> {
+    fn decide(&self, call: &mut Call, now: Moment) -> Result<(), Refusal> {
+        if call.time_left == Some(Duration::ZERO) {
+            return Err(Reason::DeadlinePassed.into());
+        }
+        let Standing { priority, cohort, passed, .. } = &mut call.standing;
+        let (priority, cohort) = (priority.unwrap_or_default(), *cohort.get_or_insert_with(Cohort::random));
+        let known = self.endpoints.visit(call.endpoint, now, |endpoint| {
+            let route = endpoint.route(call.route, now);
+            route.count_call(priority, *passed);
+            (route.cutoff(now), endpoint.paused_until - now)
+        });
+        let Some((cutoff, pause)) = known.filter(|known| *known != (Cutoff::NONE, Nanos::ZERO)) else { return Ok(()) };
+        self.endpoints.note_overload();
+        if pause > Nanos::ZERO {
+            let paused = Rejection::new(Reason::Shed).with_problem("paused", "the server has asked for a pause");
+            return Err(paused.with_retry_after(pause.into()).into());
+        }
+        if cutoff.refuses(priority, cohort) {
+            return Err(Rejection::throttled().into());
+        }
+        if call.mode == Mode::Enforce {
+            *passed = cutoff.max(*passed);
+        }
+        Ok(())
+    }
+
+    fn learn(&self, call: &Call, status: StatusCode, headers: &HeaderMap, now: Moment) {
+        let told = headers.get(&CUTOFF).filter(|_| !self.is_third_party).and_then(|value| {
+            let cutoff = value.to_str().ok().and_then(|text| Cutoff::parse(text.trim()));
+            cutoff.is_none().then(|| self.common.counters.count(Event::Malformed));
+            cutoff
+        });
+        if let Some(context) = call.context.as_ref().filter(|_| told.is_some() && headers.contains_key(&NO_RETRY)) {
+            context.notes().forbids_retry |= call.mode == Mode::Enforce;
+        }
+        let code = grpc::status(headers);
+        let is_unavailable = status == StatusCode::SERVICE_UNAVAILABLE || code == Some(grpc::UNAVAILABLE);
+        let is_over_quota = status == StatusCode::TOO_MANY_REQUESTS || code == Some(grpc::RESOURCE_EXHAUSTED);
+        let is_refused = match told {
+            None => is_unavailable || is_over_quota,
+            // Our own rate limits are for one user, and a cut-off says better than a share who is refused.
+            Some(cutoff) => is_unavailable && cutoff == Cutoff::NONE,
+        };
+        let pause = (is_refused && told.is_none()).then(|| Delay::asked_in(headers)?.stated()).flatten();
+        self.endpoints.visit(call.endpoint, now, |endpoint| {
+            let paused_until = pause.map(|pause| now + self.max_pause.min(pause.into()));
+            endpoint.paused_until = endpoint.paused_until.max(paused_until.unwrap_or_default());
+            let route = endpoint.route(call.route, now);
+            told.inspect(|&cutoff| route.hear(cutoff, now));
+            *if is_refused { &mut route.counts.refused } else { &mut route.counts.accepted } += 1.0;
+        });
+        if is_refused || told > Some(Cutoff::NONE) {
+            self.endpoints.note_overload();
+        }
+    }
+}
+
+impl<P: Protocol> OutboundLayer<P> {
+    /// The layer's counts. Its keys are the endpoints.
+    pub fn stats(&self) -> Stats {
+        let (keys, table_full) = self.state.endpoints.table.counts();
+        Stats { keys, table_full, ..self.state.common.counters.snapshot() }
+    }
+
+    /// How overloaded the service that it calls is. Give it to the shedder or the Degrade of the routes that need that
+    /// service: the shedder then refuses just what the service would, and passes the cut-off on to its own callers.
+    ///
+    /// It is 0 until over half of the endpoints refuse calls, and while the layer is in shadow or off. A feature
+    /// switches off when calls of its grade begin to be refused.
+    pub fn pressure(&self) -> Pressure {
+        self.state.pressure.clone()
+    }
+}

@@ -1,0 +1,162 @@
+//! The request that a service is working for, as the calls that it makes can find it.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use http::{Extensions, HeaderMap};
+use parking_lot::{Mutex, MutexGuard};
+use pin_project_lite::pin_project;
+
+use super::baggage::Standing;
+use super::cutoff::Cutoff;
+use crate::request::deadline::Deadline;
+use crate::request::priority::Priority;
+use crate::request::protocol::grpc;
+
+thread_local! {
+    /// Set only during one `call` or `poll`, so it never reaches another task.
+    static CURRENT: RefCell<Option<Context>> = const { RefCell::new(None) };
+}
+
+/// The priority, cohort and deadline of the request that is being handled.
+///
+/// An [`InboundLayer`](crate::chain::InboundLayer) makes it current while the handler runs, and an
+/// [`OutboundLayer`](crate::chain::OutboundLayer) sends it on. Carry it into a task that you spawn:
+///
+/// ```
+/// use tower_weir::chain::Context;
+///
+/// # async fn call_another_service() {}
+/// async fn handler() {
+///     let task = tokio::spawn(Context::current().scope(call_another_service()));
+/// #   drop(task);
+/// }
+/// ```
+///
+/// Its calls are refused once the request's deadline has passed, so leave it out of work that must outlast the request.
+#[derive(Clone, Default)]
+pub struct Context(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    deadline: Option<Deadline>,
+    is_inherited: bool,
+    has_listeners: bool,
+    notes: Mutex<Notes>,
+}
+
+/// What the layers learn on the request's way.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub(crate) standing: Standing,
+    /// What the caller is to be told.
+    pub(crate) cutoff: Cutoff,
+    /// Whether a call has failed that was this service's to retry, or one's further down.
+    pub(crate) forbids_retry: bool,
+}
+
+impl Context {
+    /// `inherited` is what a trusted caller said. `has_listeners` is whether any caller is told this service's cut-off.
+    pub(crate) fn new(
+        inherited: Standing,
+        own: Option<Priority>,
+        deadline: Option<Deadline>,
+        has_listeners: bool,
+    ) -> Self {
+        let standing = Standing { priority: inherited.priority.or(own), ..inherited };
+        let notes = Mutex::new(Notes { standing, ..Notes::default() });
+        Self(Arc::new(Shared { deadline, is_inherited: inherited.priority.is_some(), has_listeners, notes }))
+    }
+
+    /// The context of the request that this code is running for. Outside any request it is empty.
+    pub fn current() -> Self {
+        Self::find(&Extensions::new()).unwrap_or_default()
+    }
+
+    /// A request that is passed on whole has its context with it, even in another task.
+    pub(crate) fn find(extensions: &Extensions) -> Option<Self> {
+        extensions.get().cloned().or_else(|| CURRENT.try_with(|current| current.borrow().clone()).ok()?)
+    }
+
+    /// Makes this the current context whenever `future` runs.
+    pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped { context: self, future: future.into_future() }
+    }
+
+    /// The request's priority.
+    pub fn priority(&self) -> Priority {
+        self.notes().standing.priority.unwrap_or_default()
+    }
+
+    /// When the request's caller stops waiting, if that is known.
+    pub fn deadline(&self) -> Option<Deadline> {
+        self.0.deadline
+    }
+
+    /// The headers that carry this context, for a client that takes no tower layer. They hold the time that is left
+    /// now, so make them for each call. Send them only to your own services.
+    pub fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        self.notes().standing.write_to(&mut headers);
+        self.deadline().inspect(|deadline| grpc::set_timeout(&mut headers, deadline.time_left()));
+        headers
+    }
+
+    pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.0.notes.lock()
+    }
+
+    /// Whether a caller has given the priority.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.0.is_inherited
+    }
+
+    pub(crate) fn has_listeners(&self) -> bool {
+        self.0.has_listeners
+    }
+
+    #[inline(never)]
+    pub(crate) fn enter(&self) -> Scope {
+        Scope(CURRENT.try_with(|current| current.replace(Some(self.clone()))).ok().flatten())
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Context");
+        fields.field("priority", &self.priority()).field("deadline", &self.deadline()).finish_non_exhaustive()
+    }
+}
+
+/// Restores the context that was current before, even after a panic.
+pub(crate) struct Scope(Option<Context>);
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        _ = CURRENT.try_with(|current| current.replace(self.0.take()));
+    }
+}
+
+pin_project! {
+    /// The future of [`Context::scope`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Scoped<F> {
+        context: Context,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let _scope = this.context.enter();
+        this.future.poll(cx)
+    }
+}
