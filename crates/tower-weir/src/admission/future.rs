@@ -266,7 +266,7 @@ where
             (Some(Step::Covered(substitute, refusal)), Some(layer)) => match ready!(substitute.as_mut().poll(cx)) {
                 Some(reply) => {
                     *this.parked = K::default();
-                    passage.replace_answer(&layer);
+                    passage.replace_answer(&layer, refusal.as_ref().is_some_and(|refusal| refusal.is_merged));
                     return Poll::Ready(Some(Answer::Own(Box::new(reply))));
                 }
                 None => match refusal.take() {

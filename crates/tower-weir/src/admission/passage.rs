@@ -180,9 +180,10 @@ impl<L: Gates> Passage<L> {
     }
 
     /// For a substitute from the gate that the request is at.
-    pub(super) fn replace_answer(&mut self, layer: &L) {
+    pub(super) fn replace_answer(&mut self, layer: &L, is_merged: bool) {
         self.turn_back();
-        layer.common(self.depth as usize).counters.degraded();
+        let counters = &layer.common(self.depth as usize).counters;
+        if is_merged { counters.merged() } else { counters.degraded() }
     }
 
     /// Tells the gates the answer, innermost first. It stops at one that has a substitute on its way.

@@ -71,6 +71,10 @@ impl Counters {
         self.count(Event::Degraded);
     }
 
+    pub(crate) fn merged(&self) {
+        self.count(Event::Merged);
+    }
+
     pub(crate) fn waited(&self, wait: Nanos) {
         self.meter.waited(wait);
         self.add(WAITED, 1);
@@ -89,6 +93,7 @@ impl Counters {
             degraded: sum(Event::Degraded.index()),
             untrusted: sum(Event::Untrusted.index()),
             malformed: sum(Event::Malformed.index()),
+            merged: sum(Event::Merged.index()),
             refused_by_reason,
             ..Stats::default()
         }

@@ -51,6 +51,8 @@ pub struct Stats {
     pub decided_without_store: u64,
     /// Replies that came from the fallback or the last-good cache.
     pub degraded: u64,
+    /// Requests that were answered with the reply to an identical one, and so made no call.
+    pub merged: u64,
     /// The size of the last-good cache now.
     pub cached_bytes: u64,
     /// Requests whose context was dropped because the caller is not trusted.

@@ -21,6 +21,8 @@ pub struct Refusal {
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
     /// A reply that goes out in the refusal's place, if it comes.
     pub(crate) substitute: Option<Later<WholeReply>>,
+    /// The substitute is the backend's own reply, to an identical request.
+    pub(crate) is_merged: bool,
 }
 
 impl Refusal {
@@ -37,7 +39,7 @@ impl Refusal {
 
 impl From<Reason> for Refusal {
     fn from(reason: Reason) -> Self {
-        Self { reason, retry_after: None, details: None, headers: Vec::new(), substitute: None }
+        Self { reason, retry_after: None, details: None, headers: Vec::new(), substitute: None, is_merged: false }
     }
 }
 

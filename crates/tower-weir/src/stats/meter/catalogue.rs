@@ -26,7 +26,7 @@ impl Labels {
             }
             "circuit breaker" => (&[Refused(CircuitOpen)], &[Closed, Open, HalfOpen, ForcedOpen, ForcedClosed]),
             "priority shed" => (&[Refused(Shed)], &[]),
-            "degrade" => (&[Degraded, Refused(SwitchedOff)], &[]),
+            "degrade" => (&[Degraded, Merged, Refused(SwitchedOff)], &[]),
             "inbound" => (&[Untrusted, Malformed], &[]),
             "outbound" => (&[Refused(Shed), Refused(DeadlinePassed), Malformed], &[]),
             "connection limit" => (&[Refused(OverConcurrency)], &[]),
@@ -39,6 +39,7 @@ impl Labels {
             Event::Admitted => ("weir_admitted_total", "Requests handed to the inner service."),
             Event::WouldRefuse => ("weir_would_refuse_total", "Requests that passed only because of shadow."),
             Event::Degraded => ("weir_degraded_total", "Replies from the fallback or the last-good cache."),
+            Event::Merged => ("weir_merged_total", "Requests answered with the reply to an identical one."),
             Event::StoreCall => ("weir_store_calls_total", "Calls to a rate limit's store."),
             Event::StoreError => ("weir_store_errors_total", "Calls to a store that failed or came too late."),
             Event::DecidedWithoutStore => ("weir_decided_without_store_total", "Requests left to when_store_down."),

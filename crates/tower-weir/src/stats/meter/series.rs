@@ -13,11 +13,12 @@ pub(crate) enum Event {
     DecidedWithoutStore,
     Untrusted,
     Malformed,
+    Merged,
     Refused(Reason),
 }
 
 impl Event {
-    pub(crate) const COUNT: usize = 8 + Reason::ALL.len();
+    pub(crate) const COUNT: usize = 9 + Reason::ALL.len();
 
     /// Its place in an array of counters.
     #[inline]
@@ -31,7 +32,8 @@ impl Event {
             Self::DecidedWithoutStore => 5,
             Self::Untrusted => 6,
             Self::Malformed => 7,
-            Self::Refused(reason) => 8 + reason as usize,
+            Self::Merged => 8,
+            Self::Refused(reason) => 9 + reason as usize,
         }
     }
 }
