@@ -7,6 +7,7 @@ mod grpc;
 mod heads;
 mod invalidation;
 mod last_good;
+mod merge;
 mod mesh;
 mod order;
 mod privacy;

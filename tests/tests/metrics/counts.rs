@@ -95,6 +95,17 @@ async fn degraded_replies_are_counted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn merged_replies_are_counted_apart_from_degraded_ones() {
+    let scraper = Scraper::install();
+    let service = DegradeLayer::builder().last_good(SECOND).merge_reads().build().unwrap().layer(Backend::default());
+    for reply in [(); 4].map(|()| send(&service, get(&[]))) {
+        weir_tests::text(reply.await.unwrap()).await;
+    }
+    let counts = ["merged_total", "admitted_total", "degraded_total"].map(|name| scraper.value(name, &[]));
+    assert_eq!(counts, [3.0, 1.0, 0.0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn store_errors_are_counted_for_a_layer_and_for_a_bare_limiter() {
     let (scraper, quota) = (Scraper::install(), Quota::exact(2, SECOND));
     let layer = RateLimitLayer::builder().name("api").quota(quota).store(Broken).build().unwrap();

@@ -21,6 +21,9 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         .set("max_body_bytes", whole, B::max_body_bytes, "keeps no body over {} bytes")
         .each("credential_header", header, B::credential_header, "takes the header {} for a credential")
         .each("non_credential_header", header, B::non_credential_header, "does not take the header {} for a credential")
+        .flag("merge_reads", B::merge_reads, "makes one call for identical GETs that overlap")
+        .set("max_followers", whole, B::max_followers, "lets at most {} requests wait for another's reply")
+        .set("max_follower_wait", duration, B::max_follower_wait, "lets a request wait {} for another's reply")
         .set(
             "fallback",
             registered(&site.registry.fallbacks, "fallback"),

@@ -11,9 +11,11 @@ use http::{HeaderName, Response};
 use super::cache::LastGood;
 use super::credentials::Credentials;
 use super::entries::CacheLimits;
+use super::fallbacks::Fallbacks;
 use super::feature::Feature;
 use super::gate::State;
 use super::layer::DegradeLayer;
+use super::merge::{Flights, Merger};
 use super::substitute::{Cause, Fallback};
 use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::clock::Nanos;
@@ -24,6 +26,8 @@ use crate::request::priority::Priority;
 use crate::request::protocol::{Head, HttpServer, Protocol};
 
 const DEFAULT_MAX_BODY_BYTES: usize = 1 << 20;
+const DEFAULT_MAX_FOLLOWERS: usize = 10_000;
+const DEFAULT_MAX_FOLLOWER_WAIT: Duration = Duration::from_secs(10);
 
 /// Builds a [`DegradeLayer`]. Every setting is optional.
 #[must_use]
@@ -41,6 +45,9 @@ pub struct DegradeBuilder<P: Protocol = HttpServer> {
     cache_bytes: usize,
     max_body_bytes: Option<usize>,
     credentials: Credentials,
+    merges_reads: bool,
+    max_followers: Option<usize>,
+    max_follower_wait: Option<Duration>,
 }
 
 common_settings!(DegradeBuilder, DegradeLayer);
@@ -68,6 +75,9 @@ impl DegradeBuilder {
             cache_bytes: 32 << 20,
             max_body_bytes: None,
             credentials: Credentials::default(),
+            merges_reads: false,
+            max_followers: None,
+            max_follower_wait: None,
         }
     }
 
@@ -200,6 +210,33 @@ impl DegradeBuilder {
         self
     }
 
+    /// Lets identical GETs that overlap make one call. It needs [`last_good`](Self::last_good), whose rules decide which
+    /// requests are identical and which replies may be shared.
+    ///
+    /// The first request is the leader. Those that arrive before its response's head follow it, and get a copy of its
+    /// reply or its failure. If the reply may not be shared, they all call the backend. **A follower that gets a copy
+    /// skips every layer further in**, so mount access checks, and limits that must count each request, further out.
+    ///
+    /// The copy is made as the leader's caller reads the body. Followers wait for that as long as the head took, and
+    /// at least half a second. Then one of them calls again, and if its body is late too, they all do.
+    pub fn merge_reads(mut self) -> Self {
+        self.merges_reads = true;
+        self
+    }
+
+    /// The most requests that wait for another's reply, over all URIs. Further ones call the backend. The default is
+    /// 10,000.
+    pub fn max_followers(mut self, requests: usize) -> Self {
+        self.max_followers = Some(requests);
+        self
+    }
+
+    /// How long a request waits for others' replies before it calls the backend itself. The default is 10 s.
+    pub fn max_follower_wait(mut self, time: Duration) -> Self {
+        self.max_follower_wait = Some(time);
+        self
+    }
+
     /// Checks the settings and makes the layer, with the state that all its clones share.
     pub fn build(self) -> Result<DegradeLayer, ConfigError> {
         self.make(None)
@@ -226,6 +263,7 @@ impl DegradeBuilder {
             return Err(subject.error("key", "only tells whose last good reply is whose; add last_good, or drop it"));
         }
         let cache = self.last_good.map(|max_age| self.cache(max_age)).transpose()?;
+        let merger = self.merger(previous.and_then(|previous| previous.merger.as_ref()))?;
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
         let cache = cache.map(|empty| match previous.and_then(|previous| previous.cache.clone()) {
             Some(kept) => {
@@ -237,16 +275,39 @@ impl DegradeBuilder {
         let feature = Feature::new(self.pressure, self.grade, self.min_stay.into());
         let credentials = self.credentials.origin();
         Ok(DegradeLayer::new(State {
+            fallbacks: Fallbacks { http: self.http_fallback, grpc: self.grpc_fallback, limit: common.ready_timeout },
             common,
             feature: previous.iter().fold(feature, |feature, previous| feature.following(&previous.feature)),
             cache,
             cache_rules: (credentials, Origin::of((credentials, self.keying.origin))),
             keying: self.keying,
             credentials: self.credentials,
-            http_fallback: self.http_fallback,
-            grpc_fallback: self.grpc_fallback,
+            merger,
             fallback_reads: self.fallback_reads,
             time_budget: self.time_budget.map(Nanos::from),
+        }))
+    }
+
+    fn merger(&self, previous: Option<&Merger>) -> Result<Option<Merger>, ConfigError> {
+        let subject = self.common.subject();
+        if !self.merges_reads {
+            let stray = self.max_followers.map(|_| "max_followers");
+            return match stray.or(self.max_follower_wait.map(|_| "max_follower_wait")) {
+                Some(setting) => Err(subject.error(setting, "only limits merged reads; add merge_reads, or drop it")),
+                None => Ok(None),
+            };
+        }
+        if self.last_good.is_none() {
+            return Err(subject.error("merge_reads", "shares replies by the rules of the cache; add last_good"));
+        }
+        if self.max_followers == Some(0) {
+            return Err(subject.error("max_followers", "is 0, so nothing is merged; raise it, or drop merge_reads"));
+        }
+        subject.not_zero("max_follower_wait", self.max_follower_wait)?;
+        Ok(Some(Merger {
+            flights: previous.map_or_else(Arc::<Flights>::default, |previous| previous.flights.clone()),
+            max_followers: self.max_followers.unwrap_or(DEFAULT_MAX_FOLLOWERS),
+            max_wait: self.max_follower_wait.unwrap_or(DEFAULT_MAX_FOLLOWER_WAIT).into(),
         }))
     }
 
@@ -270,7 +331,7 @@ fn erase<T, F>(fallback: impl Fn(Parts, Cause) -> F + Send + Sync + 'static) -> 
 where
     F: Future<Output: Into<Option<T>>> + Send + 'static,
 {
-    Box::new(move |parts, cause| {
+    Arc::new(move |parts, cause| {
         let reply = fallback(parts, cause);
         Box::pin(async move { reply.await.into() })
     })

@@ -69,7 +69,7 @@ impl LastGood {
         self.entries.current().weight()
     }
 
-    fn next_serial(&self) -> Serial {
+    pub(super) fn next_serial(&self) -> Serial {
         Serial(self.serials.fetch_add(1, Relaxed))
     }
 
@@ -100,14 +100,27 @@ impl LastGood {
         self.in_flight.lock(&target.resource).leave(target);
     }
 
+    pub(super) fn is_outdated(&self, read: &Fetch) -> bool {
+        self.in_flight.lock(&read.target.resource).is_outdated(read)
+    }
+
+    /// Outdates the reads of a resource that are under way, and leaves what is kept.
+    pub(super) fn outdate(&self, resource: &EntryId) {
+        self.in_flight.lock(resource).outdate(resource, self.next_serial());
+    }
+
+    pub(super) fn view(&self, target: &Target) -> Option<(EntryId, Arc<Index>)> {
+        let id = self.index(&target.resource)?.view_id(target);
+        Some((id, self.index(&id)?))
+    }
+
     /// `request` gives the request's headers, or at least those that it is asked for.
     pub(super) fn find<H: Borrow<HeaderMap>>(
         &self,
         target: &Target,
         request: impl FnOnce(&[HeaderName]) -> H,
     ) -> Option<Found> {
-        let view_id = self.index(&target.resource)?.view_id(target);
-        let view = self.index(&view_id)?;
+        let (view_id, view) = self.view(target)?;
         let reply_id = view.reply_id(request(&view.vary).borrow());
         Some(Found { view_id, view, reply_id, stored: self.reply(&reply_id) })
     }
@@ -122,11 +135,11 @@ impl LastGood {
         Some(self.index_for(view_id, vary).reply_id(request))
     }
 
-    pub(super) fn store(&self, read: &Fetch, id: EntryId, stored: Stored) {
+    pub(super) fn store(&self, read: &Fetch, id: EntryId, stored: Arc<Stored>) {
         let marks = self.in_flight.lock(&read.target.resource);
         let has_newer = self.reply(&id).is_some_and(|kept| kept.is_newer_than(&stored, self.limits().max_age));
         if !has_newer && !marks.is_outdated(read) {
-            self.entries.current().insert(id, Entry::Reply(Arc::new(stored)));
+            self.entries.current().insert(id, Entry::Reply(stored));
         }
     }
 

@@ -1,29 +1,29 @@
-//! What Degrade keeps of a request, when it steps in, and what it offers in place of the reply.
+//! When Degrade steps in, and what it learns from the replies that pass.
 
-use std::future::ready;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{HeaderName, Method, Response, StatusCode};
-use sync_wrapper::SyncWrapper;
-use tokio::time::{Sleep, sleep};
+use http::{HeaderMap, HeaderName, Method};
 
 use super::cache::LastGood;
 use super::cache_rules::content_length;
 use super::credentials::Credentials;
+use super::failover::{CacheUse, Extras, Failover};
+use super::fallbacks::Fallbacks;
 use super::feature::Feature;
+use super::following::follow;
 use super::head_snapshot::HeadSnapshot;
+use super::merge::{Follower, Leader, Merger, Role};
 use super::read::Read;
 use super::recorder::Recorder;
-use super::substitute::{Cause, Degraded, Fallback, grpc_reply, within};
+use super::substitute::Cause;
 use super::target::{Target, Write};
 use crate::admission::{BodyEnd, Common, Gate, Handle, Mode, Stay, Verdict};
 use crate::base::clock::{Nanos, Now};
 use crate::request::key::{Key, Keying, Origin};
 use crate::request::protocol::{
-    Blame, Caller, Flavor, Head, Later, Protocol, Refusal, Reply, ReplyOutcome, Report, WholeReply,
+    Caller, Flavor, Head, Later, Protocol, Refusal, Reply, ReplyOutcome, Report, WholeReply,
 };
 use crate::request::rejection::Reason;
 
@@ -35,45 +35,23 @@ pub struct State<P: Protocol> {
     pub(super) credentials: Credentials,
     /// The [`Target`] rules of replies for anyone, and of those for one user.
     pub(super) cache_rules: (Origin, Origin),
-    pub(super) http_fallback: Option<Fallback<Response<Bytes>>>,
-    pub(super) grpc_fallback: Option<Fallback<Bytes>>,
+    pub(super) merger: Option<Merger>,
+    pub(super) fallbacks: Fallbacks,
     /// The only headers that the fallbacks read, if the user has said so.
     pub(super) fallback_reads: Option<Vec<HeaderName>>,
     pub(super) time_budget: Option<Nanos>,
-}
-
-/// What it takes to answer in the backend's place.
-pub struct Failover {
-    /// `None` when there is nothing to offer and nothing to keep.
-    head: Option<Box<HeadSnapshot>>,
-    extras: Option<Box<Extras>>,
-    caller: Caller,
-    flavor: Flavor,
-    mode: Mode,
-    /// Whether shadow has counted it.
-    is_counted: bool,
-}
-
-/// What only a cache or a time budget needs.
-#[derive(Default)]
-struct Extras {
-    cache_use: Option<CacheUse>,
-    recorder: Option<Box<Recorder>>,
-    budget: Option<Pin<Box<Sleep>>>,
-    /// Sought since the budget ran out.
-    substitute: Option<SyncWrapper<Later<WholeReply>>>,
-}
-
-/// What a request has to do with the cache.
-enum CacheUse {
-    Read(Arc<Read>),
-    Write(Box<Write>),
 }
 
 impl<P: Protocol> Handle for State<P> {
     #[inline(always)]
     fn common(&self) -> &Common {
         &self.common
+    }
+
+    fn release_waiters(&self) {
+        if let Some(merger) = &self.merger {
+            merger.flights.release_followers();
+        }
     }
 }
 
@@ -100,9 +78,14 @@ impl<P: Protocol> Gate<P> for State<P> {
         }
         let flavor = Flavor::of(head.headers());
         let snapshot = self.snapshot(head, flavor, matches!(cache_use, Some(CacheUse::Read(_))));
-        let extras = (cache_use.is_some() || self.time_budget.is_some()).then(|| extras(cache_use, self.time_budget));
+        let extras =
+            (cache_use.is_some() || self.time_budget.is_some()).then(|| Extras::new(cache_use, self.time_budget));
         let caller = Caller::whatever_its_deadline(head);
-        Verdict::Go(Some(Failover { head: snapshot, extras, caller, flavor, mode, is_counted: false }))
+        let failover = Failover { head: snapshot, extras, caller, flavor, mode, is_counted: false };
+        match &self.merger {
+            Some(merger) => self.merge(merger, request, head, failover),
+            None => Verdict::Go(Some(failover)),
+        }
     }
 
     /// Even a layer that is off must see writes, or it would later replay what they replaced.
@@ -117,22 +100,14 @@ impl<P: Protocol> Gate<P> for State<P> {
         failover.extras.as_ref().is_some_and(|extras| extras.budget.is_some())
     }
 
-    /// The backend goes on until a substitute has really come, since the fallback may decline.
     fn interrupt(&self, failover: &mut Failover, cx: &mut Context<'_>) -> Poll<Refusal> {
-        if let Some(budget) = failover.extras.as_mut().and_then(|extras| extras.budget.as_mut()) {
-            ready!(budget.as_mut().poll(cx));
-            let substitute = self.step_in(failover, Cause::Slow).map(SyncWrapper::new);
-            let extras = failover.extras.get_or_insert_default();
-            (extras.budget, extras.substitute) = (None, substitute);
-        }
-        let Some(extras) = &mut failover.extras else { return Poll::Pending };
-        let reply = ready!(extras.substitute.as_mut().map_or(Poll::Pending, |later| later.get_mut().as_mut().poll(cx)));
-        extras.substitute = None;
-        let Some(reply) = reply else { return Poll::Pending };
-        Poll::Ready(Refusal { substitute: Some(Box::pin(ready(Some(reply)))), ..Reason::TimedOut.into() })
+        failover.poll_budget(cx, |failover| self.step_in(failover, Cause::Slow))
     }
 
     fn give_up(&self, failover: &mut Failover, reason: Reason) -> Refusal {
+        if let Some(mut leader) = failover.take_leader() {
+            leader.hear(ReplyOutcome::of_reason(reason), None, None, |_| false);
+        }
         Refusal { substitute: self.step_in(failover, Cause::Slow), ..reason.into() }
     }
 
@@ -141,9 +116,10 @@ impl<P: Protocol> Gate<P> for State<P> {
         if report.outcome == ReplyOutcome::Success && failover.extras.is_none() {
             return Stay::No;
         }
-        match failover.cause(report.outcome) {
-            Some(cause) => self.step_in(failover, cause).map_or(Stay::No, Stay::Substitute),
-            None => self.learn(failover, report.reply.as_ref().and_then(P::as_http_reply)),
+        let reply = report.reply.as_ref().and_then(P::as_http_reply);
+        match failover.take_leader() {
+            Some(leader) => self.hear_for_followers(failover, leader, report.outcome, reply),
+            None => self.hear_for_caller(failover, report.outcome, reply),
         }
     }
 
@@ -164,45 +140,14 @@ impl<P: Protocol> Gate<P> for State<P> {
         if let Some(head) = failover.head.take() {
             head.recycle();
         }
+        if let Some((extras, merger)) = failover.extras.as_ref().zip(self.merger.as_ref()) {
+            self.end_write(merger, extras);
+        }
     }
 }
 
-#[inline(never)]
-fn extras(cache_use: Option<CacheUse>, budget: Option<Nanos>) -> Box<Extras> {
-    Box::new(Extras { cache_use, budget: budget.map(|budget| Box::pin(sleep(budget.into()))), ..Extras::default() })
-}
-
-impl Failover {
-    /// It never steps in, and only keeps the cache true.
-    fn watching(cache_use: Option<CacheUse>) -> Self {
-        let extras = Some(extras(cache_use, None));
-        Self {
-            head: None,
-            extras,
-            caller: Caller::default(),
-            flavor: Flavor::Http,
-            mode: Mode::Shadow,
-            is_counted: false,
-        }
-    }
-
-    fn recorder(&mut self) -> Option<&mut Recorder> {
-        self.extras.as_mut()?.recorder.as_deref_mut()
-    }
-
-    /// A caller who is over a limit, or has sent a bad request, must hear so.
-    #[inline(never)]
-    fn cause(&self, outcome: ReplyOutcome) -> Option<Cause> {
-        self.head.as_ref()?;
-        match self.caller.review(outcome) {
-            ReplyOutcome::Failure(Blame::Quota | Blame::Request | Blame::Upload) => None,
-            ReplyOutcome::Failure(_) => Some(Cause::Failure),
-            ReplyOutcome::Refused(reason) if reason.status() >= StatusCode::INTERNAL_SERVER_ERROR => {
-                Some(Cause::Refused(reason))
-            }
-            _ => None,
-        }
-    }
+fn user_hash(user: &Key) -> Option<Origin> {
+    (!user.is_none()).then(|| Origin::of(user.encoded()))
 }
 
 impl<P: Protocol> State<P> {
@@ -223,23 +168,41 @@ impl<P: Protocol> State<P> {
             return None;
         }
         let rules = if user.is_none() { self.cache_rules.0 } else { self.cache_rules.1 };
-        Some(CacheUse::Read(Read::begin(cache, head, Target::new(head, &user, rules), !user.is_none())))
+        Some(CacheUse::Read(Read::begin(cache, head, Target::new(head, &user, rules), user_hash(&user))))
     }
 
-    #[inline]
-    fn has_fallback(&self, flavor: Flavor) -> bool {
-        match flavor {
-            Flavor::Http => self.http_fallback.is_some(),
-            Flavor::Grpc | Flavor::GrpcWeb => self.grpc_fallback.is_some(),
-            Flavor::GrpcWebText => false,
+    /// Makes a read the leader of a call, or a follower of one that is under way.
+    #[inline(never)]
+    fn merge(
+        &self,
+        merger: &Merger,
+        request: &P::Head<'_>,
+        head: &Head<'_>,
+        mut failover: Failover,
+    ) -> Verdict<Failover> {
+        let Some(read) = failover.read() else {
+            if let Some(extras) = failover.extras.as_mut().filter(|_| !head.method().is_safe()) {
+                extras.writer = self.keying.key(request, &self.common.name).ok().flatten().as_ref().and_then(user_hash);
+            }
+            return Verdict::Go(Some(failover));
+        };
+        match merger.role(read, head) {
+            Role::Follower(seat) if failover.mode == Mode::Enforce => {
+                let follower = Follower::new(merger, read, head, seat);
+                return Verdict::Wait(Box::pin(follow(follower, failover, self.fallbacks.clone())));
+            }
+            Role::Follower(_) => self.count_in_shadow(&mut failover),
+            Role::Leader(leader) => failover.extras.get_or_insert_default().leader = Some(leader),
+            Role::Alone => {}
         }
+        Verdict::Go(Some(failover))
     }
 
     /// Copies what will be needed of the head once the inner service has taken the request. What a reply to be cached
     /// varies on is not known until it comes.
     #[inline(always)]
     fn snapshot(&self, head: &Head<'_>, flavor: Flavor, may_vary: bool) -> Option<Box<HeadSnapshot>> {
-        let has_fallback = self.has_fallback(flavor);
+        let has_fallback = self.fallbacks.cover(flavor);
         if !has_fallback && !may_vary {
             return None;
         }
@@ -254,58 +217,72 @@ impl<P: Protocol> State<P> {
     fn stand_aside(&self, head: &Head<'_>, cache_use: Option<CacheUse>, cause: Cause, mode: Mode) -> Verdict<Failover> {
         let flavor = Flavor::of(head.headers());
         if mode == Mode::Enforce {
-            let substitute = self.substitute(head, flavor, cache_use.as_ref(), cause);
+            let read = cache_use.as_ref().and_then(CacheUse::as_read).map(Arc::as_ref);
+            let substitute = self.fallbacks.substitute(head, flavor, read, cause);
             return Verdict::No(Refusal { substitute, ..Reason::SwitchedOff.into() });
         }
-        match self.has_fallback(flavor) {
+        match self.fallbacks.cover(flavor) {
             true => self.common.counters.would_refuse(),
             false => self.common.would_refuse(Reason::SwitchedOff.into(), Some(*head)),
         }
         Verdict::Go(Some(Failover::watching(cache_use)))
     }
 
-    /// A slow backend may yet give a reply to keep, or a failure to cover, so the head stays.
     #[cold]
     fn step_in(&self, failover: &mut Failover, cause: Cause) -> Option<Later<WholeReply>> {
-        if let Some(sought) = failover.extras.as_mut().and_then(|extras| extras.substitute.take()) {
-            return Some(sought.into_inner());
+        if failover.mode == Mode::Enforce {
+            return failover.substitute(&self.fallbacks, cause);
         }
-        let head = failover.head.as_ref()?;
-        if failover.mode == Mode::Shadow {
-            if !std::mem::replace(&mut failover.is_counted, true) {
-                self.common.counters.would_refuse();
-            }
-            return None;
+        if failover.head.is_some() {
+            self.count_in_shadow(failover);
         }
-        let cache_use = failover.extras.as_ref().and_then(|extras| extras.cache_use.as_ref());
-        self.substitute(&(&head.to_parts()).into(), failover.flavor, cache_use, cause)
+        None
     }
 
-    /// The last good reply, or else the fallback's.
-    fn substitute(
-        &self,
-        head: &Head<'_>,
-        flavor: Flavor,
-        cache_use: Option<&CacheUse>,
-        cause: Cause,
-    ) -> Option<Later<WholeReply>> {
-        if let Some(CacheUse::Read(read)) = cache_use
-            && let Some(stale) = read.replay(head.headers())
-        {
-            return Some(Box::pin(ready(Some(Degraded { cause, is_stale: true }.mark((stale, None))))));
+    fn count_in_shadow(&self, failover: &mut Failover) {
+        if !std::mem::replace(&mut failover.is_counted, true) {
+            self.common.counters.would_refuse();
         }
-        let (degraded, limit) = (Degraded { cause, is_stale: false }, self.common.ready_timeout);
-        Some(match flavor {
-            Flavor::Http => {
-                let response = self.http_fallback.as_ref()?(head.to_parts(), cause);
-                Box::pin(async move { Some(degraded.mark((within(limit, response).await?, None))) })
-            }
-            Flavor::Grpc | Flavor::GrpcWeb => {
-                let message = self.grpc_fallback.as_ref()?(head.to_parts(), cause);
-                Box::pin(async move { Some(degraded.mark(grpc_reply(&within(limit, message).await?, flavor)?)) })
-            }
-            Flavor::GrpcWebText => return None,
-        })
+    }
+
+    #[inline(always)]
+    fn hear_for_caller(&self, failover: &mut Failover, outcome: ReplyOutcome, reply: Option<Reply<'_>>) -> Stay {
+        match failover.cause(outcome) {
+            Some(cause) => self.step_in(failover, cause).map_or(Stay::No, Stay::Substitute),
+            None => self.learn(failover, reply),
+        }
+    }
+
+    /// The leader stays with the body, if the followers may have it and its own caller is going to read it.
+    #[inline(never)]
+    fn hear_for_followers(
+        &self,
+        failover: &mut Failover,
+        mut leader: Box<Leader>,
+        outcome: ReplyOutcome,
+        reply: Option<Reply<'_>>,
+    ) -> Stay {
+        let issues_credentials = |headers: &HeaderMap| self.credentials.in_reply(headers).next().is_some();
+        let copy = leader.hear(failover.caller.review(outcome), reply, failover.head.as_deref(), issues_credentials);
+        let stay = self.hear_for_caller(failover, outcome, reply);
+        let Some(copy) = copy.filter(|_| !matches!(stay, Stay::Substitute(_))) else { return stay };
+        let length = reply.and_then(|reply| content_length(reply.headers()?));
+        let recorder = &mut failover.extras.get_or_insert_default().recorder;
+        recorder.get_or_insert_with(|| Recorder::new(leader.read.clone(), None, copy, length)).share_through(leader);
+        Stay::ForBody
+    }
+
+    /// Closes the calls that may not show a write: all of its user's, and those for its URI.
+    #[inline(never)]
+    fn end_write(&self, merger: &Merger, extras: &Extras) {
+        let Some(cache) = &self.cache else { return };
+        if let Some(user) = extras.writer {
+            merger.flights.note_write(user, cache.next_serial());
+        }
+        // It is still here if it failed or was cancelled, and may have been carried out all the same.
+        if let Some(CacheUse::Write(write)) = &extras.cache_use {
+            write.changed_resources(&HeaderMap::new()).for_each(|resource| cache.outdate(&resource));
+        }
     }
 
     /// Lets the cache learn from a response that is going to the caller.
@@ -322,11 +299,12 @@ impl<P: Protocol> State<P> {
                 let issues_credentials = || cache.warnings.note(&self.common.name, self.credentials.in_reply(headers));
                 let to_record = read.learn(head.as_deref(), (status, headers), issues_credentials);
                 extras.recorder =
-                    to_record.map(|(id, stored)| Recorder::new(read, id, stored, content_length(headers)));
+                    to_record.map(|(id, stored)| Recorder::new(read, Some(id), stored, content_length(headers)));
             }
             Some(CacheUse::Write(write)) if status.is_success() || status.is_redirection() => {
                 write.changed_resources(headers).for_each(|resource| cache.invalidate(&resource));
             }
+            Some(write) if status.is_server_error() => extras.cache_use = Some(write),
             _ => {}
         }
         if let Some(head) = head {

@@ -14,6 +14,7 @@ const SHARDS: usize = 16;
 pub(super) struct Serial(pub(super) u64);
 
 /// What a read asks for, and when it began.
+#[derive(Clone, Copy)]
 pub(super) struct Fetch {
     pub(super) target: Target,
     pub(super) serial: Serial,

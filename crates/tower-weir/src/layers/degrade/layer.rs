@@ -20,7 +20,8 @@ impl<P: Protocol> DegradeLayer<P> {
     /// The layer's counts.
     pub fn stats(&self) -> Stats {
         let cached_bytes = self.state.cache.as_ref().map_or(0, |cache| cache.bytes());
-        Stats { cached_bytes, ..self.state.common.counters.snapshot() }
+        let waiting = self.state.merger.as_ref().map_or(0, |merger| merger.flights.followers());
+        Stats { cached_bytes, waiting, ..self.state.common.counters.snapshot() }
     }
 
     /// The pressure that the layer acts on.

@@ -7,6 +7,8 @@
 //! Its replies carry `x-degraded: stale` or `x-degraded: fallback`, and a [`Degraded`] extension. With neither to
 //! give, a feature that is off answers 503, and a failure reaches the caller as it was.
 //!
+//! With [`merge_reads`](DegradeBuilder::merge_reads), identical GETs that overlap make one call.
+//!
 //! ```
 //! use std::time::Duration;
 //! use axum::{Router, routing::{get, post}};
@@ -30,13 +32,17 @@ mod cache;
 mod cache_rules;
 mod credentials;
 mod entries;
+mod failover;
+mod fallbacks;
 mod feature;
+mod following;
 mod gate;
 mod head_snapshot;
 mod in_flight;
 mod layer;
 #[cfg(test)]
 mod loom_tests;
+mod merge;
 mod read;
 mod recorder;
 mod stored;

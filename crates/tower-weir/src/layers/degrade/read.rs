@@ -14,15 +14,17 @@ use super::substitute::X_DEGRADED;
 use super::target::{EntryId, Target};
 use super::validators::{self, Validation};
 use crate::base::clock::Moment;
+use crate::request::key::Origin;
 use crate::request::protocol::Head;
 
 /// A GET or HEAD, from when it arrives until its reply has been stored.
 pub(super) struct Read {
     pub(super) cache: Arc<LastGood>,
     pub(super) fetch: Fetch,
-    began: Moment,
+    pub(super) began: Moment,
     is_head: bool,
-    is_personal: bool,
+    /// A hash of the key, if the reply is for one user.
+    pub(super) user: Option<Origin>,
     may_store: bool,
 }
 
@@ -33,15 +35,21 @@ impl Drop for Read {
 }
 
 impl Read {
-    pub(super) fn begin(cache: &Arc<LastGood>, head: &Head<'_>, target: Target, is_personal: bool) -> Arc<Self> {
+    pub(super) fn begin(cache: &Arc<LastGood>, head: &Head<'_>, target: Target, user: Option<Origin>) -> Arc<Self> {
         Arc::new(Self {
             cache: cache.clone(),
             fetch: cache.begin_read(target),
             began: cache.clock.now(),
             is_head: head.method() == Method::HEAD,
-            is_personal,
+            user,
             may_store: !cache_rules::forbids_storing(head.headers()),
         })
+    }
+
+    /// The same read, begun now.
+    pub(super) fn again(&self) -> Arc<Self> {
+        let cache = self.cache.clone();
+        Arc::new(Self { fetch: cache.begin_read(self.fetch.target), began: cache.clock.now(), cache, ..*self })
     }
 
     pub(super) fn replay(&self, request: &HeaderMap) -> Option<Response<Bytes>> {
@@ -93,9 +101,9 @@ impl Read {
     }
 
     /// The reply without its body, and what it varies on, if it may be kept.
-    fn admit(&self, status: StatusCode, headers: &HeaderMap) -> Option<(Stored, Vec<HeaderName>)> {
+    pub(super) fn admit(&self, status: StatusCode, headers: &HeaderMap) -> Option<(Stored, Vec<HeaderName>)> {
         let arrived = self.cache.clock.now();
-        let freshness = cache_rules::freshness(headers, self.is_personal, arrived - self.began)?;
+        let freshness = cache_rules::freshness(headers, self.user.is_some(), arrived - self.began)?;
         let (vary, fields) = (cache_rules::vary(headers)?, cache_rules::stored_fields(headers));
         Some((Stored { status, fields, body: Bytes::new(), serial: self.fetch.serial, arrived, freshness }, vary))
     }
@@ -139,14 +147,14 @@ impl Read {
         let Some((renewed, vary)) = renewed else { return false };
         let renewed = Stored { body: kept.body.clone(), serial: kept.serial, ..renewed };
         if let Some(id) = self.place(&renewed, Some(kept), vary, request) {
-            self.cache.store(&self.fetch, id, renewed);
+            self.cache.store(&self.fetch, id, Arc::new(renewed));
         }
         true
     }
 }
 
 /// The headers of a request that its reply varies on.
-fn varying(request: Option<&HeadSnapshot>, vary: &[HeaderName]) -> HeaderMap {
+pub(super) fn varying(request: Option<&HeadSnapshot>, vary: &[HeaderName]) -> HeaderMap {
     let is_wanted = |name: &[u8]| vary.iter().any(|varies| varies.as_str().as_bytes() == name);
     request.map(|request| request.headers(is_wanted)).unwrap_or_default()
 }

@@ -1,6 +1,7 @@
 //! The replies that stand in for the backend's.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::BufMut;
@@ -42,7 +43,7 @@ pub struct Degraded {
 }
 
 /// A user's fallback, which declines with `None`.
-pub(super) type Fallback<T> = Box<dyn Fn(Parts, Cause) -> Later<T> + Send + Sync>;
+pub(super) type Fallback<T> = Arc<dyn Fn(Parts, Cause) -> Later<T> + Send + Sync>;
 
 /// Declines once `limit` has passed. An answer that is ready at once needs no timer.
 pub(super) async fn within<T>(limit: Nanos, mut later: Later<T>) -> Option<T> {

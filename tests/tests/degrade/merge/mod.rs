@@ -1,0 +1,8 @@
+//! Merged reads.
+
+mod failures;
+mod mounting;
+mod property;
+mod rig;
+mod sharing;
+mod waits;
