@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tower::{Layer, Service, ServiceExt};
 use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, Enforcement, Reason, Rejection, WeirLayer};
 use tower_weir_policy::Policy;
-use weir_tests::{Backend, get, reason, send, text};
+use weir_tests::{Backend, get, loopback, reason, send, text};
 
 use super::rig::{CALL, Site, assert_all, merging, numbered, slow, slowest};
 
@@ -97,4 +97,28 @@ async fn policy_file_sets_it_and_a_reload_keeps_the_call() {
     let replies = before.into_iter().chain(crowd()).map(|reply| async { text(reply.await.unwrap()).await });
     assert_eq!(join_all(replies).await, ["ok"; 10]);
     assert_eq!(backend.calls(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn followers_share_a_backend_that_never_becomes_ready() {
+    let never_ready = tower::limit::ConcurrencyLimit::new(Backend::default(), 0);
+    let (service, began) = (merging().ready_timeout(CALL).build().unwrap().layer(never_ready), Instant::now());
+    for response in join_all([(); 5].map(|()| send(&service, get(&[])))).await {
+        assert_eq!(reason(&response.unwrap()), Some(Reason::NotReady));
+    }
+    assert_eq!(began.elapsed(), CALL);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn fifty_connections_to_a_real_server_make_one_call() {
+    let layer = merging().build().unwrap();
+    let handle = layer.clone();
+    let page = move || async move {
+        loopback::until(|| handle.stats().waiting == 49).await;
+        "a kettle"
+    };
+    let server = loopback::serve(layer.layer(axum::Router::new().route("/", axum::routing::get(page)))).await;
+    let bodies = join_all([(); 50].map(|()| async { text(loopback::fetch(server, "/").await).await })).await;
+    assert_eq!(bodies, ["a kettle"; 50]);
+    assert_eq!((layer.stats().admitted, layer.stats().merged), (1, 49));
 }
