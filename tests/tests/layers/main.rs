@@ -4,6 +4,7 @@
 mod each;
 
 mod bodies;
+mod chain;
 mod composition;
 mod custom;
 mod enforcement;

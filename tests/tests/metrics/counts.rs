@@ -3,6 +3,7 @@
 use std::future::ready;
 
 use tower::Layer;
+use tower_weir::chain::{InboundLayer, OutboundLayer};
 use tower_weir::degrade::Switch;
 use tower_weir::store::{Call, Store, StoreFuture};
 use tower_weir::{
@@ -71,6 +72,18 @@ async fn first_request_shows_each_layers_usual_series_described_and_at_zero() {
         assert_eq!(name.ends_with("_total"), kind == "counter", "{name}");
         assert!(page.contains(&format!("# HELP {name} ")) && manual.contains(&format!("`{name}`")), "{name}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn ends_of_a_chain_count_what_they_drop_and_hold_back() {
+    let scraper = Scraper::install();
+    let inbound = InboundLayer::builder().trust_if(|head| head.headers().contains_key("x-ours")).build().unwrap();
+    let service = (inbound, OutboundLayer::builder().build().unwrap()).layer(Backend::default());
+    repeat(3, &service, &[("baggage", "weir-priority=high")]).await;
+    repeat(2, &service, &[("x-ours", ""), ("baggage", "weir-priority=regal")]).await;
+    repeat(1, &service, &[("x-ours", ""), ("grpc-timeout", "0m")]).await;
+    assert_eq!(["untrusted_total", "malformed_total"].map(|name| scraper.value(name, &["inbound"])), [3.0, 2.0]);
+    assert_eq!(scraper.value("refused_total", &["outbound", "deadline_passed"]), 1.0);
 }
 
 #[tokio::test(start_paused = true)]

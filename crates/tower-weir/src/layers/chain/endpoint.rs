@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
+use super::retry_throttle::RetryThrottle;
 use crate::base::clock::{Moment, Nanos};
 use crate::keyed::Expires;
 use crate::request::chain::{Cutoff, Demand};
@@ -44,6 +45,7 @@ impl RouteId {
 pub(super) struct Endpoint {
     routes: Vec<(RouteId, Route)>,
     pub(super) paused_until: Moment,
+    pub(super) retries: RetryThrottle,
 }
 
 impl Endpoint {
@@ -71,7 +73,8 @@ impl Endpoint {
 
 impl Expires for Endpoint {
     fn idle_at(&self) -> Moment {
-        self.routes.iter().map(|(_, route)| route.used + FORGET).fold(self.paused_until, Moment::max)
+        let remembered = self.paused_until.max(self.retries.forgotten_at);
+        self.routes.iter().map(|(_, route)| route.used + FORGET).fold(remembered, Moment::max)
     }
 }
 

@@ -46,7 +46,7 @@ impl<P: Protocol> Gate<P> for State<P> {
     fn admit(&self, head: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Visitor> {
         Verdict::Go(P::as_http(head).map(|head| {
             let is_trusted = self.trust.iter().any(|trusts| trusts(&head));
-            let context = Some(self.context_of(&head, is_trusted));
+            let context = Some(self.context_of(&head, is_trusted, mode));
             Visitor { context, is_trusted, is_enforced: mode == Mode::Enforce, has_failed: false }
         }))
     }
@@ -95,7 +95,7 @@ impl<P: Protocol> Gate<P> for State<P> {
 }
 
 impl<P> State<P> {
-    fn context_of(&self, head: &Head<'_>, is_trusted: bool) -> Context {
+    fn context_of(&self, head: &Head<'_>, is_trusted: bool, mode: Mode) -> Context {
         let (claim, headers) = (Standing::read(head.headers()), head.headers());
         let (mut inherited, mut time_left) = (Standing::default(), None);
         if is_trusted {
@@ -108,7 +108,8 @@ impl<P> State<P> {
         } else if claim.is_some() {
             self.common.counters.count(Event::Untrusted);
         }
-        let timeouts = time_left.into_iter().chain(self.time_limit.map(Into::into));
+        // A deadline makes other layers refuse, so a layer in shadow sets none.
+        let timeouts = time_left.into_iter().chain(self.time_limit.map(Into::into)).filter(|_| mode == Mode::Enforce);
         let deadline = timeouts.map(Deadline::after).chain(head.extensions().get().copied()).min();
         Context::new(inherited, head.extensions().get::<Priority>().copied(), deadline, !self.trust.is_empty())
     }

@@ -31,6 +31,7 @@ mod inbound;
 mod inbound_builder;
 mod outbound;
 mod outbound_builder;
+mod retry_throttle;
 
 pub use inbound::{Inbound, InboundLayer};
 pub use inbound_builder::InboundBuilder;

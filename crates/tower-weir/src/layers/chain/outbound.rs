@@ -13,13 +13,16 @@ use crate::keyed::KeyLocation;
 use crate::pressure::Pressure;
 use crate::request::chain::{CUTOFF, Cohort, Context, Cutoff, NO_RETRY, Retried, Standing};
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{Delay, Head, Protocol, Refusal, Report, grpc};
+use crate::request::protocol::{Blame, Delay, Head, Protocol, Refusal, ReplyOutcome, Report, grpc};
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::{Event, Stats};
 
 layer!(
     /// Sends the current [`Context`] with each call, and refuses the calls that the server would. Mount it nearest to
     /// the transport, inside any retries. See the [module](crate::chain).
+    ///
+    /// It also refuses retries, its callers' included, to an endpoint that keeps failing: after six failures in a row,
+    /// or while over a tenth of calls fail. Failures are forgotten after 30 s without one.
     OutboundLayer, Outbound, State
 );
 
@@ -39,6 +42,7 @@ pub struct Call {
     endpoint: KeyLocation,
     route: RouteId,
     mode: Mode,
+    is_answered: bool,
 }
 
 impl<P: Protocol> Handle for State<P> {
@@ -91,9 +95,20 @@ impl<P: Protocol> Gate<P> for State<P> {
     fn hear(&self, call: &mut Box<Call>, report: &Report<'_, P>, now: &Now) -> Stay {
         let reply = report.reply.as_ref().and_then(P::as_http_reply);
         if let Some((status, headers)) = reply.and_then(|reply| reply.status().zip(reply.headers())) {
-            self.learn(call, status, headers, self.endpoints.clock.read(now));
+            let has_failed =
+                matches!(report.outcome, ReplyOutcome::Failure(Blame::Backend | Blame::Timeout | Blame::Deadline));
+            self.learn(call, status, headers, has_failed, self.endpoints.clock.read(now));
+            call.is_answered = true;
         }
         Stay::No
+    }
+
+    /// A server that is down gives an error, and a call to one that hangs is dropped.
+    fn release(&self, call: &mut Box<Call>, now: &Now) {
+        if !call.is_answered {
+            let now = self.endpoints.clock.read(now);
+            self.endpoints.visit(call.endpoint, now, |endpoint| endpoint.retries.count_failure(now));
+        }
     }
 }
 
@@ -117,7 +132,20 @@ impl Call {
             endpoint,
             route: RouteId::of(head),
             mode,
+            is_answered: false,
         }
+    }
+
+    /// A caller's retry would only meet the same refusal here, after more work on the way.
+    fn forbid_retry(&self) {
+        if let Some(context) = self.context.as_ref().filter(|_| self.mode == Mode::Enforce) {
+            context.notes().forbids_retry = true;
+        }
+    }
+
+    fn throttle(&self) -> Refusal {
+        self.forbid_retry();
+        Rejection::throttled().into()
     }
 }
 
@@ -126,21 +154,23 @@ impl<P: Protocol> State<P> {
         if call.time_left == Some(Duration::ZERO) {
             return Err(Reason::DeadlinePassed.into());
         }
-        let Standing { priority, cohort, passed, .. } = &mut call.standing;
+        let Standing { priority, cohort, passed, is_retry } = &mut call.standing;
         let (priority, cohort) = (priority.unwrap_or_default(), *cohort.get_or_insert_with(Cohort::random));
         let known = self.endpoints.visit(call.endpoint, now, |endpoint| {
             let route = endpoint.route(call.route, now);
             route.count_call(priority, *passed);
-            (route.cutoff(now), endpoint.paused_until - now)
+            (route.cutoff(now), endpoint.paused_until - now, *is_retry && !endpoint.retries.allows_retry(now))
         });
-        let Some((cutoff, pause)) = known.filter(|known| *known != (Cutoff::NONE, Nanos::ZERO)) else { return Ok(()) };
-        self.endpoints.note_overload();
+        let Some((cutoff, pause, is_futile)) = known else { return Ok(()) };
+        if cutoff > Cutoff::NONE || pause > Nanos::ZERO {
+            self.endpoints.note_overload();
+        }
         if pause > Nanos::ZERO {
             let paused = Rejection::new(Reason::Shed).with_problem("paused", "the server has asked for a pause");
             return Err(paused.with_retry_after(pause.into()).into());
         }
-        if cutoff.refuses(priority, cohort) {
-            return Err(Rejection::throttled().into());
+        if is_futile || cutoff.refuses(priority, cohort) {
+            return Err(call.throttle());
         }
         if call.mode == Mode::Enforce {
             *passed = cutoff.max(*passed);
@@ -148,18 +178,18 @@ impl<P: Protocol> State<P> {
         Ok(())
     }
 
-    fn learn(&self, call: &Call, status: StatusCode, headers: &HeaderMap, now: Moment) {
+    fn learn(&self, call: &Call, status: StatusCode, headers: &HeaderMap, has_failed: bool, now: Moment) {
         let told = headers.get(&CUTOFF).filter(|_| !self.is_third_party).and_then(|value| {
             let cutoff = value.to_str().ok().and_then(|text| Cutoff::parse(text.trim()));
             cutoff.is_none().then(|| self.common.counters.count(Event::Malformed));
             cutoff
         });
-        if let Some(context) = call.context.as_ref().filter(|_| told.is_some() && headers.contains_key(&NO_RETRY)) {
-            context.notes().forbids_retry |= call.mode == Mode::Enforce;
-        }
         let code = grpc::status(headers);
         let is_unavailable = status == StatusCode::SERVICE_UNAVAILABLE || code == Some(grpc::UNAVAILABLE);
         let is_over_quota = status == StatusCode::TOO_MANY_REQUESTS || code == Some(grpc::RESOURCE_EXHAUSTED);
+        if told.is_some_and(|cutoff| headers.contains_key(&NO_RETRY) || (is_unavailable && cutoff > Cutoff::NONE)) {
+            call.forbid_retry();
+        }
         let is_refused = match told {
             None => is_unavailable || is_over_quota,
             // Our own rate limits are for one user, and a cut-off says better than a share who is refused.
@@ -169,6 +199,12 @@ impl<P: Protocol> State<P> {
         self.endpoints.visit(call.endpoint, now, |endpoint| {
             let paused_until = pause.map(|pause| now + self.max_pause.min(pause.into()));
             endpoint.paused_until = endpoint.paused_until.max(paused_until.unwrap_or_default());
+            match has_failed || is_unavailable || is_refused {
+                // A server that says when to come back expects the retry.
+                true if paused_until > Some(now) => {}
+                true => endpoint.retries.count_failure(now),
+                false => endpoint.retries.count_success(),
+            }
             let route = endpoint.route(call.route, now);
             told.inspect(|&cutoff| route.hear(cutoff, now));
             *if is_refused { &mut route.counts.refused } else { &mut route.counts.accepted } += 1.0;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Method};
+use http::{Extensions, HeaderMap, HeaderName, Method};
 
 use super::cache::LastGood;
 use super::cache_rules::content_length;
@@ -21,6 +21,7 @@ use super::substitute::Cause;
 use super::target::{Target, Write};
 use crate::admission::{BodyEnd, Common, Gate, Handle, Mode, Stay, Verdict};
 use crate::base::clock::{Nanos, Now};
+use crate::request::chain;
 use crate::request::key::{Key, Keying, Origin};
 use crate::request::protocol::{
     Caller, Flavor, Head, Later, Protocol, Refusal, Reply, ReplyOutcome, Report, WholeReply,
@@ -98,6 +99,14 @@ impl<P: Protocol> Gate<P> for State<P> {
     #[inline]
     fn begin(&self, failover: &mut Failover, _: &P::Head<'_>) -> bool {
         failover.extras.as_ref().is_some_and(|extras| extras.budget.is_some())
+    }
+
+    #[inline]
+    fn label(&self, failover: &Failover, extensions: &mut Extensions) {
+        let is_covered = failover.mode == Mode::Enforce && self.fallbacks.cover(failover.flavor);
+        if is_covered && let Some(context) = extensions.get::<chain::Context>() {
+            context.notes().has_fallback = true;
+        }
     }
 
     fn interrupt(&self, failover: &mut Failover, cx: &mut Context<'_>) -> Poll<Refusal> {

@@ -156,7 +156,9 @@ impl<P: Protocol> State<P> {
             is_shed.then(|| self.forecast.count_refusal(Cutoff::NONE));
         }
         let own = self.forecast.cutoff().max(depth.steady).min(self.highest_told);
-        notes.cutoff = notes.cutoff.max(own).max(depth.relayed);
+        if !notes.has_fallback {
+            notes.cutoff = notes.cutoff.max(own).max(depth.relayed);
+        }
         notes.standing.passed = notes.standing.passed.max(depth.relayed);
         is_counted
     }

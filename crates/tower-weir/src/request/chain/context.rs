@@ -56,6 +56,8 @@ pub(crate) struct Notes {
     pub(crate) cutoff: Cutoff,
     /// Whether a call has failed that was this service's to retry, or one's further down.
     pub(crate) forbids_retry: bool,
+    /// Whether a fallback answers if the request is shed from here on. A caller that held it back would lose that.
+    pub(crate) has_fallback: bool,
 }
 
 impl Context {
