@@ -90,7 +90,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a test for a rate limit's `skip_if` and `deny_if`.
+    /// Names a test for a rate limit's `skip_if` and `deny_if`, and for an inbound layer's `trust_if`.
     pub fn condition(
         mut self,
         name: impl Into<String>,

@@ -4,39 +4,45 @@ pub(crate) const RATE_LIMIT: &str = "rate_limit";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
+    Inbound,
     Degrade,
     RateLimit,
     PriorityShed,
     CircuitBreaker,
     LeakyQueue,
     ConcurrencyLimit,
+    Outbound,
 }
 
 impl Kind {
     /// Outermost first.
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Inbound,
         Self::Degrade,
         Self::RateLimit,
         Self::PriorityShed,
         Self::CircuitBreaker,
         Self::LeakyQueue,
         Self::ConcurrencyLimit,
+        Self::Outbound,
     ];
 
     /// The name of its table, which is also what `AnyLayer::kind` gives.
     pub(crate) const fn table(self) -> &'static str {
         match self {
+            Self::Inbound => "inbound",
             Self::Degrade => "degrade",
             Self::RateLimit => RATE_LIMIT,
             Self::PriorityShed => "priority_shed",
             Self::CircuitBreaker => "circuit_breaker",
             Self::LeakyQueue => "leaky_queue",
             Self::ConcurrencyLimit => "concurrency_limit",
+            Self::Outbound => "outbound",
         }
     }
 
-    /// The others act on one.
+    /// The others act on one, or have nothing to do with any.
     pub(crate) fn gives_pressure(self) -> bool {
-        !matches!(self, Self::Degrade | Self::PriorityShed)
+        !matches!(self, Self::Inbound | Self::Degrade | Self::PriorityShed)
     }
 }

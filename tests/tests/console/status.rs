@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tower::Layer;
+use tower_weir::chain::{InboundLayer, OutboundLayer};
 use tower_weir::{
     CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Enforcement, LeakyQueueLayer, Pressure, PriorityShedLayer,
 };
@@ -53,7 +54,9 @@ async fn each_kind_of_layer_shows_its_own_settings_and_load() {
             .layer("shop", PriorityShedLayer::builder().pressure(Pressure::from_fn(|| 0.25)).build().unwrap())
             .layer("shop", CircuitBreakerLayer::builder().build().unwrap())
             .layer("shop", queue.build().unwrap())
-            .layer("shop", &workers),
+            .layer("shop", &workers)
+            .layer("shop", InboundLayer::builder().build().unwrap())
+            .layer("shop", OutboundLayer::builder().build().unwrap()),
     );
     let _calls = [(); 3].map(|()| send(&workers.layer(Backend::default()), get(&[("x-takes-ms", "100")])));
     settle().await;
@@ -68,4 +71,6 @@ async fn each_kind_of_layer_shows_its_own_settings_and_load() {
     );
     assert_has(&layers[4], json!({ "in_flight": 2, "waiting": 1, "limit": 2, "is_adaptive": false }));
     assert_has(&layers[4], json!({ "limit_per_key": null, "capacity": 8, "max_wait_seconds": 5.0 }));
+    assert_has(&layers[5], json!({ "kind": "inbound", "pressure": 0.0, "controls": ["enforcement"] }));
+    assert_has(&layers[6], json!({ "kind": "outbound", "pressure": 0.0, "controls": ["enforcement"] }));
 }

@@ -1,5 +1,6 @@
 //! Policy files: what they can say, how they are refused, and what a reload keeps.
 
+mod chain;
 mod cost;
 mod errors;
 mod files;

@@ -22,9 +22,11 @@ function badgeOf(layer, rates) {
 }
 
 const PURPOSES = {
+  inbound: "takes context from trusted callers",
   degrade: "steps aside under pressure",
   priority_shed: "lowest priority goes first",
   circuit_breaker: "spares a failing backend",
+  outbound: "holds back what the server would refuse",
 };
 
 const hasKeys = (layer) => layer.kind === "rate_limit" && layer.keys > 1;

@@ -48,8 +48,7 @@ impl<'a> Pressures<'a> {
             }),
             (None, false, Some(Some(pressure))) => Ok((pressure.clone(), format!("the layer {name:?}"))),
             (None, false, Some(None)) => {
-                Err(value
-                    .fault("which only acts on pressure, and could form a cycle; name the pressure that it acts on"))
+                Err(value.fault("which has no pressure of its own; name a layer that has, so that no cycle can form"))
             }
             (None, false, None) => {
                 let givers = self.layers.iter().filter(|(_, pressure)| pressure.is_some()).map(|(name, _)| name);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
+use tower_weir::chain::{InboundBuilder, OutboundBuilder};
 use tower_weir::circuit_breaker::CircuitBreakerBuilder;
 use tower_weir::concurrency_limit::ConcurrencyLimitBuilder;
 use tower_weir::degrade::DegradeBuilder;
@@ -38,10 +39,9 @@ pub(super) const PRIORITIES: &[(&str, Priority, &str)] = &[
     ("background", Priority::BACKGROUND, "background"),
 ];
 
-/// What the six builders have alike.
+/// What the builders have alike.
 pub(super) trait Builder: Sized {
     fn name(self, name: &str) -> Self;
-    fn key(self, source: KeySource) -> Self;
     fn enforcement(self, enforcement: Enforcement) -> Self;
     fn ready_timeout(self, timeout: Duration) -> Self;
     fn on_refusal(self, hook: RefusalHook) -> Self;
@@ -55,10 +55,6 @@ macro_rules! builders {
         impl Builder for $builder {
             fn name(self, name: &str) -> Self {
                 self.name(name)
-            }
-
-            fn key(self, source: KeySource) -> Self {
-                self.key(source)
             }
 
             fn enforcement(self, enforcement: Enforcement) -> Self {
@@ -92,12 +88,39 @@ macro_rules! builders {
 }
 
 builders! {
+    InboundBuilder => Inbound,
     DegradeBuilder => Degrade,
     RateLimitBuilder => RateLimit,
     PriorityShedBuilder => PriorityShed,
     CircuitBreakerBuilder => CircuitBreaker,
     LeakyQueueBuilder => LeakyQueue,
     ConcurrencyLimitBuilder => ConcurrencyLimit,
+    OutboundBuilder => Outbound,
+}
+
+/// A builder whose layer tells requests apart by a key.
+pub(super) trait Keyed: Builder {
+    fn key(self, source: KeySource) -> Self;
+}
+
+macro_rules! keyed {
+    ($($builder:ident,)*) => {$(
+        impl Keyed for $builder {
+            fn key(self, source: KeySource) -> Self {
+                self.key(source)
+            }
+        }
+    )*};
+}
+
+keyed! {
+    DegradeBuilder,
+    RateLimitBuilder,
+    PriorityShedBuilder,
+    CircuitBreakerBuilder,
+    LeakyQueueBuilder,
+    ConcurrencyLimitBuilder,
+    OutboundBuilder,
 }
 
 /// All that it takes to make one layer.
@@ -113,10 +136,15 @@ impl<'a> Site<'a> {
         self.entry.table.field(key)
     }
 
+    /// Starts on the table of a layer that has no key.
+    pub(super) fn keyless_settings<B: Builder>(&self, builder: B) -> Settings<'a, B> {
+        let settings = Settings::new(self.entry.table, builder.name(&self.entry.name)).allow("name");
+        settings.set("enforcement", choice(ENFORCEMENTS), B::enforcement, "{}")
+    }
+
     /// Starts on the table. `key_phrase` says what a key does in this layer.
-    pub(super) fn settings<B: Builder>(&self, builder: B, key_phrase: &str) -> Settings<'a, B> {
-        let settings = Settings::new(self.entry.table, builder.name(&self.entry.name)).allow("name").allow("key");
-        let settings = settings.set("enforcement", choice(ENFORCEMENTS), B::enforcement, "{}");
+    pub(super) fn settings<B: Keyed>(&self, builder: B, key_phrase: &str) -> Settings<'a, B> {
+        let settings = self.keyless_settings(builder).allow("key");
         match &self.entry.keying {
             Some(keying) => settings.apply(Ok((keying.source.clone(), keying.words.clone())), B::key, key_phrase),
             None => settings,

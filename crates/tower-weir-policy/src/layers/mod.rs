@@ -1,5 +1,6 @@
 //! The table of each kind of layer: its keys, the builder's methods that they call, and their words.
 
+mod chain;
 mod circuit_breaker;
 mod common;
 mod degrade;
@@ -18,11 +19,13 @@ use crate::kind::Kind;
 pub(crate) fn make(site: &Site<'_>) -> Result<Described, Problem> {
     shapes::check(site.entry)?;
     match site.entry.kind {
+        Kind::Inbound => chain::inbound(site),
         Kind::Degrade => degrade::make(site),
         Kind::RateLimit => rate_limit::make(site),
         Kind::PriorityShed => priority_shed::make(site),
         Kind::CircuitBreaker => circuit_breaker::make(site),
         Kind::LeakyQueue => queues::leaky_queue(site),
         Kind::ConcurrencyLimit => queues::concurrency_limit(site),
+        Kind::Outbound => chain::outbound(site),
     }
 }

@@ -25,6 +25,12 @@ impl<'a, B> Settings<'a, B> {
         self
     }
 
+    /// Describes what follows from keys that are left out.
+    pub(crate) fn note(mut self, phrase: &str) -> Self {
+        self.words.push(phrase.to_owned());
+        self
+    }
+
     /// Applies what was read. `phrase` describes it, with the value's words in place of `{}`.
     pub(crate) fn apply<T>(mut self, read: Read<T>, method: impl FnOnce(B, T) -> B, phrase: &str) -> Self {
         match read {
