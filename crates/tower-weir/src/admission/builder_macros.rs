@@ -125,6 +125,7 @@ macro_rules! urgency_settings {
         impl<P: $crate::Protocol> $builder<P> {
             /// Gives a request's place in the queue. Without this, an HTTP request has the
             /// [`Priority`](crate::Priority) in its extensions, and a plain one is `NORMAL`.
+            /// A priority that a trusted caller in a [chain](crate::chain) has given is kept.
             pub fn priority(
                 mut self,
                 priority: impl Fn(&P::Head<'_>) -> $crate::Priority + Send + Sync + 'static,

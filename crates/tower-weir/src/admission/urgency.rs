@@ -1,6 +1,7 @@
 //! Reads what a queue needs to know of a request: its priority and its deadline.
 
 use crate::base::clock::{Clock, Moment};
+use crate::request::chain::Context;
 use crate::request::deadline::Deadline;
 use crate::request::priority::Priority;
 use crate::request::protocol::{HeadFn, Protocol};
@@ -18,6 +19,7 @@ impl<P: Protocol> Urgency<P> {
     pub(crate) fn priority(&self, head: &P::Head<'_>) -> Priority {
         match (P::as_http(head), &self.priority) {
             (Some(head), _) if head.is_guaranteed() => Priority::CRITICAL,
+            (Some(head), Some(_)) if head.extensions().get().is_some_and(Context::is_inherited) => head.priority(),
             (_, Some(priority)) => priority(head),
             (head, None) => head.map(|head| head.priority()).unwrap_or_default(),
         }

@@ -140,3 +140,13 @@ async fn headers_carry_the_context_for_a_client_without_layers() {
     assert_eq!(last.last(), *get(&[HIGH, ("grpc-timeout", "900000u")]).headers());
     assert!(Context::current().headers().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn queue_goes_by_a_trusted_callers_priority_before_its_own_closure() {
+    let queue = ConcurrencyLimitLayer::builder().limit(1).queue(8, SECOND).priority(|_| Priority::NORMAL);
+    let last = Witness::default();
+    let work = slowly(calling(client(&outbound(), last.server())));
+    let server = serve(&[trusting().into(), queue.build().unwrap().into()], work);
+    join_all([get(&[]), get(&[]), get(&[HIGH])].map(|request| call(&server, request))).await;
+    assert_eq!(last.members("weir-priority"), ["", "high", ""]);
+}

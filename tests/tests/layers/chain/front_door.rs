@@ -1,6 +1,7 @@
 //! The client's pressure stops work at the first service.
 
 use std::future::ready;
+use std::io;
 
 use http::Response;
 use tokio::time::sleep;
@@ -82,4 +83,16 @@ async fn callers_keep_calling_a_route_whose_fallback_answers_what_is_shed() {
     }
     let shed_first = serve(&[trusting().into(), shed()], serve(&[covering().build().unwrap().into()], work()));
     assert_eq!(sent(&client(&outbound(), shed_first), "/", Priority::NORMAL).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn front_sheds_while_a_service_cannot_be_reached() {
+    let (layer, work) = (outbound(), Witness::default());
+    let down = handler(|_| ready(Err(io::Error::from(io::ErrorKind::ConnectionRefused).into())));
+    let front = serve(&[trusting().into(), shed_by(&layer)], work.before(calling(client(&layer, down))));
+    for _ in 0..1000 {
+        call(&front, get(&[])).await.unwrap();
+        sleep(5 * MILLISECOND).await;
+    }
+    assert!((10..100).contains(&work.calls()), "{}", work.calls());
 }

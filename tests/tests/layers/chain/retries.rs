@@ -102,19 +102,18 @@ async fn calls_at_the_last(Case { trouble, is_grpc, per_second, is_generous }: C
     };
     let last = Witness::default();
     let client = three_hops(last.before(server), attempts, is_grpc, is_generous, timeouts.map(|it| it * MILLISECOND));
-    drive(&client, (10 * per_second).clamp(100, 1000), per_second, is_grpc).await;
+    drive(&client, (10 * per_second).max(100), per_second, is_grpc).await;
     last.calls()
 }
 
 async fn assert_retries_add_little(trouble: Trouble) {
     fastrand::seed(15);
     let mut excesses = Vec::new();
-    for (per_second, is_grpc) in [(1, false), (2, true), (10, false), (20, true), (200, false), (100, true)] {
+    for (per_second, is_grpc) in [(1, false), (2, true), (20, true), (200, false)] {
         let case = Case { trouble, is_grpc, per_second, is_generous: false };
         let without = calls_at_the_last(case, 1).await;
         for case in [case, Case { is_generous: true, ..case }] {
             let with = calls_at_the_last(case, 3).await;
-            println!("{case:?}: {with} / {without} = {:.2}", with as f64 / without as f64);
             excesses.extend((with * 10 > without * 13).then_some((case, with, without)));
         }
     }

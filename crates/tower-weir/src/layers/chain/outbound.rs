@@ -99,6 +99,11 @@ impl<P: Protocol> Gate<P> for State<P> {
                 matches!(report.outcome, ReplyOutcome::Failure(Blame::Backend | Blame::Timeout | Blame::Deadline));
             self.learn(call, status, headers, has_failed, self.endpoints.clock.read(now));
             call.is_answered = true;
+        } else if report.outcome == ReplyOutcome::Failure(Blame::Backend) {
+            // A server that cannot be reached is throttled like one that answers 503.
+            let now = self.endpoints.clock.read(now);
+            self.endpoints.visit(call.endpoint, now, |endpoint| endpoint.route(call.route, now).counts.refused += 1.0);
+            self.endpoints.note_overload();
         }
         Stay::No
     }
