@@ -9,7 +9,8 @@
 //! | [`LeakyQueueLayer`](leaky_queue) | lets requests out at a steady rate |
 //! | [`ConcurrencyLimitLayer`](concurrency_limit) | caps how many run at once |
 //!
-//! Mount those that you need in that order, outermost first.
+//! Mount those that you need in that order, outermost first. Services that call each other can also shed together: the
+//! [`chain`] module has a layer for each server and one for each client.
 //!
 //! ```
 //! use std::time::Duration;

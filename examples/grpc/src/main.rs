@@ -1,7 +1,10 @@
-//! A tonic server and client behind limits. The wiring to copy is in `app.rs`.
+//! A tonic server and client behind limits. The wiring to copy is in `app.rs`, and for a chain in `chain.rs`.
 
 mod app;
+mod chain;
+mod crowd;
 mod prices;
+mod shop;
 mod tour;
 
 #[allow(unreachable_pub, reason = "generated")]
@@ -36,7 +39,7 @@ enum Command {
         #[arg(value_name = "URL")]
         server: Uri,
     },
-    /// Run the client against a server of its own
+    /// Run the client against a server of its own, then overload a chain of three services
     Demo,
 }
 
@@ -70,9 +73,10 @@ async fn serve(listen: SocketAddr) -> Result<(), BoxError> {
 async fn demo() -> Result<(), BoxError> {
     let (incoming, url) = bind((Ipv4Addr::LOCALHOST, 0).into())?;
     tokio::select! {
-        outcome = app::serve(incoming, std::future::pending()) => outcome,
-        outcome = tour::run(url.parse()?) => outcome,
+        outcome = app::serve(incoming, std::future::pending()) => outcome?,
+        outcome = tour::run(url.parse()?) => outcome?,
     }
+    crowd::compare().await
 }
 
 fn bind(address: SocketAddr) -> Result<(TcpIncoming, String), BoxError> {

@@ -101,6 +101,7 @@ fn bad_url_is_named() {
 }
 
 #[test]
-fn demo_meets_every_limit() {
-    assert_succeeds_printing(&["demo"], &["300 cents", "ResourceExhausted", "InvalidArgument", "Unavailable"]);
+fn demo_meets_every_limit_and_compares_the_chains() {
+    let printed = ["300 cents", "ResourceExhausted", "InvalidArgument", "Unavailable", "each alone", "cooperating"];
+    assert_succeeds_printing(&["demo"], &printed);
 }
