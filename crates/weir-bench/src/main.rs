@@ -3,6 +3,7 @@
 mod addresses;
 mod backlog;
 mod cases;
+mod chain;
 mod child;
 mod decide;
 mod floor;
@@ -56,6 +57,8 @@ enum Suite {
     FillTable { side: decide::memory::Side, keys: u32 },
     /// Goodput and VIP success under overload, in virtual time
     Overload(overload::Options),
+    /// Wasted work, goodput and VIP success along three services, in virtual time
+    Chain(cases::Choice),
     /// Overload of a CPU-bound handler over loopback sockets, for 30 s
     OverloadSockets,
     /// The part of `overload-sockets` that needs a process of its own
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Suite::Sale(choice) => choice.run(report, sale::run),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
+        Suite::Chain(choice) => choice.run(report, chain::run),
         Suite::OverloadSockets => overload_sockets::run(report),
         Suite::SendLoad { load } => overload_sockets::load::send(&load),
         Suite::FleetSockets => overload_sockets::fleet::run(report),
