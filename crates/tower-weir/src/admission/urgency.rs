@@ -25,6 +25,11 @@ impl<P: Protocol> Urgency<P> {
         }
     }
 
+    pub(crate) fn is_invited(head: &P::Head<'_>) -> bool {
+        let context = P::as_http(head).and_then(|head| head.extensions().get::<Context>());
+        context.is_some_and(|context| context.notes().is_invited)
+    }
+
     /// It does not call the user's closure.
     #[inline(always)]
     pub(crate) fn surely_has_no_deadline(&self, head: &P::Head<'_>) -> bool {

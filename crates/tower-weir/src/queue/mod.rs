@@ -51,6 +51,8 @@ pub(crate) struct Arrival {
     pub(crate) key: LineKey,
     /// The last moment at which starting is of use to the caller.
     pub(crate) latest_start: Moment,
+    /// Whether callers hold such requests to what can be served. A long queue of them is chance, and is not standing.
+    pub(crate) is_invited: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -122,7 +124,7 @@ impl WaitQueue {
     pub(crate) fn join(&mut self, arrival: Arrival, bounds: Bounds, now: Moment) -> Result<Ticket, Reason> {
         let line = LineId { priority: arrival.priority, key: arrival.key };
         let is_full = self.waiting() >= bounds.capacity;
-        self.adaptive_wait = (bounds.order == QueueOrder::Adaptive).then_some(bounds.max_wait);
+        self.adaptive_wait = (bounds.order == QueueOrder::Adaptive && !arrival.is_invited).then_some(bounds.max_wait);
         if self.adaptive_wait.is_none() {
             self.lines.end_standing();
         }

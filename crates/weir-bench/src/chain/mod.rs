@@ -37,7 +37,11 @@ const SHAPES: [(&str, &str, Shape); 6] = [
     ("_fan_out", "The second service calls two", Shape { fans_out: true, ..Shape::USUAL }),
     ("_wide", "150, 150 and 50 workers of 8 ms", Shape::sized(150, 50, 8)),
     ("_slow", "30, 30 and 6 workers of 150 ms", Shape::sized(30, 6, 150)),
-    ("_alone", "Without the chain's layers, so that each service sheds alone", Shape { cooperates: false, ..Shape::USUAL }),
+    (
+        "_alone",
+        "Without the chain's layers, so that each service sheds alone",
+        Shape { cooperates: false, ..Shape::USUAL },
+    ),
 ];
 
 pub(crate) fn run(cases: &mut Cases<'_>) -> Outcome {

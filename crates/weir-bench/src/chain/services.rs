@@ -111,7 +111,8 @@ impl Worker {
             client.oneshot(Request::get(uri).body(spent.clone())?).await
         };
         let calls: Vec<_> = clients.cloned().map(call).collect();
-        let is_served = join_all(calls).await.iter().all(|reply| reply.as_ref().is_ok_and(|it| it.status().is_success()));
+        let is_served =
+            join_all(calls).await.iter().all(|reply| reply.as_ref().is_ok_and(|it| it.status().is_success()));
         let status = if is_served { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         Ok(Response::builder().status(status).body(String::new())?)
     }

@@ -49,7 +49,9 @@ pub(super) fn run(shape: &Shape, load: f64, calls: u32, seed: u64) -> Outcome<Fi
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     let visits = runtime.block_on(send(shape, load, calls))?;
     let counted = shape.service_time * COUNTED.start..shape.service_time * COUNTED.end;
-    let during = |is_side| visits.iter().filter(move |visit| visit.is_side == is_side).filter(|it| counted.contains(&it.arrived));
+    let during = |is_side| {
+        visits.iter().filter(move |visit| visit.is_side == is_side).filter(|it| counted.contains(&it.arrived))
+    };
     let served = during(false).filter(|visit| visit.is_served).count() as f64 * f64::from(calls);
     Ok(Figures {
         useful_work: served_share(during(false), |visit| visit.upstream_millis),

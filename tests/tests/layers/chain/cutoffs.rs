@@ -20,7 +20,7 @@ async fn cutoff_is_told_on_refusals_and_successes_but_not_in_shadow() {
     for (enforcement, baggage, status, cutoff) in [
         (Enforcement::Enforce, "weir-priority=high", 503, "4"),
         (Enforcement::Enforce, "weir-priority=critical", 200, "4"),
-        (Enforcement::Shadow, "weir-priority=high", 200, "0"),
+        (Enforcement::Shadow, "weir-priority=high", 200, "none"),
     ] {
         let response = call(&shedding(&dial, enforcement).1, get(&[("baggage", baggage)])).await.unwrap();
         assert_eq!((response.status().as_u16(), header(response.headers(), "weir-cutoff")), (status, Some(cutoff)));

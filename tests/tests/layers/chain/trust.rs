@@ -35,7 +35,7 @@ async fn only_a_trusted_caller_is_believed_and_told_the_cutoff() {
             request.extensions_mut().insert(peer);
         }
         let response = call(&server, request).await.unwrap();
-        assert_eq!(header(response.headers(), "weir-cutoff"), is_trusted.then_some("0"), "{peer}");
+        assert_eq!(header(response.headers(), "weir-cutoff"), is_trusted.then_some("none"), "{peer}");
         assert_eq!(last.members("weir-priority"), [if is_trusted { "critical" } else { "" }]);
         assert_eq!(last.last().contains_key("grpc-timeout"), is_trusted);
         assert_eq!(inbound.stats().untrusted, u64::from(!is_trusted));

@@ -6,7 +6,7 @@ use http::{Extensions, HeaderMap, HeaderValue};
 
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::clock::{Nanos, Now};
-use crate::request::chain::{CUTOFF, Context, Cutoff, NO_RETRY, Standing};
+use crate::request::chain::{CUTOFF, Context, Cutoff, NO_RETRY, NO_SHEDDER, Standing};
 use crate::request::deadline::Deadline;
 use crate::request::priority::Priority;
 use crate::request::protocol::{Head, HeadFn, HttpServer, Protocol, ReplyOutcome, Report, grpc};
@@ -86,8 +86,12 @@ impl<P: Protocol> Gate<P> for State<P> {
         headers.remove(&CUTOFF);
         headers.remove(&NO_RETRY);
         let Some(notes) = visitor.context.as_ref().filter(|_| visitor.is_trusted).map(Context::notes) else { return };
-        let told = (notes.cutoff > Cutoff::NONE).then(|| HeaderValue::try_from(notes.cutoff.to_string()).ok());
-        _ = headers.try_insert(&CUTOFF, told.flatten().unwrap_or(HeaderValue::from_static("0")));
+        let told = match notes.cutoff {
+            None => Ok(HeaderValue::from_static(NO_SHEDDER)),
+            Some(Cutoff::NONE) => Ok(HeaderValue::from_static("0")),
+            Some(cutoff) => HeaderValue::try_from(cutoff.to_string()),
+        };
+        _ = told.map(|told| headers.try_insert(&CUTOFF, told));
         if notes.forbids_retry && visitor.has_failed && visitor.is_enforced {
             _ = headers.try_insert(&NO_RETRY, HeaderValue::from_static("1"));
         }

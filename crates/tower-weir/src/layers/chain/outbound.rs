@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
+use tokio::time::Instant;
 
 use super::endpoint::RouteId;
 use super::endpoints::Endpoints;
@@ -11,7 +12,7 @@ use crate::admission::{Common, Enforcement, Gate, Handle, Mode, Stay, Verdict, l
 use crate::base::clock::{Moment, Nanos, Now};
 use crate::keyed::KeyLocation;
 use crate::pressure::Pressure;
-use crate::request::chain::{CUTOFF, Cohort, Context, Cutoff, NO_RETRY, Retried, Standing};
+use crate::request::chain::{CUTOFF, Cohort, Context, Cutoff, NO_RETRY, NO_SHEDDER, Retried, Standing};
 use crate::request::key::{Key, Keying};
 use crate::request::protocol::{Blame, Delay, Head, Protocol, Refusal, ReplyOutcome, Report, grpc};
 use crate::request::rejection::{Reason, Rejection};
@@ -39,6 +40,7 @@ pub struct Call {
     context: Option<Context>,
     standing: Standing,
     time_left: Option<Duration>,
+    sent: Instant,
     endpoint: KeyLocation,
     route: RouteId,
     mode: Mode,
@@ -134,6 +136,7 @@ impl Call {
             context,
             standing,
             time_left: deadline.map(|it| it.time_left()),
+            sent: Instant::now(),
             endpoint,
             route: RouteId::of(head),
             mode,
@@ -184,11 +187,16 @@ impl<P: Protocol> State<P> {
     }
 
     fn learn(&self, call: &Call, status: StatusCode, headers: &HeaderMap, has_failed: bool, now: Moment) {
-        let told = headers.get(&CUTOFF).filter(|_| !self.is_third_party).and_then(|value| {
-            let cutoff = value.to_str().ok().and_then(|text| Cutoff::parse(text.trim()));
-            cutoff.is_none().then(|| self.common.counters.count(Event::Malformed));
-            cutoff
-        });
+        let value = headers.get(&CUTOFF).filter(|_| !self.is_third_party);
+        let text = value.map(|value| value.to_str().unwrap_or_default().trim());
+        let by_shedder = text.and_then(Cutoff::parse);
+        let told = by_shedder.or((text == Some(NO_SHEDDER)).then_some(Cutoff::NONE));
+        if text.is_some() && told.is_none() {
+            self.common.counters.count(Event::Malformed);
+        }
+        if let Some(context) = call.context.as_ref().filter(|_| by_shedder.is_some() && call.mode == Mode::Enforce) {
+            context.notes().downstream.add_call(call.sent);
+        }
         let code = grpc::status(headers);
         let is_unavailable = status == StatusCode::SERVICE_UNAVAILABLE || code == Some(grpc::UNAVAILABLE);
         let is_over_quota = status == StatusCode::TOO_MANY_REQUESTS || code == Some(grpc::RESOURCE_EXHAUSTED);

@@ -99,10 +99,16 @@ impl<P: Protocol> State<P> {
             None => Moment::NEVER,
         };
         let key = self.enter_key(head)?;
-        self.take_slot(key, path, mode, now, Some(|| (self.urgency.priority(head), latest_start)))
+        self.take_slot(
+            key,
+            path,
+            mode,
+            now,
+            Some(|| (self.urgency.priority(head), latest_start, Urgency::<P>::is_invited(head))),
+        )
     }
 
-    /// `urgency` gives the priority and the latest start of a caller who is willing to wait.
+    /// `urgency` is for a caller who is willing to wait: its priority, its latest start, and whether it was invited.
     #[inline(always)]
     pub(super) fn take_slot(
         &self,
@@ -110,7 +116,7 @@ impl<P: Protocol> State<P> {
         path: Option<PathId>,
         mode: Mode,
         now: &Now,
-        urgency: Option<impl FnOnce() -> (Priority, Moment)>,
+        urgency: Option<impl FnOnce() -> (Priority, Moment, bool)>,
     ) -> Result<Verdict<Slot>, Reason> {
         let pool = &self.pool;
         if pool.is_adaptive() {
@@ -124,10 +130,10 @@ impl<P: Protocol> State<P> {
             (None, _) => Err(Reason::OverConcurrency),
             (Some(_), Mode::Shadow) => Err(Reason::QueueFull),
             (Some(urgency), Mode::Enforce) => {
-                let (priority, latest_start) = urgency();
+                let (priority, latest_start, is_invited) = urgency();
                 let key = key.map_or(Fingerprint::NONE, |location| location.print);
                 let key = if key == Fingerprint::NONE { LineKey::NONE } else { LineKey(key.words()) };
-                self.join(applicant, Arrival { priority, key, latest_start }, path)
+                self.join(applicant, Arrival { priority, key, latest_start, is_invited }, path)
             }
         }
     }

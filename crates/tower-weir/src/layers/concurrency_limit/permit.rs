@@ -105,7 +105,7 @@ impl<P: Protocol> State<P> {
         // No request has this path, so no request's deadline is judged by the time that jobs take.
         let path = pool.wants_timing().then(|| PathId::of("job"));
         let key = self.keying.is_keyed().then(|| pool.per_key.enter(key, pool.clock.now())).transpose();
-        let urgency = priority.map(|priority| move || (priority, Moment::NEVER));
+        let urgency = priority.map(|priority| move || (priority, Moment::NEVER, false));
         key.and_then(|key| self.take_slot(key, path, mode, &Now::default(), urgency)).unwrap_or_else(Verdict::no)
     }
 

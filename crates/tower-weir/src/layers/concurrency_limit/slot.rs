@@ -6,10 +6,14 @@ use super::adaptive::{Outcome, Sample};
 use super::pool::{HoldId, Pool};
 use super::timing::PathId;
 use crate::admission::Stay;
-use crate::base::clock::{Moment, Now};
+use crate::base::clock::{Moment, Nanos, Now};
 use crate::keyed::KeyLocation;
+use crate::request::chain::Context;
 use crate::request::priority::Priority;
 use crate::request::protocol::{Blame, Caller, FAIR_TIME, Head, ReplyOutcome};
+
+/// A proxy takes next to no time of its own, and noise in that must not move its limit.
+const LEAST_OWN_LATENCY: Nanos = Nanos::from_millis(5);
 
 struct Stopwatch {
     started: Moment,
@@ -17,6 +21,8 @@ struct Stopwatch {
     in_flight: u32,
     call: Call,
     caller: Caller,
+    /// The request's context in a chain.
+    context: Option<Context>,
 }
 
 /// As wide as the field beside it. A `bool` leaves padding, which is then moved in pieces that stall the CPU.
@@ -72,6 +78,7 @@ impl Slot {
     pub(super) fn begin(&mut self, head: Option<Head<'_>>) {
         if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(head) {
             stopwatch.caller = Caller::of(&head, FAIR_TIME);
+            stopwatch.context = head.extensions().get().cloned();
         }
     }
 
@@ -132,7 +139,7 @@ impl Slot {
 impl Stopwatch {
     fn start(pool: &Pool, path: PathId, now: &Now) -> Self {
         let (started, in_flight) = (pool.clock.read(now), pool.in_flight() as u32);
-        Self { started, path, in_flight, call: Call::Ordinary, caller: Caller::default() }
+        Self { started, path, in_flight, call: Call::Ordinary, caller: Caller::default(), context: None }
     }
 
     /// Only the first outcome counts.
@@ -146,13 +153,18 @@ impl Stopwatch {
             pool.timing.record_success(self.path, latency, now);
         }
         if pool.is_adaptive() {
+            let notes = self.context.as_ref().map(Context::notes);
+            let (downstream, is_demand_hidden) =
+                notes.map(|it| (it.downstream.total, it.hides_demand)).unwrap_or_default();
             pool.observe(Sample {
                 outcome,
                 latency,
+                own_latency: Nanos(latency.0.saturating_sub(downstream.0)).max(LEAST_OWN_LATENCY.min(latency)),
                 in_flight: self.in_flight as usize,
                 still_in_flight: pool.in_flight().saturating_sub(1),
                 still_unanswered: pool.unanswered().saturating_sub(1),
                 is_important: call == Call::Important,
+                is_demand_hidden,
                 ended: now,
             });
         }

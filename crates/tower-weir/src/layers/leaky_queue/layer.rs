@@ -65,7 +65,12 @@ impl<P: Protocol> Gate<P> for State<P> {
             Ok(false) => {}
             Err(Full) => return Verdict::No(shaper.no_room(now)),
         }
-        let arrival = Arrival { priority: self.urgency.priority(head), key: LineKey::NONE, latest_start };
+        let arrival = Arrival {
+            priority: self.urgency.priority(head),
+            key: LineKey::NONE,
+            latest_start,
+            is_invited: Urgency::<P>::is_invited(head),
+        };
         let joined = match mode {
             Mode::Enforce => shaper.join(location, arrival, now),
             Mode::Shadow => shaper.pretend_to_join(location, arrival, now).map(|()| None),

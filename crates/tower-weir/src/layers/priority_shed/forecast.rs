@@ -15,10 +15,14 @@ use crate::request::priority::Priority;
 
 const TICK: Nanos = Nanos::from_millis(50);
 /// The window reaches back until it holds enough requests, within these bounds.
-const WINDOW: (Nanos, Nanos) = (Nanos::from_millis(500), Nanos::from_millis(1500));
+const WINDOW: (Nanos, Nanos) = (Nanos::from_millis(500), Nanos::from_secs(8));
 const ENOUGH: f64 = 500.0;
-/// A few more are asked for than fit, so that the service is not idle between them.
-const SURPLUS: f64 = 1.02;
+/// If arrivals over one of these times are this many standard deviations from the window's rate, the load has changed,
+/// and what came before is forgotten.
+const RECENT: [Nanos; 2] = [Nanos::from_millis(300), Nanos::SECOND];
+const CHANGE: f64 = 3.5;
+/// A service that is less busy than this and refuses nothing takes all comers. Its few arrivals say little of the demand.
+const IDLE: f64 = 0.5;
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -45,7 +49,11 @@ impl Counts {
     }
 
     fn cutoff(&self) -> Cutoff {
-        let room = SURPLUS * self.accepted() / (self.busy / self.arrived.max(1.0)).max(0.05);
+        let busy = self.busy / self.arrived.max(1.0);
+        if busy < IDLE && self.refused == 0.0 {
+            return Cutoff::NONE;
+        }
+        let room = self.accepted() / busy.max(0.05);
         // Important requests can wait in the queue, so chance alone must not turn them away.
         let chance = 3.0 * room.sqrt() + 3.0;
         let important = Cutoff::at(Priority::HIGH.rank() as f64);
@@ -56,10 +64,13 @@ impl Counts {
     }
 }
 
+/// With the time at which it began.
+type Tick = (Moment, Counts);
+
 pub(super) struct Forecast {
     clock: Clock,
-    /// The newest first, each with the time at which it began.
-    ticks: Mutex<VecDeque<(Moment, Counts)>>,
+    /// The newest first.
+    ticks: Mutex<VecDeque<Tick>>,
     cutoff: Shared<Cutoff>,
 }
 
@@ -93,29 +104,46 @@ impl Forecast {
         let (now, mut ticks) = (self.clock.now(), self.ticks.lock());
         let since = ticks.front().map_or(Nanos::CENTURY, |&(began, _)| now - began);
         if since >= TICK {
-            ticks.retain(|&(began, _)| now - began < WINDOW.1);
+            forget_the_past(&mut ticks, now);
             ticks.push_front((now, Counts::default()));
         }
         let Some((_, latest)) = ticks.front_mut() else { return };
         count(latest);
         // The first refusal of an overload does not wait for the next tick.
         if since >= TICK || (latest.refused == 1.0 && self.cutoff() == Cutoff::NONE) {
-            let window = window(&ticks, now);
-            let ceiling = if window.refused > 0.0 { window.peak } else { window.peak.min(self.cutoff()) };
+            let window = sum(ticks.iter());
+            // It rises only on real refusals, and no higher than they went.
+            let ceiling = if window.refused > 0.0 { window.peak.max(self.cutoff()) } else { self.cutoff() };
             self.cutoff.set(window.cutoff().min(ceiling).max(opened(self.cutoff(), since)));
         }
     }
 }
 
-fn window(ticks: &VecDeque<(Moment, Counts)>, now: Moment) -> Counts {
-    let mut window = Counts::default();
-    for (began, counts) in ticks {
-        if window.accepted() >= ENOUGH && now - *began > WINDOW.0 {
-            break;
-        }
-        window.add(counts);
+fn sum<'a>(ticks: impl Iterator<Item = &'a Tick>) -> Counts {
+    let mut sum = Counts::default();
+    ticks.for_each(|(_, counts)| sum.add(counts));
+    sum
+}
+
+fn forget_the_past(ticks: &mut VecDeque<Tick>, now: Moment) {
+    let mut accepted = 0.0;
+    ticks.retain(|(began, counts)| {
+        let is_needed = now - *began < if accepted < ENOUGH { WINDOW.1 } else { WINDOW.0 };
+        accepted += counts.accepted();
+        is_needed
+    });
+    let Some(length) = ticks.back().map(|&(began, _)| now - began) else { return };
+    let arrived = sum(ticks.iter()).arrived;
+    let has_changed = |&recent: &Nanos| {
+        let expected = arrived * recent.over(length);
+        let seen = sum(ticks.iter().take_while(|&&(began, _)| now - began <= recent)).arrived;
+        // The start of a tick falls anywhere, which blurs the count by up to one tick's worth.
+        let noise = CHANGE * expected.sqrt() + expected * TICK.over(recent);
+        recent < length && (seen - expected).abs() > noise
+    };
+    if let Some(recent) = RECENT.into_iter().find(has_changed) {
+        ticks.retain(|&(began, _)| now - began <= recent);
     }
-    window
 }
 
 /// The lowest that a cut-off can go within `time`. The demand of a priority that was refused whole is not known, so the

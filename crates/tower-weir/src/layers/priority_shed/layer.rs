@@ -11,7 +11,7 @@ use super::shares::Shares;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::clock::Now;
 use crate::pressure::Pressure;
-use crate::request::chain::{Cohort, Context, Cutoff};
+use crate::request::chain::{Cohort, Context, Cutoff, Notes};
 use crate::request::key::Keying;
 use crate::request::priority::{Guaranteed, Priority};
 use crate::request::protocol::{HeadFn, Protocol, ReplyOutcome, Report};
@@ -125,10 +125,16 @@ impl<P: Protocol> State<P> {
         let shares = self.shares.as_ref().filter(|_| depth.is_overloaded);
         class.earns_shares = shares.is_some();
         class.is_guaranteed = shares.is_some_and(|shares| shares.try_spend(priority));
-        let applied = if class.is_guaranteed { depth.relayed } else { cutoff };
+        let is_invited = context.is_some_and(|context| self.has_invited(context, priority, cohort));
+        let applied = match (class.is_guaranteed, is_invited) {
+            (true, _) => depth.relayed,
+            (false, true) => depth.steady.max(depth.relayed),
+            (false, false) => cutoff,
+        };
         let is_shed = applied.refuses(priority, cohort.unwrap_or_default());
         if let Some(context) = context {
-            let standing = &mut context.notes().standing;
+            let Notes { standing, is_invited: invited, .. } = &mut *context.notes();
+            *invited = is_invited;
             let is_classified = self.classify.is_some() || standing.priority.is_some() || priority != Priority::NORMAL;
             (standing.priority, standing.cohort) = (is_classified.then_some(priority), cohort);
         }
@@ -147,18 +153,25 @@ impl<P: Protocol> State<P> {
         Verdict::Go(Some(class))
     }
 
+    /// Whether the request has passed the cut-off that this shedder told. Callers have worked on it since, and such
+    /// requests only just fill the service, so a queue that is long by chance is no reason to shed it.
+    fn has_invited(&self, context: &Context, priority: Priority, cohort: Option<Cohort>) -> bool {
+        let (told, passed) = (self.forecast.cutoff(), context.notes().standing.passed);
+        told > Cutoff::NONE && passed > Cutoff::NONE && !told.refuses(priority, cohort.unwrap_or_default())
+    }
+
     /// Notes the cut-off for the reply. True if the forecast has counted the request.
     fn tell_caller(&self, context: &Context, priority: Priority, depth: Depth, is_shed: bool) -> bool {
         let mut notes = context.notes();
-        let is_counted = context.has_listeners() && (depth.is_overloaded || self.forecast.cutoff() > Cutoff::NONE);
+        let is_counted = context.has_listeners();
         if is_counted {
             self.forecast.count_arrival(priority, notes.standing.passed, depth.busy, depth.jumpy);
             is_shed.then(|| self.forecast.count_refusal(Cutoff::NONE));
         }
         let own = self.forecast.cutoff().max(depth.steady).min(self.highest_told);
-        if !notes.has_fallback {
-            notes.cutoff = notes.cutoff.max(own).max(depth.relayed);
-        }
+        let told = if notes.has_fallback { Cutoff::NONE } else { own.max(depth.relayed) };
+        notes.cutoff = notes.cutoff.max(Some(told));
+        notes.hides_demand |= told > depth.relayed;
         notes.standing.passed = notes.standing.passed.max(depth.relayed);
         is_counted
     }

@@ -61,7 +61,6 @@ impl Standing {
         Some(Claim { standing, is_malformed: is_oversized || reader.is_malformed })
     }
 
-    /// Ours go first, since baggage that grows too long is cut from the end.
     pub(crate) fn write_to(&self, headers: &mut HeaderMap) {
         let mut line = Vec::new();
         let mut add = |key: &str, value: &dyn Display| {

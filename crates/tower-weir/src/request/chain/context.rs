@@ -9,9 +9,11 @@ use std::task::{self, Poll};
 use http::{Extensions, HeaderMap};
 use parking_lot::{Mutex, MutexGuard};
 use pin_project_lite::pin_project;
+use tokio::time::Instant;
 
 use super::baggage::Standing;
 use super::cutoff::Cutoff;
+use crate::base::clock::Nanos;
 use crate::request::deadline::Deadline;
 use crate::request::priority::Priority;
 use crate::request::protocol::grpc;
@@ -52,12 +54,33 @@ struct Shared {
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) standing: Standing,
-    /// What the caller is to be told.
-    pub(crate) cutoff: Cutoff,
+    /// What the caller is to be told. `None` until a shedder has seen the request.
+    pub(crate) cutoff: Option<Cutoff>,
+    /// Whether callers are holding requests back for this service's own sake.
+    pub(crate) hides_demand: bool,
+    /// Whether it has passed the cut-off that this service told.
+    pub(crate) is_invited: bool,
+    pub(crate) downstream: Downstream,
     /// Whether a call has failed that was this service's to retry, or one's further down.
     pub(crate) forbids_retry: bool,
     /// Whether a fallback answers if the request is shed from here on. A caller that held it back would lose that.
     pub(crate) has_fallback: bool,
+}
+
+/// The time for which the request has waited on services that shed for themselves.
+#[derive(Default)]
+pub(crate) struct Downstream {
+    pub(crate) total: Nanos,
+    last_reply: Option<Instant>,
+}
+
+impl Downstream {
+    /// Calls that overlap count once.
+    pub(crate) fn add_call(&mut self, sent: Instant) {
+        let now = Instant::now();
+        let from = self.last_reply.replace(now).map_or(sent, |last| last.max(sent));
+        self.total = Nanos(self.total.0.saturating_add(Nanos::from(now.saturating_duration_since(from)).0));
+    }
 }
 
 impl Context {

@@ -61,6 +61,9 @@ pub enum Outcome {
 pub struct Sample {
     pub(crate) outcome: Outcome,
     pub(crate) latency: Nanos,
+    /// The latency less the time spent calling services that shed for themselves. Their queues are no reason to admit
+    /// less here, which would hit the routes that do not need them too.
+    pub(crate) own_latency: Nanos,
     pub(crate) in_flight: usize,
     /// How many others were in flight when it ended.
     pub(crate) still_in_flight: usize,
@@ -68,6 +71,8 @@ pub struct Sample {
     pub(crate) still_unanswered: usize,
     /// Whether it waited for its slot, with a priority above `NORMAL`.
     pub(crate) is_important: bool,
+    /// Whether callers in a chain were holding other calls back, so that room to spare is no sign of calm.
+    pub(crate) is_demand_hidden: bool,
     pub(crate) ended: Moment,
 }
 

@@ -51,12 +51,21 @@ pub(crate) struct Gradient {
     /// Means nothing while starting.
     baseline: Estimate,
     schedule: Schedule,
+    is_demand_hidden: bool,
 }
 
 impl Gradient {
     pub(super) fn new(limit: f64, range: Range) -> Self {
         let (phase, baseline) = (Phase::Starting(Start::new(limit as usize)), Estimate::new(0.0, 0.0));
-        Self { limit, range, window: Window::default(), phase, baseline, schedule: Schedule::new() }
+        Self {
+            limit,
+            range,
+            window: Window::default(),
+            phase,
+            baseline,
+            schedule: Schedule::new(),
+            is_demand_hidden: false,
+        }
     }
 
     pub(super) fn limit(&self) -> usize {
@@ -83,6 +92,7 @@ impl Gradient {
 
     pub(super) fn observe(&mut self, sample: Sample) {
         let (limit, now, mut usual) = (self.limit(), sample.ended, Some(self.baseline.mean));
+        self.is_demand_hidden = sample.is_demand_hidden;
         // A backend that only fails has no latency to measure.
         let is_due = |probe: Moment| now >= probe && sample.outcome == Outcome::Success;
         match &mut self.phase {
@@ -186,7 +196,10 @@ impl Gradient {
     fn follow(&mut self, easy_windows: u32, reading: Reading, now: Moment) {
         let (ratio, margin) = (reading.latency.over(self.baseline), reading.latency.margin(self.baseline));
         let (share, is_reached) = (self.share(reading), self.is_reached(reading));
-        let easy_windows = if !is_reached && ratio < NO_QUEUE + margin { easy_windows + 1 } else { 0 };
+        // Callers who hold back leave a little room. Only a lot of it shows that their demand has fallen.
+        let has_room = if self.is_demand_hidden { reading.load < 0.5 * self.limit } else { !is_reached };
+        let is_easy = has_room && ratio < NO_QUEUE + margin;
+        let easy_windows = if is_easy { easy_windows + 1 } else { 0 };
         if easy_windows >= EASY_WINDOWS {
             return self.phase = Phase::Calm(Calm::new(reading));
         }

@@ -39,10 +39,10 @@ impl Start {
         self.successes += 1;
         if sample.in_flight <= self.initial_limit {
             self.first_calls += 1;
-            self.first_total = Nanos(self.first_total.0.saturating_add(sample.latency.0));
+            self.first_total = Nanos(self.first_total.0.saturating_add(sample.own_latency.0));
         }
         let Some(first) = self.first_latency() else { return 0.0 };
-        let is_slow = sample.latency > first.scaled(SLOW);
+        let is_slow = sample.own_latency > first.scaled(SLOW);
         self.recently_slow += (f64::from(is_slow) - self.recently_slow) / 8.0;
         let is_needed = is_crowded(sample.still_in_flight, limit);
         if is_needed && !is_slow && !self.has_slowed() { SLOTS_FOR_A_QUICK_REPLY } else { 0.0 }

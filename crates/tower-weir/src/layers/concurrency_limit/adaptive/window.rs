@@ -80,13 +80,13 @@ impl Window {
             Outcome::Cancelled => 0.5,
             Outcome::Failure => 1.25,
         };
-        if baseline.is_some_and(|baseline| sample.latency < baseline.scaled(telling_from)) {
+        if baseline.is_some_and(|baseline| sample.own_latency < baseline.scaled(telling_from)) {
             return;
         }
         // A timeout's length is a setting, and must not swamp the rest of the window.
         let most =
             baseline.filter(|_| sample.outcome != Outcome::Success).map_or(Nanos::CENTURY, |usual| usual.times(4));
-        let latency_nanos = sample.latency.min(most).0.max(1) as f64;
+        let latency_nanos = sample.own_latency.min(most).0.max(1) as f64;
         sums.calls += 1.0;
         sums.wasted += f64::from(sample.outcome != Outcome::Success);
         sums.important += f64::from(sample.is_important);
