@@ -23,6 +23,7 @@ const RECENT: [Nanos; 2] = [Nanos::from_millis(300), Nanos::SECOND];
 const CHANGE: f64 = 3.5;
 /// A service that is less busy than this and refuses nothing takes all comers. Its few arrivals say little of the demand.
 const IDLE: f64 = 0.5;
+const IDLE_FOR: Nanos = Nanos::SECOND;
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -48,12 +49,15 @@ impl Counts {
         (self.arrived - self.refused).max(0.0)
     }
 
+    fn is_idle(&self) -> bool {
+        self.refused == 0.0 && self.busy <= IDLE * self.arrived
+    }
+
     fn cutoff(&self) -> Cutoff {
-        let busy = self.busy / self.arrived.max(1.0);
-        if busy < IDLE && self.refused == 0.0 {
+        if self.is_idle() {
             return Cutoff::NONE;
         }
-        let room = self.accepted() / busy.max(0.05);
+        let room = self.accepted() / (self.busy / self.arrived.max(1.0)).max(0.05);
         // Important requests can wait in the queue, so chance alone must not turn them away.
         let chance = 3.0 * room.sqrt() + 3.0;
         let important = Cutoff::at(Priority::HIGH.rank() as f64);
@@ -136,10 +140,11 @@ fn forget_the_past(ticks: &mut VecDeque<Tick>, now: Moment) {
     let arrived = sum(ticks.iter()).arrived;
     let has_changed = |&recent: &Nanos| {
         let expected = arrived * recent.over(length);
-        let seen = sum(ticks.iter().take_while(|&&(began, _)| now - began <= recent)).arrived;
+        let seen = sum(ticks.iter().take_while(|&&(began, _)| now - began <= recent));
         // The start of a tick falls anywhere, which blurs the count by up to one tick's worth.
         let noise = CHANGE * expected.sqrt() + expected * TICK.over(recent);
-        recent < length && (seen - expected).abs() > noise
+        let has_dried_up = recent >= IDLE_FOR && seen.is_idle() && seen.arrived < 0.4 * expected;
+        recent < length && ((seen.arrived - expected).abs() > noise || has_dried_up)
     };
     if let Some(recent) = RECENT.into_iter().find(has_changed) {
         ticks.retain(|&(began, _)| now - began <= recent);
