@@ -3,7 +3,7 @@
 mod exhausted;
 mod failing;
 mod limiter;
-
+mod meter;
 mod parity;
 mod rebuild;
 mod rejections;

@@ -43,6 +43,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         .set("max_waiting", whole, B::max_waiting, "holds back at most {} requests")
         .set("max_keys", whole, B::max_keys, "tracks at most {} keys")
         .set("when_full", choice(WHEN_FULL), B::when_full, "{} new keys when its table is full")
+        .flag("metered", B::metered, "settles each request at the cost that its handler reports")
         .flag("refund_inner_refusals", B::refund_inner_refusals, "refunds requests that are refused further in")
         .flag("headers_on_admitted", B::headers_on_admitted, "sends RateLimit headers on admitted replies too")
         .set("legacy_headers", choice(LEGACY_RESETS), B::legacy_headers, "sends X-RateLimit headers, with {}")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Response;
+use http::{HeaderName, HeaderValue, Response};
 
 use crate::base::atomic::{Shared, Word};
 use crate::base::clock::Nanos;
@@ -137,7 +137,7 @@ impl Common {
         }
     }
 
-    pub(super) fn has_hook(&self) -> bool {
+    pub(crate) fn has_hook(&self) -> bool {
         self.hook.is_some()
     }
 
@@ -148,10 +148,27 @@ impl Common {
         flavor: Flavor,
         head: Option<Head<'_>>,
     ) -> Result<Response<Bytes>, Rejection> {
+        let rejection = self.reject(&mut refusal, head);
+        if P::responds(flavor) { Ok(self.respond(rejection, refusal.headers, flavor)) } else { Err(rejection) }
+    }
+
+    /// Counts and announces a refusal.
+    #[inline]
+    pub(crate) fn reject(&self, refusal: &mut Refusal, head: Option<Head<'_>>) -> Rejection {
         self.counters.refused(refusal.reason);
         let rejection = refusal.take_rejection(self.name);
         self.announce(&rejection, head, Enforcement::Enforce);
-        if P::responds(flavor) { Ok(self.style.respond(rejection, refusal.headers, flavor)) } else { Err(rejection) }
+        rejection
+    }
+
+    #[inline]
+    pub(crate) fn respond(
+        &self,
+        rejection: Rejection,
+        headers: Vec<(HeaderName, HeaderValue)>,
+        flavor: Flavor,
+    ) -> Response<Bytes> {
+        self.style.respond(rejection, headers, flavor)
     }
 
     /// Counts a request that passes only because the layer is in shadow.

@@ -65,7 +65,7 @@ fn ask<P: Reads<Req>, G: Gate<P::Built>, Req>(
     *permit = match mode.map(|mode| P::read(request, |head| gate.admit(head, mode, now))) {
         Some(Verdict::Go(granted)) => granted,
         Some(Verdict::Wait(decision)) => return wait::<P, _, _>(request, decision),
-        Some(Verdict::No(refusal)) => return refuse::<P, _, _>(gate, request, refusal, mode),
+        Some(Verdict::No(refusal)) => return refuse::<P, _, _>(gate, request, refusal, mode, permit),
         None => P::read(request, |head| gate.watch(head)),
     };
     go::<P, _, _>(gate, request, permit)
@@ -99,16 +99,24 @@ fn wait<P: Reads<Req>, T: 'static, Req>(request: &mut Req, decision: Waiting<T>)
 }
 
 #[inline(never)]
-fn refuse<P: Reads<Req>, G: Gate<P::Built>, Req>(gate: &G, request: &Req, no: Refusal, mode: Option<Mode>) -> Entry {
+fn refuse<P: Reads<Req>, G: Gate<P::Built>, Req>(
+    gate: &G,
+    request: &mut Req,
+    no: Refusal,
+    mode: Option<Mode>,
+    permit: &mut Option<G::Permit>,
+) -> Entry {
     let common = gate.common();
-    P::read(request, |head| {
+    let refusal = P::read(request, |head| {
         common.refused_keys.note(|| gate.keying()?.key(head, &common.name).ok()?);
         if mode == Some(Mode::Enforce) {
-            return Entry::Refused(Box::new(no));
+            return Some(Box::new(no));
         }
         common.would_refuse(no, P::Built::as_http(head));
-        Entry::Through(Holding::Nothing)
-    })
+        *permit = gate.overrule(head);
+        None
+    });
+    refusal.map_or_else(|| go::<P, _, _>(gate, request, permit), Entry::Refused)
 }
 
 /// Polls a decision that the gate could not give at once.
@@ -133,7 +141,7 @@ impl<P: Reads<Req>, Req> Visit<P::Built> for Resume<'_, '_, P, Req> {
                 *permit = granted;
                 go::<P, _, _>(gate, self.request, permit)
             }
-            Err(refusal) => refuse::<P, _, _>(gate, self.request, refusal, gate.common().mode()),
+            Err(refusal) => refuse::<P, _, _>(gate, self.request, refusal, gate.common().mode(), permit),
         })
     }
 }

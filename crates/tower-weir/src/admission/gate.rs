@@ -87,6 +87,11 @@ pub trait Gate<P: Protocol>: Handle {
         None
     }
 
+    /// The permit of a request that passes only because the layer is in shadow.
+    fn overrule(&self, _head: &P::Head<'_>) -> Option<Self::Permit> {
+        None
+    }
+
     /// Reads what it will need of the request to judge the reply. True if the gate may `interrupt` it.
     fn begin(&self, _permit: &mut Self::Permit, _head: &P::Head<'_>) -> bool {
         false

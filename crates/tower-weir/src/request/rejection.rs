@@ -2,7 +2,12 @@
 
 use std::error::Error;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
 
 use super::key::value::Key;
 use super::quota::Quota;
@@ -65,6 +70,26 @@ pub(crate) struct Details {
     /// The user's own label and sentence, in place of the reason's.
     problem: Option<(&'static str, &'static str)>,
     budget: Option<Budget>,
+    responder: Option<Responder>,
+}
+
+/// Writes the response to a refusal that a layer left for the handler to return.
+pub(crate) trait Respond: Send + Sync {
+    fn respond(&self, rejection: Rejection) -> Response<Bytes>;
+}
+
+struct Responder(AssertUnwindSafe<Arc<dyn Respond>>);
+
+impl Clone for Responder {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.0.clone()))
+    }
+}
+
+impl fmt::Debug for Responder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Responder")
+    }
 }
 
 /// Whose request a rate limit refused.
@@ -125,6 +150,15 @@ impl Rejection {
     #[cfg(feature = "retry")]
     pub(crate) fn is_throttled(&self) -> bool {
         self.label() == THROTTLED
+    }
+
+    pub(crate) fn answered_by(mut self, layer: Arc<dyn Respond>) -> Self {
+        self.details.get_or_insert_default().responder = Some(Responder(AssertUnwindSafe(layer)));
+        self
+    }
+
+    pub(crate) fn take_responder(&mut self) -> Option<Arc<dyn Respond>> {
+        Some(self.details.as_mut()?.responder.take()?.0.0)
     }
 
     pub(crate) fn own_problem(&self) -> Option<(&'static str, &'static str)> {

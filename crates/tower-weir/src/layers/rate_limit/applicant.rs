@@ -9,6 +9,7 @@ use super::headers::{self, Headers, LegacyReset};
 use super::permit::RatePermit;
 use super::remote::{Begun, Decided, Remote};
 use super::reservation::Booking;
+use super::tab::Tab;
 use super::waiting::{Waiters, WaitingPlace};
 use crate::admission::{Mode, Verdict};
 use crate::base::clock::{Moment, Nanos};
@@ -35,6 +36,7 @@ pub(super) struct Applicant {
     pub(super) mode: Mode,
     pub(super) tells_quota: bool,
     pub(super) is_billed: bool,
+    pub(super) tab: Option<Arc<Tab>>,
 }
 
 impl Applicant {
@@ -116,11 +118,12 @@ impl Applicant {
             (place.filter(|_| self.mode == Mode::Enforce), self.tells_quota && self.options.headers_on_admitted);
         let keeps_booking = self.is_billed || place.is_some();
         if !matches!(decided.decision, Decision::Booked(_)) || !(tells || keeps_booking) {
-            return Ok((None, None));
+            let unbooked = |tab| Box::new(RatePermit { headers: Headers::new(), booking: None, tab: Some(tab) });
+            return Ok((self.tab.clone().map(unbooked), None));
         }
         let headers = if tells { render(None) } else { Headers::new() };
         let booking = keeps_booking.then(|| Booking::new(engine, &self.key, self.ask, decided));
-        Ok((Some(Box::new(RatePermit { headers, booking })), place))
+        Ok((Some(Box::new(RatePermit { headers, booking, tab: self.tab.clone() })), place))
     }
 }
 

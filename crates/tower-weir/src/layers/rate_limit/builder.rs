@@ -1,6 +1,6 @@
 //! The rate limit's settings that concern requests and replies.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::applicant::Options;
@@ -28,6 +28,7 @@ pub struct RateLimitBuilder<P: Protocol = HttpServer> {
     rules: Rules<P>,
     billing: Billing<P>,
     options: Options,
+    is_metered: bool,
 }
 
 common_settings!(RateLimitBuilder, RateLimitLayer, Plain);
@@ -47,6 +48,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
                 headers_on_admitted: false,
                 legacy_headers: None,
             },
+            is_metered: false,
         }
     }
 
@@ -145,7 +147,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         self.make(Some(&previous.state))
     }
 
-    fn make(self, previous: Option<&State<P>>) -> Result<RateLimitLayer<P>, ConfigError> {
+    fn make(mut self, previous: Option<&State<P>>) -> Result<RateLimitLayer<P>, ConfigError> {
         let (subject, is_keyed) = (self.common.subject(), self.keying.is_keyed());
         self.keying.check(subject)?;
         if !is_keyed && !self.limiter.overrides.is_empty() {
@@ -162,10 +164,13 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         let has_same_clock = |its: &&State<P>| its.limiter.engine.clock.is_on_cpu() == limiter.engine.clock.is_on_cpu();
         let new_room = || Arc::new(Waiters::new(common.gauges().clone()));
         let waiting = previous.map_or_else(new_room, |previous| previous.waiting.clone());
-        let bills = self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
+        if self.is_metered {
+            self.rules.cost.get_or_insert_with(|| Box::new(|_| 0));
+        }
+        let bills = self.is_metered || self.billing.final_cost.is_some() || self.billing.refunds_inner_refusals;
         let needs_permit = bills || self.options.headers_on_admitted || self.options.max_wait > Nanos::ZERO;
         let reads_request = self.keying.is_keyed() || !self.rules.is_empty();
-        Ok(RateLimitLayer::new(State {
+        let layer = RateLimitLayer::new(State {
             common,
             only_counts: !needs_permit && !reads_request && limiter.engine.remote.is_none(),
             pressure: previous
@@ -178,11 +183,27 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
             options: self.options,
             waiting,
             logged_unknown_plan: Default::default(),
-        }))
+            issuer: OnceLock::new(),
+        });
+        if self.is_metered {
+            layer.state.issuer.get_or_init(|| Arc::<State<P>>::downgrade(&layer.state));
+        }
+        Ok(layer)
     }
 }
 
 impl RateLimitBuilder {
+    /// Gives each request a [`Meter`](super::Meter), with which its handler or its body reports the true cost. The
+    /// request is settled when its response body ends.
+    ///
+    /// [`cost`](Self::cost) is then an estimate, and its default is 0: the layer refuses only a key that has overspent,
+    /// and the handler [reserves](super::Meter::reserve) what it needs. [`final_cost`](Self::final_cost) and
+    /// [`refund_inner_refusals`](Self::refund_inner_refusals) apply to requests that report nothing.
+    pub fn metered(mut self) -> Self {
+        self.is_metered = true;
+        self
+    }
+
     /// Sends `RateLimit` and `RateLimit-Policy` on admitted replies too. Rate refusals always carry them.
     pub fn headers_on_admitted(mut self) -> Self {
         self.options.headers_on_admitted = true;

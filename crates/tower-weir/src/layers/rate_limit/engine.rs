@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::local::{Details, Local, NamedPlan, name_of};
 use super::ranges::Ranges;
-use super::remote::{Decided, Remote};
+use super::remote::{Decided, Remote, WhenStoreDown};
 use crate::base::clock::{Clock, Moment};
 use crate::base::name::Name;
-use crate::rate::plan::{Ask, Decision, PlanId};
+use crate::rate::plan::{Ask, Decision, PlanId, QuotaStatus};
 use crate::request::key::{Key, Shape};
 use crate::request::protocol::Refusal;
 use crate::request::rejection::{Budget, Reason, Rejection};
@@ -60,6 +60,25 @@ impl Engine {
     pub(super) fn decide(&self, key: &Key, ask: Ask, now: Moment, wants_status: bool) -> Decided {
         let mut details = Details { status: wants_status.then(Vec::new), quota: None };
         Decided { decision: self.memory.decide(key, ask, now, &mut details), details, receipt: None, now }
+    }
+
+    /// Spends `amount` whether it fits or not, and does not wait for a store.
+    pub(super) fn charge(&self, key: &Key, plan: PlanId, amount: u64) {
+        match &self.remote {
+            Some(remote) => remote.charge_soon(key, plan, amount),
+            None => self.memory.charge(self.memory.table.locate(key), plan, self.clock.now(), amount),
+        }
+    }
+
+    /// Where a key stands with whichever limit is deciding. `None` if the store is down and no local limit stands in.
+    pub(super) async fn status(&self, key: &Key, plan: PlanId) -> Option<Vec<QuotaStatus>> {
+        if let Some(remote) = &self.remote {
+            let status = remote.status(key, plan).await.ok();
+            if status.is_some() || remote.when_down != WhenStoreDown::LimitLocally {
+                return status;
+            }
+        }
+        Some(self.memory.status(key, plan, self.clock.now()))
     }
 
     pub(super) fn check(&self, key: &Key, plan: PlanId, decided: &Decided) -> Result<(), Rejection> {

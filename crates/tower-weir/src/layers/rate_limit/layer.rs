@@ -1,13 +1,16 @@
 //! The rate limit's decision.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
-use http::HeaderMap;
+use http::{Extensions, HeaderMap};
 
 use super::applicant::{Applicant, Options};
-use super::headers;
+use super::engine::Engine;
+use super::headers::{self, Headers};
 use super::limiter::RateLimiter;
+use super::meter::Meter;
 use super::permit::{Billing, RatePermit};
+use super::tab::{Deciding, Issuer, Tab};
 use super::waiting::Waiters;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::atomic::Shared;
@@ -51,6 +54,8 @@ pub struct State<P: Protocol> {
     pub(super) waiting: Arc<Waiters>,
     pub(super) logged_unknown_plan: Shared<bool>,
     pub(super) pressure: Pressure,
+    /// This state itself, if the limit is metered.
+    pub(super) issuer: OnceLock<Weak<Self>>,
 }
 
 impl<P: Protocol> Rules<P> {
@@ -92,18 +97,15 @@ impl<P: Protocol> Gate<P> for State<P> {
             return Verdict::no(Reason::Denied);
         }
         if self.rules.skip.iter().any(|skips| skips(head)) {
-            return Verdict::Go(None);
+            return Verdict::Go(self.uncounted(head));
         }
         let read = self.keying.read(head);
         let key = match self.keying.key_in(&read, &self.common.name) {
             Ok(Some(key)) => key,
-            Ok(None) => return Verdict::Go(None),
+            Ok(None) => return Verdict::Go(self.uncounted(head)),
             Err(reason) => return Verdict::no(reason),
         };
-        let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
-        let plan = self.limiter.engine.ranges.plan_of(key).unwrap_or(plan);
-        let cost = self.rules.cost.as_ref().map_or(1, |cost| cost(head));
-        let ask = Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO };
+        let ask = self.ask(self.plan_of(head, key), self.rules.cost.as_ref().map_or(1, |cost| cost(head)));
         let engine = &*self.limiter.engine;
         let needs_permit = self.options.headers_on_admitted || self.billing.is_some();
         if !needs_permit && engine.remote.is_none() && engine.memory.admit(key, ask, engine.clock.read(now)).is_some() {
@@ -112,22 +114,102 @@ impl<P: Protocol> Gate<P> for State<P> {
         self.apply(head, key, ask, mode, now)
     }
 
+    fn watch(&self, head: &P::Head<'_>) -> Option<Box<RatePermit>> {
+        self.uncounted(head)
+    }
+
+    fn overrule(&self, head: &P::Head<'_>) -> Option<Box<RatePermit>> {
+        self.uncounted(head)
+    }
+
+    fn begin(&self, permit: &mut Box<RatePermit>, _: &P::Head<'_>) -> bool {
+        if let Some(tab) = &permit.tab
+            && let Some(booking) = permit.booking.take()
+        {
+            tab.open_with(booking);
+        }
+        false
+    }
+
+    fn label(&self, permit: &Box<RatePermit>, extensions: &mut Extensions) {
+        if let Some(tab) = &permit.tab {
+            Meter::join(tab, extensions);
+        }
+    }
+
     #[inline(never)]
     fn hear(&self, permit: &mut Box<RatePermit>, report: &Report<'_, P>, _: &Now) -> Stay {
-        self.billing.as_ref().map_or(Stay::No, |billing| billing.settle(&mut permit.booking, report))
+        self.billing.as_ref().map_or(Stay::No, |billing| billing.settle(permit, report))
     }
 
     fn decorate(&self, permit: &mut Box<RatePermit>, response: &mut HeaderMap) {
+        if let Some(newer) = permit.tab.as_ref().and_then(|tab| tab.take_headers()) {
+            permit.headers = newer;
+        }
         if !permit.headers.is_empty() {
             headers::merge(std::mem::take(&mut permit.headers), response);
         }
     }
+
+    fn release(&self, permit: &mut Box<RatePermit>, _: &Now) {
+        if let Some(tab) = &permit.tab {
+            tab.settle();
+        }
+    }
+}
+
+impl<P: Protocol> Issuer for State<P> {
+    fn parts(&self) -> (&Common, &Engine) {
+        (&self.common, &self.limiter.engine)
+    }
+
+    fn decide(&self, tab: &Tab, (key, plan): (Key, PlanId), cost: u64, mode: Mode) -> Deciding {
+        let applicant = Applicant {
+            key,
+            ask: self.ask(plan, cost),
+            deadline: tab.deadline,
+            options: self.options,
+            mode,
+            tells_quota: mode == Mode::Enforce,
+            is_billed: true,
+            tab: None,
+        };
+        let verdict = self.judge(applicant, &Now::default());
+        Box::pin(async move {
+            let permit = match verdict {
+                Verdict::Go(permit) => permit,
+                Verdict::Wait(waiting) => waiting.await?,
+                Verdict::No(refusal) => return Err(refusal),
+            };
+            Ok(permit.map_or_else(Default::default, |permit| (permit.booking, permit.headers)))
+        })
+    }
 }
 
 impl<P: Protocol> State<P> {
+    #[inline(always)]
+    fn plan_of(&self, head: &P::Head<'_>, key: &Key) -> PlanId {
+        let plan = self.rules.plan.as_ref().map_or(PlanId::DEFAULT, |plan| self.plan_named(plan(head)));
+        self.limiter.engine.ranges.plan_of(key).unwrap_or(plan)
+    }
+
+    #[inline(always)]
+    fn ask(&self, plan: PlanId, cost: u64) -> Ask {
+        Ask { plan, cost, max_wait: Nanos::ZERO, waits: self.options.max_wait > Nanos::ZERO }
+    }
+
+    /// A metered limit's handler needs its meter even when the limit does not count the request.
+    #[inline(never)]
+    fn uncounted(&self, head: &P::Head<'_>) -> Option<Box<RatePermit>> {
+        let issuer = self.issuer.get()?.upgrade()?;
+        let key = self.keying.key(head, &self.common.name).ok().flatten();
+        let tab = Tab::new(issuer, P::as_http(head)?, key.map(|key| (key, self.plan_of(head, &key))), false);
+        Some(Box::new(RatePermit { headers: Headers::new(), booking: None, tab: Some(Arc::new(tab)) }))
+    }
+
     #[inline(never)]
     fn apply(&self, head: &P::Head<'_>, key: &Key, ask: Ask, mode: Mode, now: &Now) -> Verdict<Box<RatePermit>> {
-        let (engine, http) = (&self.limiter.engine, P::as_http(head));
+        let (issuer, http) = (self.issuer.get().and_then(Weak::upgrade), P::as_http(head));
         let applicant = Applicant {
             key: *key,
             ask,
@@ -137,7 +219,14 @@ impl<P: Protocol> State<P> {
             // A shadow must not show in responses.
             tells_quota: mode == Mode::Enforce && http.is_some(),
             is_billed: self.billing.is_some(),
+            tab: issuer.zip(http).map(|(issuer, head)| Arc::new(Tab::new(issuer, head, Some((*key, ask.plan)), true))),
         };
+        self.judge(applicant, now)
+    }
+
+    #[inline(always)]
+    fn judge(&self, applicant: Applicant, now: &Now) -> Verdict<Box<RatePermit>> {
+        let engine = &self.limiter.engine;
         match &engine.remote {
             Some(remote) => applicant.in_store(engine.clone(), remote.clone(), self.waiting.clone()),
             None => applicant.in_memory(engine, &self.waiting, engine.clock.read(now)),

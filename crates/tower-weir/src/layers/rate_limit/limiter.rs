@@ -198,11 +198,8 @@ impl RateLimiter {
 
     /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
     pub fn charge(&self, key: impl Into<Key>, amount: u64) {
-        let ((key, plan), Engine { memory, clock, remote, .. }) = (self.caller(key), &*self.engine);
-        match remote {
-            Some(remote) => remote.charge_soon(&key, plan, amount),
-            None => memory.charge(memory.table.locate(&key), plan, clock.now(), amount),
-        }
+        let (key, plan) = self.caller(key);
+        self.engine.charge(&key, plan, amount);
     }
 
     /// Where a key stands with each of its quotas, without spending. Empty for a key that has no quotas.

@@ -32,6 +32,7 @@ mod limiter_builder;
 mod local;
 #[cfg(test)]
 mod loom_tests;
+mod meter;
 mod paced_body;
 mod paced_stream;
 mod permit;
@@ -39,6 +40,7 @@ mod ranges;
 mod remote;
 mod reservation;
 mod settings;
+mod tab;
 mod waiting;
 
 pub use builder::RateLimitBuilder;
@@ -47,6 +49,7 @@ pub use headers::LegacyReset;
 pub use layer::{RateLimit, RateLimitLayer};
 pub use limiter::RateLimiter;
 pub use limiter_builder::RateLimiterBuilder;
+pub use meter::Meter;
 pub use paced_body::PacedBody;
 pub use paced_stream::PacedStream;
 pub use remote::WhenStoreDown;

@@ -23,8 +23,11 @@ impl Rejection {
     /// assert_eq!(response.headers()["grpc-status"], "14");
     /// # Ok::<(), http::Error>(())
     /// ```
-    pub fn into_response_to(self, request_headers: &HeaderMap) -> Response<Bytes> {
-        Style::default().respond(self, Vec::new(), Flavor::of(request_headers))
+    pub fn into_response_to(mut self, request_headers: &HeaderMap) -> Response<Bytes> {
+        match self.take_responder() {
+            Some(layer) => layer.respond(self),
+            None => Style::default().respond(self, Vec::new(), Flavor::of(request_headers)),
+        }
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) struct Remote {
     history: Arc<History>,
     meter: Meter,
     logged_misuse: Shared<bool>,
-    pub(super) when_down: WhenStoreDown,
+    pub(crate) when_down: WhenStoreDown,
     pub(super) exhausted: Arc<Exhausted>,
 }
 

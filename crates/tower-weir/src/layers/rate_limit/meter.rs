@@ -1,0 +1,133 @@
+//! The handle with which a handler tells what its request has cost.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::Extensions;
+
+use super::tab::{Granted, Tab};
+use crate::request::rejection::{Reason, Rejection};
+
+/// Reserves and reports a request's cost. A [`metered`](super::RateLimitBuilder::metered) limit puts it in the
+/// request's extensions.
+///
+/// ```
+/// use std::convert::Infallible;
+/// use std::time::Duration;
+/// use axum::{Extension, body::Body};
+/// use futures_util::{StreamExt, stream};
+/// use tower_weir::{Quota, RateLimitLayer, Rejection, key, rate_limit::Meter};
+///
+/// async fn complete(Extension(meter): Extension<Meter>, prompt: String) -> Result<Body, Rejection> {
+///     meter.reserve(500).await?;
+///     let words: Vec<_> = prompt.split_inclusive(' ').take(500).map(str::to_owned).collect();
+///     Ok(Body::from_stream(stream::iter(words).inspect(move |_| meter.add(1)).map(Ok::<_, Infallible>)))
+/// }
+///
+/// let tokens = RateLimitLayer::builder()
+///     .key(key::bearer())
+///     .quota(Quota::token_bucket(10_000, Duration::from_secs(3600)))
+///     .metered()
+///     .build()?;
+/// # #[cfg(feature = "axum")]
+/// let app: axum::Router = axum::Router::new().route("/complete", axum::routing::post(complete)).layer(tokens);
+/// # Ok::<(), tower_weir::ConfigError>(())
+/// ```
+///
+/// The request is settled once, when its response body ends, fails or is dropped, or when it is cancelled. It then
+/// costs what was reported, or its estimate if nothing was. Later reports are ignored.
+///
+/// Clones share their state. Under several metered limits the handle acts on all of them, and [`of`](Self::of) picks
+/// one. A limit that is off or skips the request still gives the handle, and counts nothing.
+#[derive(Clone)]
+pub struct Meter {
+    /// Outermost first.
+    tabs: Arc<[Arc<Tab>]>,
+}
+
+impl Meter {
+    pub(super) fn join(tab: &Arc<Tab>, extensions: &mut Extensions) {
+        let outer = extensions.get::<Self>().map_or(&[][..], |outer| &outer.tabs);
+        let tabs = outer.iter().chain([tab]).cloned().collect();
+        extensions.insert(Self { tabs });
+    }
+
+    /// Books `amount` and adds it to the request's estimate, on every limit or on none.
+    ///
+    /// It waits and refuses as the layer does. Return the rejection from the handler, and the caller gets the layer's
+    /// own 429, or its 400 if the amount can never fit. In shadow a refusal is only counted.
+    ///
+    /// A stream may reserve as it goes. Only the latest 64 reservations can be refunded, and none that is made after
+    /// the request was settled.
+    pub async fn reserve(&self, amount: u64) -> Result<(), Rejection> {
+        let mut granted = AllOrNone(Vec::new());
+        for tab in self.tabs.iter().filter(|tab| tab.counts()) {
+            let Some((caller, mode)) = tab.caller.zip(tab.issuer.parts().0.mode()) else { continue };
+            match tab.issuer.decide(tab, caller, amount, mode).await {
+                Ok(grant) => granted.0.push((tab, grant)),
+                Err(refusal) => {
+                    if let Some(rejection) = tab.refuse(refusal, mode) {
+                        self.tabs.iter().for_each(|tab| tab.note_refused());
+                        return Err(rejection);
+                    }
+                }
+            }
+        }
+        granted.0.drain(..).for_each(|(tab, grant)| tab.note_reserved(grant));
+        Ok(())
+    }
+
+    /// Says that the request has cost `total` in all, in place of the estimate and any earlier report. It may be more
+    /// than the estimate, and is then charged even if it does not fit.
+    pub fn report(&self, total: u64) {
+        self.tabs.iter().for_each(|tab| tab.report(|_| total));
+    }
+
+    /// Adds `amount` to what has been reported, which starts at 0. It does not call the store.
+    pub fn add(&self, amount: u64) {
+        self.tabs.iter().for_each(|tab| tab.report(|total| total.saturating_add(amount)));
+    }
+
+    /// What the caller has left of its tightest quota, less the estimates of requests that are still running. It is
+    /// `None` for a caller that has no quota or no key.
+    ///
+    /// While a store is down it reads the local limit. Under another [`WhenStoreDown`](super::WhenStoreDown) it fails
+    /// with [`Reason::StoreDown`].
+    pub async fn remaining(&self) -> Result<Option<u64>, Rejection> {
+        let mut least = None;
+        for tab in self.tabs.iter() {
+            let (engine, Some((key, plan))) = (tab.issuer.parts().1, tab.caller) else { continue };
+            let status = engine.status(&key, plan).await;
+            let status = status.ok_or_else(|| Rejection::by_layer(Reason::StoreDown, engine.name, None))?;
+            least = status.iter().map(|status| status.remaining).chain(least).min();
+        }
+        Ok(least)
+    }
+
+    /// The handle for only the limit with this name, for limits that count different things. It is `None` if the
+    /// request has passed no such metered limit.
+    pub fn of(&self, limit: &str) -> Option<Self> {
+        let tabs: Arc<[_]> = self.tabs.iter().filter(|tab| name(tab) == limit).cloned().collect();
+        (!tabs.is_empty()).then_some(Self { tabs })
+    }
+}
+
+fn name(tab: &Tab) -> &str {
+    tab.issuer.parts().0.name.as_str()
+}
+
+/// Refunds what some limits have granted, if another refuses or the reservation is dropped.
+struct AllOrNone<'a>(Vec<(&'a Arc<Tab>, Granted)>);
+
+impl Drop for AllOrNone<'_> {
+    fn drop(&mut self) {
+        self.0.drain(..).filter_map(|(_, (booking, _))| booking).for_each(|booking| booking.settle(0));
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limits: Vec<_> = self.tabs.iter().map(|tab| name(tab)).collect();
+        f.debug_struct("Meter").field("limits", &limits).finish_non_exhaustive()
+    }
+}
