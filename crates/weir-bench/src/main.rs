@@ -48,7 +48,7 @@ enum Suite {
     Decide(cases::Choice),
     /// Jobs accepted to disk, beside one commit for each job
     Backlog(cases::Choice),
-    /// Rate decisions on Redis, beside one script call for each
+    /// Rate decisions on Redis, beside a plain script that is called for each
     Redis(cases::Choice),
     /// A claim in one process, and a crowd of millions on ten Redis servers
     Sale(cases::Choice),

@@ -44,7 +44,11 @@ impl RedisServer {
     }
 
     pub(crate) fn connect(&self) -> Outcome<Redis> {
-        Ok(Redis::open(format!("redis://127.0.0.1:{}", self.port))?)
+        Ok(Redis::open(self.url())?)
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
     }
 
     /// How many scripts it has been asked to run.

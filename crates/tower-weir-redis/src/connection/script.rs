@@ -17,8 +17,9 @@ impl Script {
     }
 
     pub(super) fn by_hash(&self, keys: &[impl AsRef<[u8]>], arguments: &impl ToRedisArgs) -> Cmd {
-        let mut command = redis::cmd("EVALSHA");
-        command.arg(&self.hash).arg(keys.len());
+        // Room for a usual call, which would otherwise grow several times.
+        let mut command = Cmd::with_capacity(8 + keys.len(), 256 + 128 * keys.len());
+        command.arg("EVALSHA").arg(&self.hash).arg(keys.len());
         for key in keys {
             command.arg(key.as_ref());
         }

@@ -1,5 +1,7 @@
 //! The names of Redis keys.
 
+use std::fmt::Write;
+
 use tower_weir::store::Call;
 
 /// The `1` is the version of both the names and what they hold.
@@ -25,5 +27,7 @@ pub(super) fn of_budget(call: &Call) -> String {
 
 /// Where the reply to a batch is kept, for a second copy of the batch to find.
 pub(super) fn of_receipt(first_budget: &str, sender: u64, batch: u64) -> String {
-    format!("{first_budget}:receipt:{sender:x}:{batch:x}")
+    let mut name = String::with_capacity(first_budget.len() + 48);
+    _ = write!(name, "{first_budget}:receipt:{sender:x}:{batch:x}");
+    name
 }

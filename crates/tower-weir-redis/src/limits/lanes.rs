@@ -1,14 +1,14 @@
 //! Which batch a call goes in. A budget keeps to one lane, so its calls take effect in order.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use crc16::{State, XMODEM};
 use tower_weir_batch::Batcher;
 
 use super::sender::{Sender, Waiter};
 
 /// With a few lanes the server works on one batch while the next is being gathered.
-const LANES_TO_ONE_SERVER: u64 = 4;
+const LANES_TO_ONE_SERVER: u16 = 4;
 /// A script holds up the server's other clients, for a few milliseconds at this size.
 const MAX_BATCH: usize = 256;
 const MAX_WAITING: usize = 16_384;
@@ -16,12 +16,11 @@ const MAX_WAITING: usize = 16_384;
 #[derive(Default)]
 pub(super) struct Lanes {
     batcher: Batcher<LaneId, Waiter>,
-    hasher: RandomState,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum LaneId {
-    Shared(u64),
+    Shared(u16),
     /// On a cluster one script can reach only one slot, and a node that hangs must not hold up the others.
     Budget(String),
 }
@@ -30,7 +29,7 @@ impl Lanes {
     pub(super) fn join(&self, sender: &Arc<Sender>, waiter: Waiter) {
         let id = match sender.redis.enforces_slots() {
             true => LaneId::Budget(waiter.budget.clone()),
-            false => LaneId::Shared(self.hasher.hash_one(&waiter.budget) % LANES_TO_ONE_SERVER),
+            false => LaneId::Shared(State::<XMODEM>::calculate(waiter.call.key()) % LANES_TO_ONE_SERVER),
         };
         match self.batcher.join(id, waiter, MAX_WAITING) {
             Ok(None) => {}

@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Redis, Script, unique};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
+        include_str!("lua/start.lua"),
+        include_str!("lua/shortcut.lua"),
         include_str!("lua/time.lua"),
         include_str!("lua/bucket.lua"),
         include_str!("lua/calendar.lua"),
@@ -37,7 +39,7 @@ const MOST_TRIPS: usize = 3;
 /// A call, and the way back to its caller.
 pub(super) struct Waiter {
     pub(super) budget: String,
-    call: Call,
+    pub(super) call: Call,
     caller: oneshot::Sender<Result<Answer, StoreError>>,
 }
 
@@ -66,6 +68,12 @@ enum Receipt {
     Omitted,
 }
 
+/// The script's reply, and how many calls were in each run that it answers.
+struct Exchanged {
+    reply: Vec<u8>,
+    runs: Vec<u16>,
+}
+
 pub(super) struct Sender {
     pub(super) redis: Redis,
     clock: Clock,
@@ -85,6 +93,8 @@ impl Sender {
         if batch.windows(2).all(|pair| pair[0].budget == pair[1].budget) {
             return self.send_for_one_budget(batch).await;
         }
+        // The sort is stable, so each budget's calls stay in order.
+        batch.sort_by(|one, other| one.budget.cmp(&other.budget));
         if !self.redis.enforces_slots() {
             batch = self.deliver(batch, Receipt::Kept).await;
         }
@@ -115,7 +125,7 @@ impl Sender {
                 return batch;
             }
             match self.exchange(&batch, receipt).await {
-                Ok(reply) => batch = hand_out(Reply(&reply), batch),
+                Ok(exchanged) => batch = self.hand_out(exchanged, batch),
                 Err(error) if receipt == Receipt::Kept && error.downcast_ref().is_some_and(wants_fewer_keys) => {
                     return batch;
                 }
@@ -129,53 +139,57 @@ impl Sender {
         Vec::new()
     }
 
-    async fn exchange(&self, batch: &[Waiter], receipt: Receipt) -> Result<Vec<u8>, StoreError> {
+    async fn exchange(&self, batch: &[Waiter], receipt: Receipt) -> Result<Exchanged, StoreError> {
         let now = tokio::time::Instant::now();
         // Before the first reply every call is late, so this host's own clock is never trusted.
         let server_now = self.server_time.lock().map(|reading| reading.unix_time + reading.heard.elapsed());
-        let (mut request, mut longest) = (Request::default(), Duration::ZERO);
+        let left = |call: &Call| call.deadline().saturating_duration_since(now);
+        let deadline = |call: &Call| server_now.map_or(Duration::ZERO, |time| time.saturating_add(left(call)));
+        let (mut request, mut latest) = (Request::default(), now);
         for Waiter { budget, call, .. } in batch {
-            let left = call.deadline().saturating_duration_since(now);
-            longest = longest.max(left);
-            request.add(budget, call, server_now.map_or(Duration::ZERO, |time| time.saturating_add(left)))?;
+            latest = latest.max(call.deadline());
+            request.add(budget, call)?;
         }
-        let arguments = request.arguments(&self.clock.times(longest))?;
+        let longest = latest - now;
+        let times = self.clock.times(longest);
         let first_budget = request.budgets.first().copied().unwrap_or_default();
         let receipt_key = match receipt {
             Receipt::Kept => key::of_receipt(first_budget, self.id, self.batches.fetch_add(1, Relaxed)),
             Receipt::Omitted => first_budget.to_owned(),
         };
-        let keys: Vec<&str> = [receipt_key.as_str()].into_iter().chain(request.budgets).collect();
+        let keys: Vec<&str> = [receipt_key.as_str()].into_iter().chain(request.budgets.iter().copied()).collect();
 
-        let run = async |timeout| self.redis.with_timeout(timeout).eval(&SCRIPT, &keys, &arguments).await;
-        let (micros, reply) = match run(longest).await {
+        let run = async |arguments, timeout| self.redis.with_timeout(timeout).eval(&SCRIPT, &keys, arguments).await;
+        let reply = match run(request.arguments(&times, receipt == Receipt::Kept, deadline)?, longest).await {
             // If the first copy ran, the second finds its receipt.
             Err(first) if first.kind() == ErrorKind::Disconnected && receipt == Receipt::Kept => {
-                let second = run(longest.saturating_sub(now.elapsed())).await;
+                let second = run(request.arguments(&times, false, deadline)?, longest.saturating_sub(now.elapsed()));
                 // No third copy may go without that receipt.
-                second.map_err(|second| if wants_fewer_keys(&second) { first } else { second })
+                second.await.map_err(|second| if wants_fewer_keys(&second) { first } else { second })
             }
             outcome => outcome,
         }?;
-        *self.server_time.lock() = Some(Reading { unix_time: Duration::from_micros(micros), heard: Instant::now() });
-        Ok(reply)
+        Ok(Exchanged { reply, runs: request.runs.iter().map(|run| run.calls).collect() })
+    }
+
+    /// Gives each caller its answer, and returns the calls that were not run.
+    fn hand_out(&self, Exchanged { reply, runs }: Exchanged, batch: Vec<Waiter>) -> Vec<Waiter> {
+        let (mut reply, mut late) = (Reply(&reply), Vec::new());
+        if let Ok(unix_time) = reply.server_time() {
+            *self.server_time.lock() = Some(Reading { unix_time, heard: Instant::now() });
+        }
+        for (waiter, behind) in batch.into_iter().zip(runs.into_iter().flat_map(|calls| (0..calls).rev())) {
+            match reply.answer(&waiter.call, behind).transpose() {
+                Some(answer) => waiter.answer(answer),
+                None => late.push(waiter),
+            }
+        }
+        late
     }
 }
 
 fn wants_fewer_keys(error: &Error) -> bool {
     error.is_cross_slot() || error.code() == Some("TRYAGAIN")
-}
-
-/// Gives each caller its answer, and returns the calls that were not run.
-fn hand_out(mut reply: Reply<'_>, batch: Vec<Waiter>) -> Vec<Waiter> {
-    let mut late = Vec::new();
-    for waiter in batch {
-        match reply.answer(waiter.call.quotas().len()).transpose() {
-            Some(answer) => waiter.answer(answer),
-            None => late.push(waiter),
-        }
-    }
-    late
 }
 
 fn fail(batch: Vec<Waiter>, error: StoreError) {

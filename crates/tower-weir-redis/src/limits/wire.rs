@@ -3,12 +3,14 @@
 //! | Part | Holds |
 //! |---|---|
 //! | `KEYS` | the receipt, then each budget once |
-//! | `ARGV[1]` | the receipt's life and a budget's extra life in ms, the store's age in ns, a date or -1 |
-//! | `ARGV[2]` | for each call: its key and plan (`u16`), operation (`u8`), amount, time, and deadline in Unix µs |
+//! | `ARGV[1]` | whether to try the shortcut (`u8`), a budget's extra life in ms, the store's age in ns, a date or -1. Then for each run: its key, plan and number of calls (`u16`), operation (`u8`), amount, time, and deadline in Unix µs |
+//! | `ARGV[2]` | the receipt's life in ms, as text |
 //! | `ARGV[3]` on | each plan once. For each quota: its kind (`u8`), count, period and two more settings. Then any lockout's length, and the wait beyond which it starts |
 //! | reply | the server's Unix µs, and for each call: its outcome (`u8`), wait, date, and two numbers for each quota |
+//!
+//! A run is one call, or several equal bookings of one budget. If they all pass at once, only the last is answered. The
+//! runs of a budget are next to each other.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use tower_weir::Quota;
@@ -19,6 +21,10 @@ const MAX_COUNT: u64 = 1 << 50;
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 const FIRST_BUDGET: usize = 2;
 const FIRST_PLAN: usize = 3;
+const HEAD_BYTES: usize = 33;
+const RUN_BYTES: usize = 39;
+/// A run has the deadline of its first call, which may be this much before that of another.
+const DEADLINES_WITHIN: Duration = Duration::from_millis(2);
 
 const DONE: u8 = 0;
 const BOOKED: u8 = 1;
@@ -26,6 +32,7 @@ const REFUSED: u8 = 2;
 const LATE: u8 = 3;
 const FOREIGN_KEY: u8 = 4;
 const NEWER_FORMAT: u8 = 5;
+const ALL_BOOKED: u8 = 6;
 
 fn nanos(time: Duration) -> f64 {
     time.min(CENTURY).as_nanos() as f64
@@ -87,24 +94,48 @@ pub(super) struct Times {
     pub(super) now: Option<Duration>,
 }
 
+/// Whether `next` can be in the run that `first` begins.
+fn repeats(first: &Call, next: &Call) -> bool {
+    matches!(first.operation(), Operation::Book { .. })
+        && first.operation() == next.operation()
+        && next.deadline().checked_duration_since(first.deadline()).is_some_and(|later| later <= DEADLINES_WITHIN)
+        && (std::ptr::eq(first.quotas(), next.quotas()) || first.quotas() == next.quotas())
+        && first.lockout() == next.lockout()
+}
+
+/// Whether the script's shortcut knows this kind of call.
+fn has_shortcut(call: &Call) -> bool {
+    let is_known = |quota: &Quota| matches!(quota.algorithm(), Algorithm::TokenBucket { .. } | Algorithm::FixedWindow);
+    matches!(call.operation(), Operation::Book { cost: 1.., .. })
+        && matches!(call.quotas(), [quota] if is_known(quota))
+        && call.lockout().is_none()
+}
+
 /// The script's keys and arguments, but for the receipt.
 #[derive(Default)]
 pub(super) struct Request<'a> {
     pub(super) budgets: Vec<&'a str>,
-    budget_places: HashMap<&'a str, usize>,
     /// Each with its lockout.
     plans: Vec<(&'a [Quota], Option<[Duration; 2]>)>,
-    calls: Vec<u8>,
+    pub(super) runs: Vec<Run<'a>>,
+}
+
+pub(super) struct Run<'a> {
+    first: &'a Call,
+    budget: u16,
+    plan: u16,
+    pub(super) calls: u16,
 }
 
 impl<'a> Request<'a> {
-    /// `deadline` is a Unix time on the server's clock.
-    pub(super) fn add(&mut self, budget: &'a str, call: &'a Call, deadline: Duration) -> Result<(), StoreError> {
-        let (code, amount, time) = operation(call.operation())?;
-        let budget = *self.budget_places.entry(budget).or_insert_with(|| {
+    /// The calls of a budget must be added one after the other.
+    pub(super) fn add(&mut self, budget: &'a str, call: &'a Call) -> Result<(), StoreError> {
+        if self.budgets.last() != Some(&budget) {
             self.budgets.push(budget);
-            self.budgets.len() - 1
-        });
+        } else if let Some(run) = self.runs.last_mut().filter(|run| run.calls < u16::MAX && repeats(run.first, call)) {
+            run.calls += 1;
+            return Ok(());
+        }
         let lock_beyond = match call.operation() {
             Operation::Book { lock_beyond, .. } => lock_beyond,
             _ => Duration::ZERO,
@@ -114,21 +145,35 @@ impl<'a> Request<'a> {
             self.plans.push(plan);
             self.plans.len() - 1
         });
-        self.calls.extend(u16::try_from(FIRST_BUDGET + budget)?.to_le_bytes());
-        self.calls.extend(u16::try_from(FIRST_PLAN + plan)?.to_le_bytes());
-        self.calls.push(code);
-        put(&mut self.calls, [amount as f64, time[0], time[1], deadline.as_micros() as f64]);
+        let budget = u16::try_from(FIRST_BUDGET + self.budgets.len() - 1)?;
+        self.runs.push(Run { first: call, budget, plan: u16::try_from(FIRST_PLAN + plan)?, calls: 1 });
         Ok(())
     }
 
-    pub(super) fn arguments(&self, times: &Times) -> Result<Vec<Vec<u8>>, StoreError> {
-        let mut head = Vec::new();
-        put(&mut head, [times.receipt_life.as_millis() as f64, times.linger.as_millis() as f64, nanos(times.age)]);
-        put(&mut head, times.now.map_or(from_now(Duration::ZERO), date));
-        let mut arguments = vec![head, self.calls.clone()];
+    /// The shortcut always leaves a receipt and never looks for one, so it is only for the first copy of a batch that
+    /// has one. `deadline` gives a Unix time on the server's clock.
+    pub(super) fn arguments(
+        &self,
+        times: &Times,
+        allows_shortcut: bool,
+        deadline: impl Fn(&Call) -> Duration,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
+        let mut runs = Vec::with_capacity(HEAD_BYTES + RUN_BYTES * self.runs.len());
+        runs.push((allows_shortcut && self.runs.iter().all(|run| has_shortcut(run.first))).into());
+        put(&mut runs, [times.linger.as_millis() as f64, nanos(times.age)]);
+        put(&mut runs, times.now.map_or(from_now(Duration::ZERO), date));
+        for run in &self.runs {
+            let (code, amount, time) = operation(run.first.operation())?;
+            runs.extend([run.budget, run.plan, run.calls].map(u16::to_le_bytes).as_flattened());
+            runs.push(code);
+            put(&mut runs, [amount as f64, time[0], time[1], deadline(run.first).as_micros() as f64]);
+        }
+        let mut arguments = Vec::with_capacity(2 + self.plans.len());
+        arguments.extend([runs, times.receipt_life.min(CENTURY).as_millis().to_string().into_bytes()]);
         for (plan, lockout) in &self.plans {
-            let mut bytes = Vec::new();
-            for (kind, settings) in plan.iter().map(quota).collect::<Result<Vec<_>, _>>()? {
+            let mut bytes = Vec::with_capacity(64);
+            for its in *plan {
+                let (kind, settings) = quota(its)?;
                 bytes.push(kind);
                 put(&mut bytes, settings);
             }
@@ -140,6 +185,7 @@ impl<'a> Request<'a> {
 }
 
 /// What is left to read of the script's answers.
+#[derive(Clone, Copy)]
 pub(super) struct Reply<'a>(pub(super) &'a [u8]);
 
 impl Reply<'_> {
@@ -153,8 +199,15 @@ impl Reply<'_> {
         Ok(f64::from_le_bytes(self.take()?) as u64)
     }
 
-    /// The next answer, or `None` for a call that came after its deadline and was not run.
-    pub(super) fn answer(&mut self, quotas: usize) -> Result<Option<Answer>, StoreError> {
+    /// The Unix time with which a reply begins.
+    pub(super) fn server_time(&mut self) -> Result<Duration, StoreError> {
+        self.number().map(Duration::from_micros)
+    }
+
+    /// The answer to a call that has `behind` more after it in its run, or `None` if it came after its deadline and was
+    /// not run.
+    pub(super) fn answer(&mut self, call: &Call, behind: u16) -> Result<Option<Answer>, StoreError> {
+        let start = *self;
         let [code] = self.take()?;
         match code {
             LATE => return Ok(None),
@@ -164,13 +217,23 @@ impl Reply<'_> {
             NEWER_FORMAT => return Err("a later release keeps this budget in a newer format; upgrade".into()),
             _ => {}
         }
+        let spent_after = match (code, call.operation()) {
+            (ALL_BOOKED, Operation::Book { cost, .. }) => cost.saturating_mul(behind.into()),
+            _ => 0,
+        };
         let wait = Duration::from_nanos(self.number()?);
         let at = Stamp(self.number()?.saturating_mul(1_000_000_000).saturating_add(self.number()?));
-        let standings = (0..quotas).map(|_| Ok(Standing::new(self.number()?, Duration::from_nanos(self.number()?))));
-        let standings = standings.collect::<Result<_, StoreError>>()?;
+        let mut standings = Vec::with_capacity(call.quotas().len());
+        for _ in call.quotas() {
+            let remaining = self.number()?.saturating_add(spent_after);
+            standings.push(Standing::new(remaining, Duration::from_nanos(self.number()?)));
+        }
+        if code == ALL_BOOKED && behind > 0 {
+            *self = start;
+        }
         let outcome = match code {
             DONE => Outcome::Done,
-            BOOKED => Outcome::Booked { at, wait },
+            BOOKED | ALL_BOOKED => Outcome::Booked { at, wait },
             REFUSED => Outcome::Refused { wait },
             _ => return Err(format!("the limit script gave the unknown outcome {code}").into()),
         };

@@ -1,7 +1,5 @@
 -- Each operation takes an account, an amount and a time, and gives an outcome and a wait.
 
-local DONE, BOOKED, REFUSED, LATE, FOREIGN_KEY, NEWER_FORMAT = 0, 1, 2, 3, 4, 5
-
 local function charge(account, amount, at)
   if amount == 0 then return DONE end
   for index = 1, #account.plan do account.plan[index]:charge(account.usages[index], at, amount) end
@@ -54,6 +52,15 @@ end
 
 local function attempt(account, cost, max_wait)
   return book(account, cost, max_wait, false)
+end
+
+-- Whether bookings that cost `total` between them would all pass now, and leave what one booking of it leaves.
+local function fit_together(account, total)
+  local plan = account.plan
+  for index = 1, #plan do
+    if plan[index].capacity < total or getmetatable(plan[index]) == Smooth then return false end
+  end
+  return total > 0 and not plan.lockout and earliest(plan, account.usages, total) == 0
 end
 
 local function refund(account, amount, at)

@@ -1,11 +1,6 @@
 -- Lua's numbers are doubles, which cannot hold Unix nanoseconds. So every time here counts nanoseconds from the
 -- present, which is 0, and is exact for 104 days either way. A date is a pair of seconds and nanoseconds.
 
-local ceil, floor, max, min = math.ceil, math.floor, math.max, math.min
-local pack, read = struct.pack, struct.unpack
-
-local SECOND = 1e9
-local NEVER = 2 ^ 63
 local UNLIMITED = 2 ^ 64
 
 local function time_of(now, seconds, nanos)
