@@ -5,6 +5,7 @@ mod failing;
 mod limiter;
 mod meter;
 mod parity;
+mod prepaid;
 mod rebuild;
 mod rejections;
 mod rig;

@@ -4,5 +4,7 @@ mod agreement;
 mod batches;
 mod faults;
 mod keys;
+mod prepaid;
 mod processes;
 mod rig;
+mod shortcut;

@@ -58,6 +58,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         .allow("store")
         .set("store_timeout", duration, B::store_timeout, "waits up to {} for its store")
         .set("when_store_down", choice(WHEN_STORE_DOWN), B::when_store_down, "{} while its store is down")
+        .set("prepay", whole, B::prepay, "prepays a busy key's quota in batches of up to {}")
         .set("remember_refusals", duration, B::remember_refusals, "repeats its store's refusals for up to {}");
 
     site.make_or_blame(settings, "holds callers to a count in a period", |error| match error.setting() {

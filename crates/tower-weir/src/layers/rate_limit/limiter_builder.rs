@@ -99,6 +99,17 @@ macro_rules! limiter_settings {
             self
         }
 
+        /// Books a busy key's quota in the store in batches of up to `largest_batch`, and spends them in this process
+        /// without a round trip. By default, and without a store, there are no batches.
+        ///
+        /// The total is never exceeded, and a key that is cold or nearly spent is decided by the store. But a batch is
+        /// held for up to 1 s, so a sliding window or a burst can be off by one batch for each process, and a crash
+        /// leaves its batches spent. `build` refuses this beside a lockout, or a smooth or warming quota.
+        pub fn prepay(mut self, largest_batch: u64) -> Self {
+            self.limiter.store.prepay = Some(largest_batch);
+            self
+        }
+
         /// Says what the date and time are at `build`, for tests of calendar windows in paused time.
         ///
         /// Either way the limiter reads the date once, and follows a monotonic clock from there, also through a

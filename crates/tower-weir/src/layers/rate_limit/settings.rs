@@ -77,6 +77,14 @@ impl LimiterSettings {
         if let Some(length) = self.lockout {
             subject.not_zero("lockout", length)?;
         }
+        match self.store.prepay {
+            Some(size @ ..2) => return Err(subject.error("prepay", format_args!("is {size}; give 2 or more"))),
+            Some(_) if self.lockout.is_some() => {
+                let problem = "lets a key spend without asking the store, also during a lockout; leave out one of them";
+                return Err(subject.error("prepay", problem));
+            }
+            _ => {}
+        }
         let lockout = self.lockout.map(|length| Lockout { length: length.into(), max_wait: self.max_wait });
         let max_keys = shape.map(|_| self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
         let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));

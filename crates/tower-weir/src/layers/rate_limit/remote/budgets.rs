@@ -13,12 +13,14 @@ use crate::request::key::Key;
 use crate::store::{Answer, Operation, Outcome, Stamp, Standing};
 
 /// The budgets of one request. They have the same key and quotas.
+#[derive(Clone)]
 pub(super) struct Budgets {
     pub(super) first: Budget,
     pub(super) second: Option<Budget>,
 }
 
 /// What it takes to correct a booking in the store, also after the key's override has changed.
+#[derive(Clone)]
 pub(crate) struct Receipt {
     pub(crate) key: Key,
     pub(super) first: (PlanId, Stamp),

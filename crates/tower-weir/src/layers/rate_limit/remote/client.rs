@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::begun::Begun;
 use super::exhausted::Exhausted;
 use super::health::Health;
+use super::prepaid::Prepaid;
 use super::settings::{StoreSettings, WhenStoreDown, check};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment, Nanos, after};
@@ -55,6 +56,7 @@ pub(crate) struct Remote {
     logged_misuse: Shared<bool>,
     pub(crate) when_down: WhenStoreDown,
     pub(super) exhausted: Arc<Exhausted>,
+    pub(super) prepaid: Option<Prepaid>,
 }
 
 impl Remote {
@@ -89,12 +91,13 @@ impl Remote {
             logged_misuse: Shared::default(),
             when_down: settings.when_down,
             exhausted,
+            prepaid: settings.prepay.map(Prepaid::new),
         })
     }
 
     /// Whether the store can hold a key to the plan. The error is the rest of a sentence.
     pub(crate) fn check(&self, plan: &Plan) -> Result<(), String> {
-        check(&*self.store, plan)
+        check(&*self.store, self.prepaid.is_some(), plan)
     }
 
     pub(super) async fn call(&self, budget: &Budget, operation: Operation) -> Result<Answer, Down> {

@@ -37,7 +37,7 @@ fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
 
 impl Remote {
     /// `tells_quota` asks for the key's status even where that takes a call of its own.
-    pub(crate) async fn book(&self, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
+    pub(crate) async fn book(self: &Arc<Self>, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
         let (budgets, now) = (self.budgets(key, ask.plan), self.clock.now());
         let plan = &budgets.first.plan;
         let (decision, status) = if let Some(decision) = plan.bars(ask.cost, now) {
@@ -47,12 +47,17 @@ impl Remote {
         } else if let Some((wait, status)) = self.exhausted.recall(key, plan, ask, now) {
             (Decision::NotBefore(now + wait), status)
         } else {
-            return self.book_in_store(&budgets, ask, now).await.unwrap_or_else(|Down| self.book_alone(key, ask));
+            let decided = match &self.prepaid {
+                // Boxed, so that the future of a limit without batches stays small.
+                Some(prepaid) => Box::pin(prepaid.book(self, &budgets, ask, now)).await,
+                None => self.book_in_store(&budgets, ask, now).await,
+            };
+            return decided.unwrap_or_else(|Down| self.book_alone(key, ask));
         };
         Decided::new(decision, plan, ask.cost, status, now)
     }
 
-    async fn book_in_store(&self, budgets: &Budgets, ask: Ask, sent: Moment) -> Result<Decided, Down> {
+    pub(super) async fn book_in_store(&self, budgets: &Budgets, ask: Ask, sent: Moment) -> Result<Decided, Down> {
         let (Ask { cost, max_wait, waits, .. }, &Budget { key, id, ref plan }) = (ask, &budgets.first);
         let version = self.exhausted.version(&key);
         let lock_beyond = plan.lockout.map_or(max_wait, |its| its.tolerance(max_wait, waits)).into();
@@ -129,6 +134,9 @@ impl Remote {
     async fn change(&self, budget: &Budget, operation: Operation) -> Result<(), Down> {
         if budget.plan.quotas().is_empty() {
             return Ok(());
+        }
+        if let (Some(prepaid), Operation::Reset) = (&self.prepaid, operation) {
+            prepaid.discard(budget.key, budget.id);
         }
         self.exhausted.outdate(&budget.key);
         let answer = self.call(budget, operation).await;

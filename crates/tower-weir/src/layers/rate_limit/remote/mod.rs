@@ -10,6 +10,7 @@ mod exhausted;
 mod health;
 #[cfg(test)]
 mod loom_tests;
+mod prepaid;
 mod settings;
 
 pub(super) use begun::{Begun, Boxed};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::prepaid;
 use crate::rate::plan::Plan;
 use crate::store::Store;
 
@@ -24,6 +25,7 @@ pub(crate) struct StoreSettings {
     pub(crate) timeout: Duration,
     pub(crate) when_down: WhenStoreDown,
     pub(crate) remember_refusals: Duration,
+    pub(crate) prepay: Option<u64>,
 }
 
 impl Default for StoreSettings {
@@ -33,6 +35,7 @@ impl Default for StoreSettings {
             timeout: Duration::from_millis(250),
             when_down: WhenStoreDown::default(),
             remember_refusals: Duration::from_secs(1),
+            prepay: None,
         }
     }
 }
@@ -40,12 +43,16 @@ impl Default for StoreSettings {
 impl StoreSettings {
     /// The plan, unless there is a store that cannot keep it. The error is the rest of a sentence.
     pub(crate) fn storable(&self, plan: Plan) -> Result<Plan, String> {
-        self.store.iter().try_for_each(|store| check(&**store, &plan)).map(|()| plan)
+        self.store.iter().try_for_each(|store| check(&**store, self.prepay.is_some(), &plan)).map(|()| plan)
     }
 }
 
-pub(super) fn check(store: &dyn Store, plan: &Plan) -> Result<(), String> {
+pub(super) fn check(store: &dyn Store, prepays: bool, plan: &Plan) -> Result<(), String> {
     plan.quotas().iter().try_for_each(|quota| {
-        store.check(quota).map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
+        let can_prepay = if prepays { prepaid::check(quota).map_err(String::from) } else { Ok(()) };
+        store
+            .check(quota)
+            .and(can_prepay)
+            .map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
     })
 }
