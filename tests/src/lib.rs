@@ -7,6 +7,7 @@ pub mod log;
 pub mod loopback;
 #[cfg(feature = "servers")]
 pub mod servers;
+pub mod sockets;
 pub mod stock;
 
 mod calls;

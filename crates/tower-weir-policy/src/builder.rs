@@ -67,7 +67,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a store for a rate limit's `store`.
+    /// Names a store for the `store` of a rate limit or a concurrency limit.
     pub fn store(mut self, name: impl Into<String>, store: impl Store) -> Self {
         self.0.stores.insert(name.into(), Arc::new(store));
         self

@@ -4,7 +4,7 @@
 //!
 //! | Feature | Gives |
 //! |---|---|
-//! | `limits` (default) | a store for `tower-weir`'s rate limits |
+//! | `limits` (default) | a store for `tower-weir`'s rate limits and concurrency limits |
 //! | `stock` | flash-sale stock for `tower-weir-stock` |
 //! | `backlog` | a store for `tower-weir-backlog`, on Streams |
 //! | `tls` | `rediss://` addresses |
@@ -17,6 +17,8 @@ mod config;
 mod connection;
 #[cfg(any(feature = "backlog", feature = "stock"))]
 mod durability;
+#[cfg(feature = "limits")]
+mod leases;
 #[cfg(feature = "limits")]
 mod limits;
 #[cfg(feature = "stock")]

@@ -79,7 +79,7 @@
 //! - **It serves three protocols**: [`HttpServer`] from `builder()`, which covers gRPC; [`HttpClient`] from
 //!   `for_client()`; and, Degrade aside, [`Plain`] from `builder_for()`.
 //! - **It needs no task, and reads tokio's clock**, so tests in paused time just work. Waiting needs tokio's timer. Only a
-//!   rate limit with a store spawns tasks, short ones, for calls that no request waits for.
+//!   limit with a store spawns tasks, for calls that no request waits for.
 //!
 //! # Features
 //!

@@ -33,9 +33,9 @@ fn futures_and_bodies_stay_small() {
         ("priority shed", added_by::<PriorityShedLayer>(), (40, 8)),
         ("circuit breaker", added_by::<CircuitBreakerLayer>(), (104, 8)),
         ("leaky queue", added_by::<LeakyQueueLayer>(), (32, 8)),
-        ("concurrency limit", added_by::<ConcurrencyLimitLayer>(), (120, 8)),
-        ("six nested", added_by::<Six>(), (416, 48)),
-        ("WeirLayer", added_by::<WeirLayer>(), (296, 8)),
+        ("concurrency limit", added_by::<ConcurrencyLimitLayer>(), (128, 8)),
+        ("six nested", added_by::<Six>(), (424, 48)),
+        ("WeirLayer", added_by::<WeirLayer>(), (304, 8)),
     ];
     let grown: Vec<_> = table.iter().filter(|(_, added, most)| added.0 > most.0 || added.1 > most.1).collect();
     assert!(grown.is_empty(), "these add more than they may: {grown:?}");

@@ -7,9 +7,10 @@ use tower_weir::leaky_queue::LeakyQueueBuilder;
 use tower_weir::{Adaptive, ConcurrencyLimitLayer, LeakyQueueLayer, QueueOrder};
 
 use super::common::{Site, WHEN_KEY_MISSING};
+use super::rate_limit::{WHEN_STORE_DOWN, named_store};
 use super::shapes::{ADAPTIVE, RATE};
 use crate::document::Described;
-use crate::error::Problem;
+use crate::error::{Problem, quoted};
 use crate::registry::registered;
 use crate::syntax::{Read, Settings, Value, choice, duration, whole};
 
@@ -79,8 +80,32 @@ pub(super) fn concurrency_limit(site: &Site<'_>) -> Result<Described, Problem> {
         .set("adaptive", adaptive, B::adaptive, "{}")
         .set("limit_per_key", whole, B::limit_per_key, "lets one key have at most {} running or waiting")
         .set("queue", queue, |builder, (capacity, max_wait)| builder.queue(capacity, max_wait), "lets up to {}")
-        .set("hold_through_body", duration, B::hold_through_body, "keeps a slot while the body streams, for up to {}");
+        .set("hold_through_body", duration, B::hold_through_body, "keeps a slot while the body streams, for up to {}")
+        .flag("hold_through_upgrade", B::hold_through_upgrade, "lets a handler keep a slot for an upgraded connection")
+        .several("plan", Value::entries, plan, |builder, (name, limit)| builder.plan(name, limit), "{}")
+        .set(
+            "plan_fn",
+            registered(&site.registry.plan_fns, "plan_fn"),
+            |builder, plan| builder.plan_fn(move |head| plan(head)),
+            "takes each request's plan from {}",
+        );
+    // Never the default store, which would turn every limit for one process into one for the fleet.
+    let settings = match site.field("store").value.map(|name| named_store(site, name)) {
+        None | Some(Ok((None, _))) => settings,
+        Some(Ok((Some(store), words))) => settings.apply(Ok((store, words)), B::store, "shares its slots in {}"),
+        Some(Err(problem)) => settings.require(Err(problem)),
+    };
+    let settings = settings
+        .allow("store")
+        .set("store_timeout", duration, B::store_timeout, "waits up to {} for its store")
+        .set("when_store_down", choice(WHEN_STORE_DOWN), B::when_store_down, "{} while its store is down")
+        .set("lease_time", duration, B::lease_time, "frees a dead process's slots within {}");
     site.make(queue_settings!(settings, site, B), "caps how many requests run at once")
+}
+
+fn plan(entry: Value<'_>) -> Read<(&str, usize)> {
+    let (limit, _) = whole(entry)?;
+    Ok(((entry.key, limit), format!("lets a key on the plan {} have at most {limit}", quoted(entry.key))))
 }
 
 fn adaptive(table: Value<'_>) -> Read<Adaptive> {

@@ -22,7 +22,7 @@ const MEMORY: &str = "memory";
 const WHEN_FULL: &[(&str, WhenFull, &str)] =
     &[("refuse", WhenFull::Refuse, "refuses"), ("allow", WhenFull::Allow, "allows")];
 
-const WHEN_STORE_DOWN: &[(&str, WhenStoreDown, &str)] = &[
+pub(super) const WHEN_STORE_DOWN: &[(&str, WhenStoreDown, &str)] = &[
     ("limit_locally", WhenStoreDown::LimitLocally, "limits within this process"),
     ("allow", WhenStoreDown::Allow, "allows everything"),
     ("refuse", WhenStoreDown::Refuse, "refuses everything"),
@@ -95,9 +95,14 @@ fn rules<'a>(settings: Settings<'a, B>, registry: &Registry) -> Settings<'a, B> 
 }
 
 fn store(site: &Site<'_>) -> Read<Option<Arc<dyn Store>>> {
-    let Some(name) = site.field("store").value else {
-        return Ok((site.registry.default_store.clone(), "the default store".to_owned()));
-    };
+    match site.field("store").value {
+        Some(name) => named_store(site, name),
+        None => Ok((site.registry.default_store.clone(), "the default store".to_owned())),
+    }
+}
+
+/// `None` is this process's memory.
+pub(super) fn named_store(site: &Site<'_>, name: Value<'_>) -> Read<Option<Arc<dyn Store>>> {
     let mut stores = Named::from([(MEMORY.to_owned(), None)]);
     stores.extend(site.registry.stores.iter().map(|(name, store)| (name.clone(), Some(store.clone()))));
     registered(&stores, "store")(name).map(|(store, words)| (store, format!("the store {words}")))

@@ -11,14 +11,16 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use tower_weir::Quota;
-use tower_weir::store::{Call, Store, StoreFuture};
+use tower_weir::store::{Call, LeaseStore, Store, StoreFuture};
 
 use self::clock::Clock;
 use self::lanes::Lanes;
 use self::sender::{Sender, Waiter};
 use crate::Redis;
+use crate::leases::Leases;
 
-/// Keeps rate limits in Redis or Valkey. Limits of the same name share their budgets, in any process.
+/// Keeps rate limits and concurrency limits in Redis or Valkey. Limits of the same name share their budgets or slots, in
+/// any process.
 ///
 /// One script decides all the quotas of a key, atomically and on the server's clock. Calls that arrive while one is in
 /// flight go together in the next, and a lone call goes at once. Clones share their batches.
@@ -68,6 +70,10 @@ impl RedisLimits {
 }
 
 impl Store for RedisLimits {
+    fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
+        Some(Arc::new(Leases(self.sender.redis.clone())))
+    }
+
     fn check(&self, quota: &Quota) -> Result<(), String> {
         wire::quota(quota).map(drop)
     }

@@ -21,7 +21,7 @@ pub enum Enforcement {
     /// It refuses, delays and degrades.
     #[default]
     Enforce,
-    /// It decides as usual and counts what it would have refused, but lets everything through. A rate limit with a
+    /// It decides as usual and counts what it would have refused, but lets everything through. A limit with a
     /// store still waits for the store's answer.
     Shadow,
     /// It decides nothing. What was spent before stays spent.

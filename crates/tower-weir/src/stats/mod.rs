@@ -41,7 +41,7 @@ pub struct Stats {
     pub keys: usize,
     /// Requests whose key found the table full, whether they were then refused or let through.
     pub table_full: u64,
-    /// Calls made to a rate limit's store.
+    /// Calls made to a limit's store.
     pub store_calls: u64,
     /// Those of them that failed or were not answered in time.
     pub store_failures: u64,

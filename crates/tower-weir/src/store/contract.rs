@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::{Call, Stamp};
+use super::leases::LeaseStore;
 use crate::request::quota::Quota;
 
 /// Why a store could not answer. The call may have taken effect all the same.
@@ -30,6 +31,11 @@ pub trait Store: Send + Sync + 'static {
     /// counts for the next request. A store is free to batch them. The future is polled within a tokio runtime, and is
     /// dropped at the deadline: a call that has not been sent by then must not be sent later.
     fn call(&self, call: Call) -> StoreFuture;
+
+    /// Where this store keeps the slots of concurrency limits. By default it cannot, and their `build` refuses it.
+    fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
+        None
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -39,6 +45,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn call(&self, call: Call) -> StoreFuture {
         S::call(self, call)
+    }
+
+    fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
+        S::leases(self)
     }
 }
 

@@ -1,11 +1,17 @@
-//! The contract of a [`Store`], in which several processes share a rate limit's budgets.
+//! The contract of a [`Store`], in which several processes share a rate limit's budgets or a concurrency limit's slots.
 
 mod call;
 mod contract;
+mod health;
+mod leases;
 mod record;
+mod when_down;
 
 pub use call::{Call, Operation, Stamp};
 pub use contract::{Answer, Outcome, Standing, Store, StoreError, StoreFuture};
+pub(crate) use health::Health;
+pub use leases::{Claim, ClaimOutcome, Lease, LeaseCall, LeaseFuture, LeaseStore};
 pub use record::Record;
+pub use when_down::WhenStoreDown;
 
 pub use crate::request::quota::Algorithm;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::adaptive::{Adaptive, Algorithm, Tuning};
-use super::layer::{ConcurrencyLimitLayer, State, no_key};
+use super::fleet::{Fleet, FleetSettings};
+use super::layer::{ConcurrencyLimitLayer, NOT_WITH_A_STORE, State, no_key};
+use super::plans::Plans;
 use super::pool::{Limit, Pool, Settings};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
 use crate::base::clock::{Clock, Nanos};
@@ -14,6 +16,9 @@ use crate::pressure::Pressure;
 use crate::queue::{Bounds, QueueOrder};
 use crate::request::key::Keying;
 use crate::request::protocol::{HttpServer, Protocol};
+use crate::store::{Store, WhenStoreDown};
+
+const KIND: &str = "concurrency limit";
 
 /// Builds a [`ConcurrencyLimitLayer`]. It needs a [`limit`](Self::limit), an [`adaptive`](Self::adaptive) one, or a
 /// [`limit_per_key`](Self::limit_per_key).
@@ -28,6 +33,9 @@ pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
     max_keys: usize,
     bounds: Bounds,
     hold_for: Option<Duration>,
+    holds_through_upgrade: bool,
+    plans: Plans<P>,
+    fleet: FleetSettings,
     wall_clock: Option<SystemTime>,
 }
 
@@ -43,7 +51,7 @@ urgency_settings!(ConcurrencyLimitBuilder);
 impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     fn new() -> Self {
         Self {
-            common: CommonSettings::new("concurrency limit"),
+            common: CommonSettings::new(KIND),
             keying: Keying::new(),
             urgency: Urgency::new(),
             limit: None,
@@ -52,6 +60,9 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
             max_keys: DEFAULT_MAX_KEYS,
             bounds: Bounds { capacity: 0, max_wait: Nanos::ZERO, order: QueueOrder::Adaptive },
             hold_for: None,
+            holds_through_upgrade: false,
+            plans: Plans::new(),
+            fleet: FleetSettings::default(),
             wall_clock: None,
         }
     }
@@ -71,6 +82,52 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     /// The most requests that one key may have running or waiting, as nginx's `limit_conn`. More get a 429.
     pub fn limit_per_key(mut self, requests: usize) -> Self {
         self.limit_per_key = Some(requests);
+        self
+    }
+
+    /// Adds a plan, on which a key has this limit in place of [`limit_per_key`](Self::limit_per_key). At most 64.
+    ///
+    /// A key has one count, whatever plans its requests are on.
+    pub fn plan(mut self, name: impl Into<String>, limit_per_key: usize) -> Self {
+        self.plans.limits.push((name.into(), limit_per_key));
+        self
+    }
+
+    /// Names the [`plan`](Self::plan) of each request. The name may be borrowed from the request.
+    ///
+    /// The name `default` gets `limit_per_key`. So does an unknown one, and the first is logged, cut to 64 characters.
+    pub fn plan_fn(mut self, plan: impl for<'a> Fn(&'a P::Head<'_>) -> &'a str + Send + Sync + 'static) -> Self {
+        self.plans.choose = Some(Box::new(plan));
+        self
+    }
+
+    /// Shares the slots with every concurrency limit of this [`name`](Self::name) in the store, so that the total and
+    /// each key's limit hold for the whole fleet. A request then waits one round trip for its slot.
+    ///
+    /// `build` does not need the store to be up. It refuses a store that keeps no [leases](Store::leases), and a
+    /// [`queue`](Self::queue) or an [`adaptive`](Self::adaptive) limit: give those to a second layer inside this one.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.fleet.store = Some(Box::new(store));
+        self
+    }
+
+    /// How long a call to the store may take before it counts as failed. The default is 250 ms.
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.fleet.timeout = timeout;
+        self
+    }
+
+    /// What a request meets when the store fails. By default this process limits it on its own.
+    pub fn when_store_down(mut self, choice: WhenStoreDown) -> Self {
+        self.fleet.when_down = choice;
+        self
+    }
+
+    /// How long the store keeps the slots of a process that has died. The default is 9 s, and the least is 1 s.
+    ///
+    /// A live process renews its slots three times in this time, for as long as their requests run.
+    pub fn lease_time(mut self, time: Duration) -> Self {
+        self.fleet.lease_time = time;
         self
     }
 
@@ -114,6 +171,8 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     /// - Requests in progress keep their slots, and count against the key that they came with, if any.
     /// - Waiters keep their places, even if the queue is removed. A new layer in shadow or off lets them go.
     /// - A limit that was adaptive and still is goes on from what it has learned, within the new `min` and `max`.
+    /// - A request keeps its lease in the store, and under the name, that granted it. One that started without a store
+    ///   counts only in this process.
     pub fn rebuild(
         self,
         previous: &ConcurrencyLimitLayer<impl Protocol<Built = P>>,
@@ -127,6 +186,13 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
         subject.not_zero("hold_through_body", self.hold_for)?;
         if self.limit_per_key.is_some() && !is_keyed {
             return Err(no_key(subject));
+        }
+        self.plans.check(subject, self.limit_per_key)?;
+        let leases = self.fleet.check(subject)?;
+        for (setting, is_given) in [("adaptive", self.adaptive.is_some()), ("queue", self.bounds.capacity > 0)] {
+            if is_given && leases.is_some() {
+                return Err(subject.error(setting, NOT_WITH_A_STORE));
+            }
         }
         let limit = match (self.limit, self.adaptive, self.limit_per_key) {
             (Some(_), Some(_), _) => return Err(subject.error("limit", "is given beside adaptive; keep one of them")),
@@ -160,7 +226,23 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
             }
         };
         pool.per_key.table.set_layer(common.name);
-        Ok(ConcurrencyLimitLayer::new(State { common, pool, keying: self.keying, urgency: self.urgency, pressure }))
+        if leases.is_some() && common.name.as_str() == KIND.replace(' ', "_") {
+            tracing::warn!(target: "tower_weir::concurrency_limit", "a concurrency limit has a store but no name, so it shares slots with every other such limit");
+        }
+        let previous = previous.and_then(|previous| previous.fleet.as_ref());
+        let fleet = leases.map(|store| Fleet::new(store, &self.fleet, &common, &pool.clock, previous));
+        Ok(ConcurrencyLimitLayer::new(State {
+            common,
+            pool,
+            keying: self.keying,
+            urgency: self.urgency,
+            pressure,
+            plans: self.plans,
+            only_counts: !is_keyed && fleet.is_none(),
+            fleet,
+            holds_through_upgrade: self.holds_through_upgrade,
+            logged_misuse: Default::default(),
+        }))
     }
 }
 
@@ -169,6 +251,13 @@ impl ConcurrencyLimitBuilder {
     /// A body that outlasts `max` goes on without a slot. Putting the slot in the body takes one allocation.
     pub fn hold_through_body(mut self, max: Duration) -> Self {
         self.hold_for = Some(max);
+        self
+    }
+
+    /// Lets a handler take the request's slot along into a WebSocket or other upgraded connection, as an
+    /// [`UpgradeSlot`](super::UpgradeSlot). This applies to a request with an `Upgrade` header, and to a CONNECT.
+    pub fn hold_through_upgrade(mut self) -> Self {
+        self.holds_through_upgrade = true;
         self
     }
 }

@@ -3,21 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Extensions;
+
 use super::adaptive::{Adaptive, Algorithm};
+use super::fleet::Fleet;
+use super::plans::Plans;
 use super::pool::{Limit, Pool};
 use super::slot::{Applicant, Slot};
 use super::timing::PathId;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Urgency, Verdict, layer};
+use crate::base::atomic::Shared;
 use crate::base::clock::{Moment, Now};
 use crate::base::config::{ConfigError, Subject};
 use crate::keyed::{Fingerprint, KeyLocation};
 use crate::pressure::Pressure;
 use crate::queue::{Arrival, LineKey, wait};
-use crate::request::key::Keying;
+use crate::request::key::{Key, Keying};
 use crate::request::priority::Priority;
 use crate::request::protocol::{Protocol, Report};
 use crate::request::rejection::Reason;
 use crate::stats::Stats;
+use crate::store::WhenStoreDown;
+
+pub(super) const NOT_WITH_A_STORE: &str =
+    "works within one process, so not beside a store; give it to a second concurrency limit, inside this one";
 
 layer!(
     /// Caps how many requests are in progress at once. See the [module](crate::concurrency_limit).
@@ -30,6 +39,12 @@ pub struct State<P: Protocol> {
     pub(super) keying: Keying<P>,
     pub(super) urgency: Urgency<P>,
     pub(super) pressure: Pressure,
+    pub(super) plans: Plans<P>,
+    pub(super) fleet: Option<Fleet>,
+    /// It has neither keys nor a store.
+    pub(super) only_counts: bool,
+    pub(super) holds_through_upgrade: bool,
+    pub(super) logged_misuse: Shared<bool>,
 }
 
 impl<P: Protocol> Handle for State<P> {
@@ -53,7 +68,7 @@ impl<P: Protocol> Gate<P> for State<P> {
     #[inline(always)]
     fn admit_usual(&self, head: &P::Head<'_>, _: Mode, now: &Now, slot: &mut Option<Slot>) -> bool {
         let pool = &self.pool;
-        let is_taken = !self.keying.is_keyed() && self.urgency.surely_has_no_deadline(head) && pool.try_take_untimed();
+        let is_taken = self.only_counts && self.urgency.surely_has_no_deadline(head) && pool.try_take_untimed();
         if is_taken {
             slot.get_or_insert_with(|| Slot::new(pool, None, None, now));
         }
@@ -67,7 +82,15 @@ impl<P: Protocol> Gate<P> for State<P> {
     #[inline(always)]
     fn begin(&self, slot: &mut Slot, head: &P::Head<'_>) -> bool {
         slot.begin(P::as_http(head));
+        if self.holds_through_upgrade {
+            slot.allow_upgrade(&self.pool, P::as_http(head));
+        }
         false
+    }
+
+    #[inline(always)]
+    fn label(&self, slot: &Slot, extensions: &mut Extensions) {
+        slot.label(extensions);
     }
 
     #[inline(always)]
@@ -98,6 +121,10 @@ impl<P: Protocol> State<P> {
             Some((deadline, path)) => self.latest_start(deadline, path)?,
             None => Moment::NEVER,
         };
+        if let Some(fleet) = &self.fleet {
+            let key = if self.keying.is_keyed() { self.keying.key(head, &self.common.name)? } else { None };
+            return self.take_lease(fleet, key, self.limit_per_key(head), path);
+        }
         let key = self.enter_key(head)?;
         self.take_slot(
             key,
@@ -138,6 +165,40 @@ impl<P: Protocol> State<P> {
         }
     }
 
+    #[inline(never)]
+    pub(super) fn take_lease(
+        &self,
+        fleet: &Fleet,
+        key: Option<Key>,
+        limit_per_key: usize,
+        path: Option<PathId>,
+    ) -> Result<Verdict<Slot>, Reason> {
+        let (pool, limit) = (&self.pool, self.pool.limit());
+        if key.is_none() && limit == usize::MAX {
+            return Ok(Verdict::Go(None));
+        }
+        // What this process fills by itself is full, and the store need not say so. Only an outage could let it pass.
+        if fleet.when_down != WhenStoreDown::Allow {
+            if key.is_some_and(|key| pool.per_key.count(&key) >= limit_per_key) {
+                return Err(Reason::KeyConcurrencyExceeded);
+            }
+            if pool.in_flight() >= limit {
+                return Err(Reason::OverConcurrency);
+            }
+        }
+        let (fleet, pool) = (fleet.clone(), pool.clone());
+        Ok(Verdict::Wait(Box::pin(async move {
+            let Some(lease) = fleet.lease(key, limit, limit_per_key).await? else { return Ok(None) };
+            pool.reclaim_overdue_holds();
+            let key = key.map(|key| pool.per_key.enter(&key, limit_per_key, pool.clock.now())).transpose()?;
+            let applicant = Applicant { pool, key };
+            match applicant.pool.try_take() {
+                true => Ok(Some(applicant.start_with(lease, path))),
+                false => Err(Reason::OverConcurrency.into()),
+            }
+        })))
+    }
+
     /// The last moment at which a request can start and still end in time.
     fn latest_start(&self, deadline: Moment, path: PathId) -> Result<Moment, Reason> {
         let now = self.pool.clock.now();
@@ -151,7 +212,12 @@ impl<P: Protocol> State<P> {
             return Ok(None);
         }
         let key = self.keying.key(head, &self.common.name)?;
-        key.map(|key| self.pool.per_key.enter(&key, self.pool.clock.now())).transpose()
+        key.map(|key| self.pool.per_key.enter(&key, self.limit_per_key(head), self.pool.clock.now())).transpose()
+    }
+
+    #[inline(always)]
+    fn limit_per_key(&self, head: &P::Head<'_>) -> usize {
+        self.pool.per_key.limit_on(self.plans.limit_of(head, &self.common.name))
     }
 
     #[inline(never)]
@@ -168,14 +234,15 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> ConcurrencyLimitLayer<P> {
-    /// The layer's counts.
+    /// The layer's counts, which are of this process even with a store.
     pub fn stats(&self) -> Stats {
         let pool = &self.state.pool;
         pool.reclaim_overdue_holds();
         let (keys, table_full) = pool.per_key.table.counts();
         let (in_flight, waiting) = (pool.in_flight(), pool.waiting());
         let limit = Some(pool.limit()).filter(|&limit| limit < usize::MAX);
-        Stats { in_flight, waiting, limit, keys, table_full, ..self.state.common.counters.snapshot() }
+        let stats = Stats { in_flight, waiting, limit, keys, table_full, ..self.state.common.counters.snapshot() };
+        self.state.fleet.iter().fold(stats, |stats, fleet| fleet.report(stats))
     }
 
     /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest
@@ -195,7 +262,7 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         (bounds.capacity, bounds.max_wait.into())
     }
 
-    /// The limit for each key, if there is one.
+    /// The limit for each key on the default plan, if there is one.
     pub fn limit_per_key(&self) -> Option<usize> {
         Some(self.state.pool.per_key.limit.get()).filter(|&limit| limit < usize::MAX)
     }
@@ -205,13 +272,16 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         self.state.pool.set_limit(Limit::Fixed(limit));
     }
 
-    /// Makes the limit adaptive, and starts its search afresh.
+    /// Makes the limit adaptive, and starts its search afresh. It fails if the layer has a store.
     pub fn set_adaptive(&self, adaptive: Adaptive<impl Algorithm>) -> Result<(), ConfigError> {
+        if self.state.fleet.is_some() {
+            return Err(self.state.common.subject().error("adaptive", NOT_WITH_A_STORE));
+        }
         self.state.pool.set_limit(Limit::Adaptive(adaptive.tuning().check(self.state.common.subject())?));
         Ok(())
     }
 
-    /// Changes the limit for each key. It fails if the layer has no key.
+    /// Changes the limit for each key on the default plan. It fails if the layer has no key.
     pub fn set_limit_per_key(&self, limit: usize) -> Result<(), ConfigError> {
         let per_key = &self.state.pool.per_key;
         if !per_key.table.is_keyed() {
@@ -222,7 +292,12 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     }
 
     /// Changes the queue's bounds for requests that arrive from now on. A capacity of 0 means no queue.
+    ///
+    /// A layer with a store can have no queue, so it logs an error and changes nothing.
     pub fn set_queue(&self, capacity: usize, max_wait: Duration) {
+        if self.state.fleet.is_some() && capacity > 0 {
+            return tracing::error!(target: "tower_weir::concurrency_limit", layer = self.name(), "a queue {NOT_WITH_A_STORE}");
+        }
         self.state.pool.set_queue(capacity, max_wait.into());
     }
 }

@@ -5,6 +5,9 @@
 //! [`queue`](ConcurrencyLimitBuilder::queue), a request that finds no free slot is refused at once, whatever its
 //! priority. Work that does not go through tower can [`acquire`](ConcurrencyLimitLayer::acquire) a slot too.
 //!
+//! Each process counts on its own, unless the limit has a [`store`](ConcurrencyLimitBuilder::store). A WebSocket counts
+//! only if its handler keeps an [`UpgradeSlot`].
+//!
 //! ```
 //! use std::time::Duration;
 //! use tower_weir::ConcurrencyLimitLayer;
@@ -16,16 +19,23 @@
 
 mod adaptive;
 mod builder;
+mod custody;
+mod fleet;
 mod layer;
 #[cfg(test)]
 mod loom_tests;
 mod per_key;
 mod permit;
+mod plans;
 mod pool;
 mod slot;
 mod timing;
+mod upgrade;
 
 pub use adaptive::{Adaptive, Algorithm, Outcome, Sample};
 pub use builder::ConcurrencyLimitBuilder;
 pub use layer::{ConcurrencyLimit, ConcurrencyLimitLayer};
 pub use permit::Permit;
+pub use upgrade::UpgradeSlot;
+
+pub use crate::store::WhenStoreDown;

@@ -29,11 +29,22 @@ impl PerKey {
         Self { table: KeyTable::new(max_keys, Slots::default), limit: Shared::new(usize::MAX) }
     }
 
-    pub(super) fn enter(&self, key: &Key, now: Moment) -> Result<KeyLocation, Reason> {
+    /// `of_plan` is `None` on the default plan.
+    #[inline]
+    pub(super) fn limit_on(&self, of_plan: Option<usize>) -> usize {
+        of_plan.unwrap_or_else(|| self.limit.get())
+    }
+
+    pub(super) fn count(&self, key: &Key) -> usize {
+        let location = self.table.locate(key);
+        self.table.visit(location, |keys, _| keys.get_mut(location).map_or(0, |key| key.requests))
+    }
+
+    pub(super) fn enter(&self, key: &Key, limit: usize, now: Moment) -> Result<KeyLocation, Reason> {
         let location = self.table.locate(key);
         let entered = self.table.update(location, now, |keys, key_count| {
             let key = keys.entry(location, key_count, now, InProgress::default)?;
-            if key.requests >= self.limit.get() {
+            if key.requests >= limit {
                 return Ok(Err(Reason::KeyConcurrencyExceeded));
             }
             *key = InProgress { requests: key.requests + 1, last_entered: now };

@@ -50,7 +50,8 @@ impl fmt::Debug for Permit {
 impl<P: Protocol> ConcurrencyLimitLayer<P> {
     /// Takes a slot for a job, and waits for it in the same queue as requests do. A layer without keys ignores `key`.
     ///
-    /// The place in line is taken by this call, before the future is polled. Dropping the future gives it up.
+    /// The place in line is taken by this call, before the future is polled. Dropping the future gives it up. A job is
+    /// on the default plan, and with a store it holds a lease as a request does.
     ///
     /// ```
     /// use std::time::Duration;
@@ -86,6 +87,8 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     }
 
     /// As [`acquire`](Self::acquire), but it fails unless a slot is free and nobody waits for it. It needs no runtime.
+    ///
+    /// It cannot wait for a store, so with one it fails as [`Reason::Misconfigured`].
     pub fn try_acquire(&self, key: impl Into<Key>) -> Result<Permit, Rejection> {
         let key = self.state.keying.shape.key(key.into());
         let decided = match self.state.admit_job(&key, None) {
@@ -104,9 +107,23 @@ impl<P: Protocol> State<P> {
         pool.reclaim_overdue_holds();
         // No request has this path, so no request's deadline is judged by the time that jobs take.
         let path = pool.wants_timing().then(|| PathId::of("job"));
-        let key = self.keying.is_keyed().then(|| pool.per_key.enter(key, pool.clock.now())).transpose();
+        let (key, limit_per_key) = (self.keying.is_keyed().then_some(key), pool.per_key.limit_on(None));
+        if let Some(fleet) = &self.fleet {
+            let leased = priority.map(|_| self.take_lease(fleet, key.copied(), limit_per_key, path));
+            return leased.unwrap_or_else(|| Err(self.misused())).unwrap_or_else(Verdict::no);
+        }
+        let key = key.map(|key| pool.per_key.enter(key, limit_per_key, pool.clock.now())).transpose();
         let urgency = priority.map(|priority| move || (priority, Moment::NEVER, false));
         key.and_then(|key| self.take_slot(key, path, mode, &Now::default(), urgency)).unwrap_or_else(Verdict::no)
+    }
+
+    #[cold]
+    fn misused(&self) -> Reason {
+        if self.logged_misuse.change(false, true) {
+            let layer = self.common.name.as_str();
+            tracing::error!(target: "tower_weir::concurrency_limit", layer, "try_acquire cannot wait for this limit's store; call acquire instead");
+        }
+        Reason::Misconfigured
     }
 
     /// It counts as cancelled until the job has it.

@@ -194,8 +194,17 @@ impl Pool {
         })
     }
 
+    /// Gives back a slot and its place in its key's count, unless its hold ran out and they were reclaimed.
+    #[inline]
+    pub(super) fn vacate(&self, key: Option<KeyLocation>, hold: Option<HoldId>) {
+        if hold.is_none_or(|hold| self.end_hold(hold)) {
+            key.inspect(|&key| self.per_key.leave(key));
+            self.give_back();
+        }
+    }
+
     /// Whether the slot is still the caller's to give back.
-    pub(super) fn end_hold(&self, hold: HoldId) -> bool {
+    fn end_hold(&self, hold: HoldId) -> bool {
         let holds = &mut self.locked.lock().holds;
         let was_held = holds.remove(&hold).is_some();
         self.streaming.set(holds.len());

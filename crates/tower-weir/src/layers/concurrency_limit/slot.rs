@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use http::Extensions;
+
 use super::adaptive::{Outcome, Sample};
+use super::custody::Custody;
+use super::fleet::HeldLease;
 use super::pool::{HoldId, Pool};
 use super::timing::PathId;
+use super::upgrade;
 use crate::admission::Stay;
 use crate::base::clock::{Moment, Nanos, Now};
 use crate::keyed::KeyLocation;
@@ -49,6 +54,12 @@ impl Applicant {
         }
         slot
     }
+
+    /// As `start`, for a request that has a lease.
+    pub(super) fn start_with(self, lease: HeldLease, path: Option<PathId>) -> Slot {
+        let custody = Some(Custody::new(self.pool.clone(), self.key, Some(lease)));
+        Slot { custody, ..self.start(path, Priority::NORMAL) }
+    }
 }
 
 impl Drop for Applicant {
@@ -65,13 +76,15 @@ pub struct Slot {
     /// Once it is held for a body.
     hold: Option<HoldId>,
     stopwatch: Option<Stopwatch>,
+    /// If there is one, it gives the slot back.
+    custody: Option<Arc<Custody>>,
 }
 
 impl Slot {
     /// For a request that the pool has given a slot. It is timed if it has a path.
     #[inline(always)]
     pub(super) fn new(pool: &Pool, key: Option<KeyLocation>, path: Option<PathId>, now: &Now) -> Self {
-        Self { key, hold: None, stopwatch: path.map(|path| Stopwatch::start(pool, path, now)) }
+        Self { key, hold: None, custody: None, stopwatch: path.map(|path| Stopwatch::start(pool, path, now)) }
     }
 
     #[inline(always)]
@@ -82,9 +95,27 @@ impl Slot {
         }
     }
 
+    /// Lets the handler take the slot along, if the request asks for an upgrade.
+    #[inline(never)]
+    pub(super) fn allow_upgrade(&mut self, pool: &Arc<Pool>, head: Option<Head<'_>>) {
+        if head.is_some_and(|head| upgrade::is_asked_for(&head)) {
+            let custody = self.custody.get_or_insert_with(|| Custody::new(pool.clone(), self.key, None));
+            if let Some(custody) = Arc::get_mut(custody) {
+                custody.is_offered = true;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn label(&self, request: &mut Extensions) {
+        if let Some(custody) = self.custody.as_ref().filter(|custody| custody.is_offered) {
+            upgrade::offer(custody, request);
+        }
+    }
+
     #[inline]
     pub(super) fn listens(&self, pool: &Pool) -> bool {
-        self.stopwatch.is_some() || pool.hold_for.get().is_some()
+        self.stopwatch.is_some() || self.custody.is_some() || pool.hold_for.get().is_some()
     }
 
     #[inline(never)]
@@ -93,14 +124,22 @@ impl Slot {
             return Stay::No;
         }
         self.record_head(pool, reply, now);
-        self.hold = pool.hold_for.get().map(|max| pool.hold(max, self.key));
+        if let Some(taken) = self.custody.as_ref().filter(|custody| Arc::strong_count(custody) > 1) {
+            // As a hold, an open socket does not look like a request that is slow to be answered.
+            taken.hold(Nanos::CENTURY);
+            return Stay::No;
+        }
+        self.hold = pool.hold_for.get().map(|max| match &self.custody {
+            Some(custody) => custody.hold(max),
+            None => pool.hold(max, self.key),
+        });
         if self.hold.is_some() { Stay::ForBody } else { Stay::No }
     }
 
     #[inline(always)]
     pub(super) fn release(&mut self, pool: &Pool, now: &Now) {
         match self {
-            Self { key: None, hold: None, stopwatch: None } => pool.give_back(),
+            Self { key: None, hold: None, stopwatch: None, custody: None } => pool.give_back(),
             _ => self.release_as(pool, Outcome::Cancelled, now),
         }
     }
@@ -113,10 +152,8 @@ impl Slot {
             stopwatch.record(pool, outcome, now);
             pool.timing.record_hold(now - stopwatch.started);
         }
-        // The pool may have reclaimed the slot and the key's count already.
-        if self.hold.is_none_or(|hold| pool.end_hold(hold)) {
-            self.key.inspect(|&key| pool.per_key.leave(key));
-            pool.give_back();
+        if self.custody.take().is_none() {
+            pool.vacate(self.key, self.hold);
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::local::{Details, Local, NamedPlan, name_of};
 use super::ranges::Ranges;
-use super::remote::{Decided, Remote, WhenStoreDown};
+use super::remote::{Decided, Remote};
 use crate::base::clock::{Clock, Moment};
 use crate::base::name::Name;
 use crate::rate::plan::{Ask, Decision, PlanId, QuotaStatus};
@@ -12,6 +12,7 @@ use crate::request::key::{Key, Shape};
 use crate::request::protocol::Refusal;
 use crate::request::rejection::{Budget, Reason, Rejection};
 use crate::stats::Stats;
+use crate::store::WhenStoreDown;
 
 /// What a new key meets when the table is full of keys that are all still limited. Either way it is counted in
 /// [`Stats::table_full`](crate::Stats::table_full).

@@ -52,8 +52,8 @@ pub use limiter_builder::RateLimiterBuilder;
 pub use meter::Meter;
 pub use paced_body::PacedBody;
 pub use paced_stream::PacedStream;
-pub use remote::WhenStoreDown;
 pub use reservation::Reservation;
 
 pub use crate::rate::plan::QuotaStatus;
 pub use crate::request::quota::CalendarUnit;
+pub use crate::store::WhenStoreDown;

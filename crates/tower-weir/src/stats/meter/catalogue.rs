@@ -40,7 +40,7 @@ impl Labels {
             Event::WouldRefuse => ("weir_would_refuse_total", "Requests that passed only because of shadow."),
             Event::Degraded => ("weir_degraded_total", "Replies from the fallback or the last-good cache."),
             Event::Merged => ("weir_merged_total", "Requests answered with the reply to an identical one."),
-            Event::StoreCall => ("weir_store_calls_total", "Calls to a rate limit's store."),
+            Event::StoreCall => ("weir_store_calls_total", "Calls to a limit's store."),
             Event::StoreError => ("weir_store_errors_total", "Calls to a store that failed or came too late."),
             Event::DecidedWithoutStore => ("weir_decided_without_store_total", "Requests left to when_store_down."),
             Event::Untrusted => ("weir_untrusted_total", "Requests from strangers whose context was dropped."),

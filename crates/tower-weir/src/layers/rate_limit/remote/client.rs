@@ -9,9 +9,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::begun::Begun;
 use super::exhausted::Exhausted;
-use super::health::Health;
 use super::prepaid::Prepaid;
-use super::settings::{StoreSettings, WhenStoreDown, check};
+use super::settings::{StoreSettings, check};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment, Nanos, after};
 use crate::base::name::Name;
@@ -20,7 +19,7 @@ use crate::layers::rate_limit::local::{Local, NamedPlan, name_of};
 use crate::rate::plan::{Plan, PlanId};
 use crate::request::key::Key;
 use crate::stats::{Event, Meter, Stats};
-use crate::store::{Answer, Call, Operation, Outcome, Store, StoreError};
+use crate::store::{Answer, Call, Health, Operation, Outcome, Store, StoreError, WhenStoreDown};
 
 /// The store failed, or is being left alone. That is already counted and logged.
 pub(crate) struct Down;
@@ -112,7 +111,9 @@ impl Remote {
         let call = Call { limit: self.name, plan_name: name_of(&self.plans, id), key, plan, operation, deadline };
         let error: StoreError = match timeout_at(deadline, self.store.call(call)).await {
             Ok(Ok(answer)) if fits(&answer, operation, &budget.plan) => {
-                self.history.health.answered(&self.name, self.clock.now());
+                if self.history.health.answered(self.clock.now()) {
+                    tracing::info!(target: "tower_weir::rate_limit", layer = self.name.as_str(), "the store answers again");
+                }
                 return Ok(answer);
             }
             Ok(Ok(answer)) => format!("{answer:?} is no answer to {operation:?}").into(),
@@ -126,7 +127,10 @@ impl Remote {
     fn failed(&self, error: &StoreError, sent: Moment) {
         self.history.failures.fetch_add(1, Relaxed);
         self.meter.count(Event::StoreError);
-        self.history.health.failed(&self.name, error, sent, self.clock.now(), self.timeout);
+        if self.history.health.failed(sent, self.clock.now(), self.timeout) {
+            let (layer, error) = (self.name.as_str(), error.to_string());
+            tracing::warn!(target: "tower_weir::rate_limit", layer, error, "the store is failing, so when_store_down applies until it answers");
+        }
     }
 
     /// Sees a correction through without its caller. Within a runtime it starts at once, and so precedes the next call.

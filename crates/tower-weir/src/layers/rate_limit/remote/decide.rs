@@ -5,12 +5,11 @@ use std::sync::Arc;
 use super::budgets::{Budgets, Receipt};
 use super::client::{Budget, Down, Remote};
 use super::exhausted::Refused;
-use super::settings::WhenStoreDown;
 use crate::base::clock::{Moment, Nanos};
 use crate::layers::rate_limit::local::Details;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
 use crate::request::key::Key;
-use crate::store::{Operation, Outcome, Stamp, Standing};
+use crate::store::{Operation, Outcome, Stamp, Standing, WhenStoreDown};
 
 /// A decision, of a store or of this process.
 pub(crate) struct Decided {

@@ -3,24 +3,18 @@
 use std::sync::Arc;
 
 use super::exhausted::{Exhausted, Refused};
-use super::health::Health;
 use crate::base::clock::{Moment, Nanos};
-use crate::base::name::Name;
 use crate::base::sync::model::{HOUR, check, crowd, race};
 use crate::rate::plan::{Ask, Plan, PlanId};
-use crate::store::StoreError;
+use crate::store::Health;
 use crate::{Key, Quota};
 
 fn second(seconds: u64) -> Moment {
     Moment::ZERO + Nanos::from_secs(seconds)
 }
 
-fn name() -> Name {
-    Name::new("limit").unwrap()
-}
-
 fn time_out(health: &Health) {
-    health.failed(&name(), &StoreError::from("no answer"), second(1), second(2), Nanos::SECOND);
+    health.failed(second(1), second(2), Nanos::SECOND);
 }
 
 /// A store that is left alone until second 3.
@@ -44,7 +38,7 @@ fn a_probe_that_races_with_an_answer_does_not_put_the_store_back_to_rest() {
     check(|| {
         let health = resting();
         let prober = health.clone();
-        race(move || prober.may_call(second(3)), || health.answered(&name(), second(3)));
+        race(move || prober.may_call(second(3)), || health.answered(second(3)));
         assert!(health.may_call(second(3)) && health.may_call(second(3)));
     });
 }
@@ -55,7 +49,7 @@ fn a_store_that_rests_is_known_to_be_failing_so_that_an_answer_ends_the_rest() {
         let health = Arc::new(Health::default());
         (0..2).for_each(|_| time_out(&health));
         let failing = health.clone();
-        race(move || time_out(&failing), || health.answered(&name(), second(2)));
+        race(move || time_out(&failing), || health.answered(second(2)));
         assert!(health.may_call(second(2)) || health.is_failing());
     });
 }

@@ -7,7 +7,6 @@ mod budgets;
 mod client;
 mod decide;
 mod exhausted;
-mod health;
 #[cfg(test)]
 mod loom_tests;
 mod prepaid;
@@ -18,4 +17,3 @@ pub(super) use budgets::Receipt;
 pub(super) use client::{Down, Remote};
 pub(super) use decide::Decided;
 pub(super) use settings::StoreSettings;
-pub use settings::WhenStoreDown;

@@ -4,21 +4,7 @@ use std::time::Duration;
 
 use super::prepaid;
 use crate::rate::plan::Plan;
-use crate::store::Store;
-
-/// What a request meets when the store fails, or does not answer in time. Either way it is counted in
-/// [`Stats::decided_without_store`](crate::Stats::decided_without_store).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WhenStoreDown {
-    /// This process holds it to the same quotas on its own, without knowing what was spent in the store.
-    #[default]
-    LimitLocally,
-    /// It passes, and nothing is recorded for it.
-    Allow,
-    /// It is refused with a 503.
-    Refuse,
-}
+use crate::store::{Store, WhenStoreDown};
 
 pub(crate) struct StoreSettings {
     pub(crate) store: Option<Box<dyn Store>>,
