@@ -28,7 +28,8 @@ impl Route {
     pub(super) async fn send(&self, key: &[u8], command: &Cmd, options: CallOptions) -> Result<Reply, Error> {
         match self {
             Self::Node(node) => send_to_primary(node, command, options).await,
-            Self::Cluster(cluster) => cluster.send(key, command, options).await,
+            // A Cluster's future is large, and unboxed it would be copied in every call to a single server too.
+            Self::Cluster(cluster) => Box::pin(cluster.send(key, command, options)).await,
             Self::Either { node, cluster, has_redirected } => {
                 if !has_redirected.load(Relaxed) {
                     match send_to_primary(node, command, options).await {
@@ -36,7 +37,7 @@ impl Route {
                         reply => return reply,
                     }
                 }
-                cluster.send(key, command, options).await
+                Box::pin(cluster.send(key, command, options)).await
             }
         }
     }

@@ -84,7 +84,8 @@ impl Store for RedisLimits {
             let (waiter, answer) = Waiter::new(call);
             match lanes {
                 Some(lanes) => lanes.join(&sender, waiter),
-                None => sender.send(vec![waiter]).await,
+                // Boxed, or every call would allocate and copy the kilobytes of this future.
+                None => Box::pin(sender.send(vec![waiter])).await,
             }
             answer.await.map_err(|_| "the runtime that was sending this call to Redis has shut down")?
         })

@@ -4,9 +4,10 @@
 
 while tries_shortcut == 1 do
   local BUCKET, BUCKET_FORMAT, BUCKET_BYTES, FIXED_FORMAT, FIXED_BYTES = 5, '<dI4ddd', 36, '<dI4ddddddd', 68
-  local answers, answered = { pack('<d', server_micros) }, 1
+  -- Both tables start with room for a lone call, since growing one costs as much as a command.
+  local answers, answered = { pack('<d', server_micros), '' }, 1
   -- Four places for each key that changes: its name, its usage, its quota if it is new, and any new life.
-  local writes, written = {}, 0
+  local writes, written = { false, false, false, false }, 0
   local position, last, is_decided = first_run, #runs, false
   local known_key, known_plan, quota, kind, capacity, period, interval, slack, usage, is_new, slot
 
@@ -98,10 +99,11 @@ while tries_shortcut == 1 do
   until is_decided
   if not is_decided then break end
 
-  local reply, call = table.concat(answers), redis.call
+  local reply, call = answered == 2 and answers[1] .. answers[2] or table.concat(answers), redis.call
   if written == 0 then return reply end
   -- A receipt is there already if the second copy of this batch has overtaken it.
   if not call('SET', KEYS[1], reply, 'NX', 'PX', ARGV[2]) then break end
+  local known_idle_at, life
   for first = 1, written, 4 do
     local key, new_quota, idle_at = writes[first], writes[first + 2], writes[first + 3]
     if new_quota then
@@ -109,7 +111,12 @@ while tries_shortcut == 1 do
     else
       call('HSET', key, 'u', writes[first + 1])
     end
-    if idle_at then call('PEXPIRE', key, string.format('%d', ceil(idle_at / 1e6) + linger_millis)) end
+    if idle_at then
+      if idle_at ~= known_idle_at then
+        known_idle_at, life = idle_at, string.format('%d', ceil(idle_at / 1e6) + linger_millis)
+      end
+      call('PEXPIRE', key, life)
+    end
   end
   return reply
 end
