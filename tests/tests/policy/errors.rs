@@ -79,6 +79,7 @@ fn builders_errors_get_the_line_of_their_setting() {
     let limit = format!("[[stacks.api.rate_limit]]\n{}", daily(1));
     let bucket = "plan.pro = [\n{ algorithm = 'token_bucket', count = 1, per = '1s' }]";
     assert_refused(&api(&format!("{limit}\nplan_fn = 'tier'\nstore = 'shelf'\n{bucket}")), 8, &["is a bucket"]);
+    assert_refused(&api(&format!("{limit}\nlockout = '1m'\nprepay = 100")), 6, &["prepay", "during a lockout"]);
     assert_refused(&api(&format!("{limit}\n[[stacks.api.rate_limit]]\nname = 'second'")), 5, &["lacks quotas"]);
 }
 

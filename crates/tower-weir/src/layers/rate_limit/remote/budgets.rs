@@ -19,14 +19,6 @@ pub(super) struct Budgets {
     pub(super) second: Option<Budget>,
 }
 
-/// What it takes to correct a booking in the store, also after the key's override has changed.
-#[derive(Clone)]
-pub(crate) struct Receipt {
-    pub(crate) key: Key,
-    pub(super) first: (PlanId, Stamp),
-    pub(super) second: Option<(PlanId, Stamp)>,
-}
-
 impl Remote {
     pub(super) fn budgets(&self, key: &Key, id: PlanId) -> Budgets {
         let budget = |id, plan| Budget { key: *key, id, plan };

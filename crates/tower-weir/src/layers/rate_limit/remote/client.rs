@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::begun::Begun;
 use super::exhausted::Exhausted;
-use super::prepaid::Prepaid;
+use super::prepaid::accounts::Prepaid;
 use super::settings::{StoreSettings, check};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Moment, Nanos, after};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::budgets::{Budgets, Receipt};
+use super::budgets::Budgets;
 use super::client::{Budget, Down, Remote};
 use super::exhausted::Refused;
+use super::receipt::Receipt;
 use crate::base::clock::{Moment, Nanos};
 use crate::layers::rate_limit::local::Details;
 use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
@@ -48,7 +49,7 @@ impl Remote {
         } else {
             let decided = match &self.prepaid {
                 // Boxed, so that the future of a limit without batches stays small.
-                Some(prepaid) => Box::pin(prepaid.book(self, &budgets, ask, now)).await,
+                Some(prepaid) => Box::pin(self.book_prepaid(prepaid, &budgets, ask, now)).await,
                 None => self.book_in_store(&budgets, ask, now).await,
             };
             return decided.unwrap_or_else(|Down| self.book_alone(key, ask));

@@ -10,10 +10,11 @@ mod exhausted;
 #[cfg(test)]
 mod loom_tests;
 mod prepaid;
+mod receipt;
 mod settings;
 
 pub(super) use begun::{Begun, Boxed};
-pub(super) use budgets::Receipt;
 pub(super) use client::{Down, Remote};
 pub(super) use decide::Decided;
+pub(super) use receipt::Receipt;
 pub(super) use settings::StoreSettings;

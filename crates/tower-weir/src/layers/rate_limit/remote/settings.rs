@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::prepaid;
 use crate::rate::plan::Plan;
+use crate::request::quota::{Algorithm, Quota};
 use crate::store::{Store, WhenStoreDown};
 
 pub(crate) struct StoreSettings {
@@ -35,10 +35,20 @@ impl StoreSettings {
 
 pub(super) fn check(store: &dyn Store, prepays: bool, plan: &Plan) -> Result<(), String> {
     plan.quotas().iter().try_for_each(|quota| {
-        let can_prepay = if prepays { prepaid::check(quota).map_err(String::from) } else { Ok(()) };
+        let prepayable = if prepays { can_prepay(quota).map_err(String::from) } else { Ok(()) };
         store
             .check(quota)
-            .and(can_prepay)
+            .and(prepayable)
             .map_err(|problem| format!("({} in {:?}) {problem}", quota.count(), quota.period()))
     })
+}
+
+/// Whether a quota can be prepaid. The error is the rest of a sentence.
+pub(super) fn can_prepay(quota: &Quota) -> Result<(), &'static str> {
+    match quota.algorithm() {
+        Algorithm::Smooth { .. } | Algorithm::WarmingUp { .. } => {
+            Err("spaces requests evenly, which prepay would undo; use a token bucket, or leave out prepay")
+        }
+        _ => Ok(()),
+    }
 }
