@@ -8,5 +8,7 @@ mod hang_ups;
 mod keys;
 mod limit;
 mod permits;
+mod plans;
 mod queue;
 mod shedding;
+mod upgrades;
