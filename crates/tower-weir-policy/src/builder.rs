@@ -79,7 +79,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for a rate limit's `plan_fn`. A name that it borrows from the request can be that of a plan
+    /// Names a closure for a limit's `plan_fn`. A name that it borrows from the request can be that of a plan
     /// which a later file adds.
     pub fn plan_fn(
         mut self,
