@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tower_weir::Quota;
-use tower_weir::store::{Algorithm, Answer, Call, Record, Store, StoreError, StoreFuture};
+use tower_weir::store::{Algorithm, Answer, Call, OverrideStore, Record, Store, StoreError, StoreFuture};
 use tower_weir_batch::{Batcher, Lane};
 
 use crate::item::ItemId;
@@ -116,6 +116,10 @@ impl Store for MemcachedLimits {
                       use fixed_window, calendar_window or sliding_window, or keep it in Redis"
                 .into()),
         }
+    }
+
+    fn overrides(&self) -> Result<Arc<dyn OverrideStore>, String> {
+        Err("Memcached can evict any item and forgets all when it restarts, which would lift a ban; use Redis".into())
     }
 
     fn call(&self, call: Call) -> StoreFuture {

@@ -12,7 +12,7 @@ use tower_weir::circuit_breaker::{Outcome, StateChange};
 use tower_weir::degrade::Cause;
 use tower_weir::key::KeySource;
 use tower_weir::store::Store;
-use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Rejection, Reply};
+use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Quota, Rejection, Reply};
 
 use crate::document::Succession;
 use crate::registry::{Fallback, Registry};
@@ -103,6 +103,16 @@ impl PolicyBuilder {
     /// Names a closure for a rate limit's `cost`.
     pub fn cost(mut self, name: impl Into<String>, closure: impl Fn(&Head<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.0.costs.insert(name.into(), Arc::new(closure));
+        self
+    }
+
+    /// Names a closure for a rate limit's `quotas_fn`.
+    pub fn quotas_fn(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(&Head<'_>) -> Option<Vec<Quota>> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.quotas_fns.insert(name.into(), Arc::new(closure));
         self
     }
 

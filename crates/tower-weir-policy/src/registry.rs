@@ -11,7 +11,7 @@ use tower_weir::circuit_breaker::{Outcome, StateChange};
 use tower_weir::degrade::Cause;
 use tower_weir::key::KeySource;
 use tower_weir::store::Store;
-use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Rejection, Reply};
+use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Quota, Rejection, Reply};
 
 use crate::error::{quoted, suggest};
 use crate::syntax::{Read, Value};
@@ -36,6 +36,7 @@ pub(crate) struct Registry {
     pub(crate) default_store: Option<Arc<dyn Store>>,
     pub(crate) conditions: Named<HeadFn<bool>>,
     pub(crate) plan_fns: Named<PlanFn>,
+    pub(crate) quotas_fns: Named<HeadFn<Option<Vec<Quota>>>>,
     pub(crate) costs: Named<HeadFn<u64>>,
     pub(crate) final_costs: Named<FinalCost>,
     pub(crate) priorities: Named<HeadFn<Priority>>,

@@ -21,6 +21,8 @@ mod durability;
 mod leases;
 #[cfg(feature = "limits")]
 mod limits;
+#[cfg(feature = "limits")]
+mod overrides;
 #[cfg(feature = "stock")]
 mod stock;
 #[cfg(any(feature = "backlog", feature = "limits", feature = "stock"))]

@@ -91,6 +91,7 @@
 //! | `retry` | the `retry` module: a retry policy for HTTP and gRPC clients |
 //! | `metrics` | counters, gauges and waiting times, named `weir_*`, for the `metrics` recorder that you install |
 //! | `quanta` | the CPU's clock for rate limiters |
+//! | `serde` | a [`Quota`] from and to JSON or any other format |
 
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

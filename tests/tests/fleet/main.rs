@@ -1,5 +1,6 @@
 //! What a rate limit does around any store, in paused time.
 
+mod carried;
 mod exhausted;
 mod failing;
 mod limiter;

@@ -12,5 +12,6 @@ mod pressure;
 mod registered;
 mod reload;
 mod rig;
+mod spelling;
 mod succession;
 mod watching;

@@ -121,3 +121,13 @@ async fn plan_that_a_reload_adds_is_named_by_the_request() {
     policy.reload(&api(&format!("{lines}\nplan.gold = []"))).unwrap();
     assert_eq!(on_plan("gold").await, 200);
 }
+
+#[tokio::test(start_paused = true)]
+async fn rate_limit_can_be_metered_and_take_quotas_from_requests() {
+    let own = || names().quotas_fn("own", |_| Some(vec![tower_weir::Quota::exact(3, weir_tests::SECOND)]));
+    let limit = |keys: &str| format!("rate_limit = {{ key = 'user', {keys}, {} }}", daily(1));
+    assert_eq!(passes(&serve_with(own(), &limit("quotas_fn = 'own'")).1, &[("x-user", "ann")]).await, 3);
+    assert_eq!(passes(&serve(&limit("metered = true")).1, &[("x-user", "ann")]).await, 10);
+    let error = names().load(&api(&limit("store = 'shelf', share_overrides = true"))).unwrap_err();
+    assert!(error.to_string().contains("does not implement Store::overrides"), "{error}");
+}

@@ -4,6 +4,7 @@ mod agreement;
 mod batches;
 mod faults;
 mod keys;
+mod overrides;
 mod prepaid;
 mod processes;
 mod rig;

@@ -56,6 +56,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
     };
     let settings = cpu_clock(settings, site)
         .allow("store")
+        .flag("share_overrides", B::share_overrides, "shares overrides through its store")
         .set("store_timeout", duration, B::store_timeout, "waits up to {} for its store")
         .set("when_store_down", choice(WHEN_STORE_DOWN), B::when_store_down, "{} while its store is down")
         .set("prepay", whole, B::prepay, "prepays a busy key's quota in batches of up to {}")
@@ -79,6 +80,12 @@ fn rules<'a>(settings: Settings<'a, B>, registry: &Registry) -> Settings<'a, B> 
             registered(&registry.plan_fns, "plan_fn"),
             |builder, plan| builder.plan_fn(move |head| plan(head)),
             "takes each request's plan from {}",
+        )
+        .set(
+            "quotas_fn",
+            registered(&registry.quotas_fns, "quotas_fn"),
+            |builder, quotas| builder.quotas_fn(move |head| quotas(head)),
+            "takes each caller's own quotas from {}",
         )
         .set(
             "cost",

@@ -11,13 +11,14 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use tower_weir::Quota;
-use tower_weir::store::{Call, LeaseStore, Store, StoreFuture};
+use tower_weir::store::{Call, LeaseStore, OverrideStore, Store, StoreFuture};
 
 use self::clock::Clock;
 use self::lanes::Lanes;
 use self::sender::{Sender, Waiter};
 use crate::Redis;
 use crate::leases::Leases;
+use crate::overrides::RedisOverrides;
 
 /// Keeps rate limits and concurrency limits in Redis or Valkey. Limits of the same name share their budgets or slots, in
 /// any process.
@@ -76,6 +77,10 @@ impl Store for RedisLimits {
 
     fn check(&self, quota: &Quota) -> Result<(), String> {
         wire::quota(quota).map(drop)
+    }
+
+    fn overrides(&self) -> Result<Arc<dyn OverrideStore>, String> {
+        Ok(Arc::new(RedisOverrides(self.sender.redis.clone())))
     }
 
     fn call(&self, call: Call) -> StoreFuture {

@@ -117,7 +117,12 @@ impl KeyCount {
         |key| self.place(key.into()).hash
     }
 
-    fn enrol(&self) -> Result<(), Full> {
+    /// Frees the places of keys that were enrolled by hand.
+    pub(crate) fn withdraw(&self, keys: usize) {
+        self.counts.keys.fetch_sub(keys, Relaxed);
+    }
+
+    pub(crate) fn enrol(&self) -> Result<(), Full> {
         let one_more = |keys: usize| (keys < self.max_keys.get()).then(|| keys + 1);
         self.counts.keys.try_update(Relaxed, Relaxed, one_more).map(drop).map_err(|_| Full)
     }

@@ -5,3 +5,5 @@ pub(crate) mod algorithm;
 mod carry_over;
 pub(crate) mod plan;
 pub(crate) mod rule;
+#[cfg(feature = "serde")]
+mod spelling;

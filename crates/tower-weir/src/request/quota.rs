@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+const COLD_FACTOR: f64 = 3.0;
+
 /// A period of the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -83,6 +85,9 @@ pub enum Algorithm {
 ///
 /// A count of 0 refuses everything. A period over 100 years is read as 100 years. Whatever is wrong with a quota is
 /// reported by the `build` or the setter that receives it.
+///
+/// With the `serde` feature a quota is read and written as a policy file spells it, such as
+/// `{"algorithm": "token_bucket", "count": 100, "per": "1m", "burst": 20}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Quota {
@@ -191,8 +196,24 @@ impl Quota {
             Kind::TokenBucket => Algorithm::TokenBucket { burst: self.burst.unwrap_or(self.count) },
             Kind::Smooth => Algorithm::Smooth { burst: self.burst },
             Kind::WarmingUp(warm_up) => {
-                Algorithm::WarmingUp { warm_up, cold_factor: self.cold_factor.map_or(3.0, f64::from_bits) }
+                Algorithm::WarmingUp { warm_up, cold_factor: self.cold_factor.map_or(COLD_FACTOR, f64::from_bits) }
             }
+        }
+    }
+
+    /// The burst, the UTC offset and the cold factor, as they were given.
+    #[cfg(feature = "serde")]
+    pub(crate) fn options(&self) -> (Option<u64>, Option<i32>, Option<f64>) {
+        (self.burst, self.utc_offset_minutes, self.cold_factor.map(f64::from_bits))
+    }
+
+    /// The same quota, without the settings that only repeat their defaults.
+    pub(crate) fn without_defaults(self) -> Self {
+        Self {
+            burst: self.burst.filter(|&burst| self.kind != Kind::TokenBucket || burst != self.count),
+            utc_offset_minutes: self.utc_offset_minutes.filter(|&minutes| minutes != 0),
+            cold_factor: self.cold_factor.filter(|&bits| bits != COLD_FACTOR.to_bits()),
+            ..self
         }
     }
 

@@ -1,16 +1,14 @@
 //! What a store must do.
 
-use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::{Call, Stamp};
+use super::error::StoreError;
 use super::leases::LeaseStore;
+use super::overrides::OverrideStore;
 use crate::request::quota::Quota;
-
-/// Why a store could not answer. The call may have taken effect all the same.
-pub type StoreError = Box<dyn Error + Send + Sync>;
 
 /// What [`Store::call`] gives.
 pub type StoreFuture = Pin<Box<dyn Future<Output = Result<Answer, StoreError>> + Send>>;
@@ -36,6 +34,12 @@ pub trait Store: Send + Sync + 'static {
     fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
         None
     }
+
+    /// Where this store keeps [shared overrides](crate::rate_limit::SharedOverrides). It is asked by `build`, and does
+    /// no I/O. The error gives the reason that it keeps none, and the mend.
+    fn overrides(&self) -> Result<Arc<dyn OverrideStore>, String> {
+        Err("this store does not implement Store::overrides; use one that does, such as RedisLimits".into())
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -49,6 +53,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
         S::leases(self)
+    }
+
+    fn overrides(&self) -> Result<Arc<dyn OverrideStore>, String> {
+        S::overrides(self)
     }
 }
 

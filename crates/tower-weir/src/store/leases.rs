@@ -1,17 +1,17 @@
 //! What a store must do for a concurrency limit.
 
-use std::error::Error;
 use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::error::StoreError;
 use crate::base::name::Name;
 use crate::request::key::Key;
 
 /// What [`LeaseStore::call`] gives: the outcome of each claim, in their order. After an error the call may have taken
 /// effect all the same.
-pub type LeaseFuture = Pin<Box<dyn Future<Output = Result<Vec<ClaimOutcome>, Box<dyn Error + Send + Sync>>> + Send>>;
+pub type LeaseFuture = Pin<Box<dyn Future<Output = Result<Vec<ClaimOutcome>, StoreError>> + Send>>;
 
 /// Keeps the slots of concurrency limits for several processes, as leases that expire on the store's own clock.
 ///

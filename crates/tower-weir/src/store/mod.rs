@@ -2,15 +2,19 @@
 
 mod call;
 mod contract;
+mod error;
 mod health;
 mod leases;
+mod overrides;
 mod record;
 mod when_down;
 
 pub use call::{Call, Operation, Stamp};
-pub use contract::{Answer, Outcome, Standing, Store, StoreError, StoreFuture};
+pub use contract::{Answer, Outcome, Standing, Store, StoreFuture};
+pub use error::StoreError;
 pub(crate) use health::Health;
 pub use leases::{Claim, ClaimOutcome, Lease, LeaseCall, LeaseFuture, LeaseStore};
+pub use overrides::{OverrideEntry, OverrideFuture, OverridePage, OverrideStore};
 pub use record::Record;
 pub use when_down::WhenStoreDown;
 

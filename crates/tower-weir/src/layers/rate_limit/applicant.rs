@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::engine::Engine;
 use super::headers::{self, Headers, LegacyReset};
+use super::local::QuotaHold;
 use super::permit::RatePermit;
 use super::remote::{Begun, Decided, Remote};
 use super::reservation::Booking;
@@ -37,6 +38,7 @@ pub(super) struct Applicant {
     pub(super) tells_quota: bool,
     pub(super) is_billed: bool,
     pub(super) tab: Option<Arc<Tab>>,
+    pub(super) hold: Option<QuotaHold>,
 }
 
 impl Applicant {
@@ -118,12 +120,11 @@ impl Applicant {
             (place.filter(|_| self.mode == Mode::Enforce), self.tells_quota && self.options.headers_on_admitted);
         let keeps_booking = self.is_billed || place.is_some();
         if !matches!(decided.decision, Decision::Booked(_)) || !(tells || keeps_booking) {
-            let unbooked = |tab| Box::new(RatePermit { headers: Headers::new(), booking: None, tab: Some(tab) });
-            return Ok((self.tab.clone().map(unbooked), None));
+            return Ok((self.tab.clone().map(RatePermit::unbooked), None));
         }
         let headers = if tells { render(None) } else { Headers::new() };
         let booking = keeps_booking.then(|| Booking::new(engine, &self.key, self.ask, decided));
-        Ok((Some(Box::new(RatePermit { headers, booking, tab: self.tab.clone() })), place))
+        Ok((Some(Box::new(RatePermit { headers, booking, tab: self.tab.clone(), _hold: self.hold.clone() })), place))
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::applicant::Options;
+use super::carry::Carrier;
 use super::engine::Engine;
 use super::headers::LegacyReset;
 use super::layer::{RateLimitLayer, Rules, State};
@@ -16,8 +17,10 @@ use crate::admission::{CommonSettings, common_settings, key_settings};
 use crate::base::clock::Nanos;
 use crate::base::config::ConfigError;
 use crate::pressure::{Pressure, Reading, Signal};
+use crate::rate::plan::MAX_QUOTAS;
 use crate::request::key::Keying;
 use crate::request::protocol::{HttpServer, Protocol};
+use crate::request::quota::Quota;
 
 /// Builds a [`RateLimitLayer`]. It needs at least one [`quota`](Self::quota).
 #[must_use]
@@ -40,7 +43,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
             common: CommonSettings::new(KIND),
             limiter: LimiterSettings::default(),
             keying: Keying::new(),
-            rules: Rules { deny: Vec::new(), skip: Vec::new(), plan: None, cost: None },
+            rules: Rules { deny: Vec::new(), skip: Vec::new(), plan: None, carrier: None, cost: None },
             billing: Billing { final_cost: None, refunds_inner_refusals: false },
             options: Options {
                 max_wait: Nanos::ZERO,
@@ -59,6 +62,37 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
     /// An unknown name gets the default plan. The first is logged, cut to 64 characters.
     pub fn plan_fn(mut self, plan: impl for<'a> Fn(&'a P::Head<'_>) -> &'a str + Send + Sync + 'static) -> Self {
         self.rules.plan = Some(Box::new(plan));
+        self
+    }
+
+    /// Takes each caller's own quotas from its request, in place of its plan's. `None` leaves it to its plan, and an
+    /// empty list is unlimited. A key is held to what its latest request brought, and a change keeps what it has spent.
+    ///
+    /// An override comes before these quotas. If they are wrong, over 8, or of a kind that the store cannot keep, the
+    /// plan applies, and the first such case is logged. Each such key counts towards [`max_keys`](Self::max_keys), also
+    /// with a store.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use tower_weir::{Quota, RateLimitLayer, key};
+    /// #[derive(Clone)]
+    /// struct Customer { id: u64, quotas: Vec<Quota> }
+    ///
+    /// let limit = RateLimitLayer::builder()
+    ///     .key(key::extension(|customer: &Customer| customer.id))
+    ///     .quota(Quota::token_bucket(60, Duration::from_secs(3600)))
+    ///     .quotas_fn(|head| Some(head.extensions().get::<Customer>()?.quotas.clone()))
+    ///     .build()?;
+    /// # Ok::<(), tower_weir::ConfigError>(())
+    /// ```
+    pub fn quotas_fn<Q: IntoIterator<Item = Quota>>(
+        mut self,
+        quotas: impl Fn(&P::Head<'_>) -> Option<Q> + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.carrier = Some(Carrier {
+            quotas: Box::new(move |head| Some(quotas(head)?.into_iter().take(MAX_QUOTAS + 1).collect())),
+            logged_problem: Default::default(),
+        });
         self
     }
 
@@ -153,6 +187,9 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         if !is_keyed && !self.limiter.overrides.is_empty() {
             return Err(subject.error("key", "is missing, so allow, deny and quotas_for match nothing; give a key"));
         }
+        if !is_keyed && self.rules.carrier.is_some() {
+            return Err(subject.error("key", "is missing, so quotas_fn has no caller to give quotas to; give a key"));
+        }
         if self.rules.plan.is_none() && !self.limiter.plans.is_empty() {
             return Err(subject.error("plan_fn", "is missing, so no request reaches a plan; give one"));
         }
@@ -160,6 +197,9 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         let common = self.common.build_after(previous.map(|previous| &previous.common))?;
         let engine = previous.map(|previous| &*previous.limiter.engine);
         let limiter = RateLimiter::new(self.limiter.start(common.name, &common.counters.meter, layout, engine));
+        if self.rules.carrier.is_none() && previous.is_some_and(|previous| previous.rules.carrier.is_some()) {
+            limiter.engine.memory.stop_all_carrying(limiter.engine.clock.now());
+        }
         // A pressure keeps the clock that it was made with.
         let has_same_clock = |its: &&State<P>| its.limiter.engine.clock.is_on_cpu() == limiter.engine.clock.is_on_cpu();
         let new_room = || Arc::new(Waiters::new(common.gauges().clone()));
@@ -172,6 +212,8 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         let reads_request = self.keying.is_keyed() || !self.rules.is_empty();
         let layer = RateLimitLayer::new(State {
             common,
+            only_books: !(bills || self.options.headers_on_admitted || self.rules.carrier.is_some())
+                && limiter.engine.remote.is_none(),
             only_counts: !needs_permit && !reads_request && limiter.engine.remote.is_none(),
             pressure: previous
                 .filter(has_same_clock)

@@ -7,7 +7,8 @@ use super::ranges::Ranges;
 use super::remote::{Decided, Remote};
 use crate::base::clock::{Clock, Moment};
 use crate::base::name::Name;
-use crate::rate::plan::{Ask, Decision, PlanId, QuotaStatus};
+use crate::rate::algorithm::Lockout;
+use crate::rate::plan::{Ask, Decision, Plan, PlanId, QuotaStatus};
 use crate::request::key::{Key, Shape};
 use crate::request::protocol::Refusal;
 use crate::request::rejection::{Budget, Reason, Rejection};
@@ -35,11 +36,17 @@ pub(super) struct Engine {
     pub(super) name: Name,
     pub(super) plans: Vec<NamedPlan>,
     pub(super) when_full: WhenFull,
+    pub(super) lockout: Option<Lockout>,
 }
 
 impl Engine {
     pub(super) fn plan_id(&self, name: &str) -> Option<PlanId> {
         self.plans.iter().find(|plan| plan.name.as_str() == name).map(|plan| plan.id)
+    }
+
+    /// The plan, if the store can keep it. The error is the rest of a sentence.
+    pub(super) fn storable(&self, plan: Plan) -> Result<Plan, String> {
+        self.remote.iter().try_for_each(|remote| remote.check(&plan)).map(|()| plan)
     }
 
     /// Adds the counts of the key table and the store.

@@ -5,19 +5,23 @@ use std::sync::{Arc, OnceLock, Weak};
 use http::{Extensions, HeaderMap};
 
 use super::applicant::{Applicant, Options};
+use super::carry::Carrier;
 use super::engine::Engine;
-use super::headers::{self, Headers};
+use super::headers;
 use super::limiter::RateLimiter;
+use super::local::{Details, QuotaHold};
 use super::meter::Meter;
 use super::permit::{Billing, RatePermit};
+use super::remote::Decided;
 use super::tab::{Deciding, Issuer, Tab};
 use super::waiting::Waiters;
 use crate::admission::{Common, Gate, Handle, Mode, Stay, Verdict, layer};
 use crate::base::atomic::Shared;
 use crate::base::clock::{Nanos, Now};
 use crate::base::config::ConfigError;
+use crate::keyed::Full;
 use crate::pressure::Pressure;
-use crate::rate::plan::{Ask, PlanId};
+use crate::rate::plan::{Ask, Decision, PlanId};
 use crate::request::key::{Key, Keying};
 use crate::request::protocol::{HeadFn, Protocol, Report};
 use crate::request::quota::Quota;
@@ -39,6 +43,7 @@ pub(super) struct Rules<P: Protocol> {
     pub(super) deny: Vec<HeadFn<P, bool>>,
     pub(super) skip: Vec<HeadFn<P, bool>>,
     pub(super) plan: Option<PlanFn<P>>,
+    pub(super) carrier: Option<Carrier<P>>,
     pub(super) cost: Option<HeadFn<P, u64>>,
 }
 
@@ -51,6 +56,8 @@ pub struct State<P: Protocol> {
     pub(super) options: Options,
     /// Whether every request costs 1 of one budget in memory, and needs no permit.
     pub(super) only_counts: bool,
+    /// Whether a request that fits needs nothing but its booking in memory.
+    pub(super) only_books: bool,
     pub(super) waiting: Arc<Waiters>,
     pub(super) logged_unknown_plan: Shared<bool>,
     pub(super) pressure: Pressure,
@@ -60,8 +67,8 @@ pub struct State<P: Protocol> {
 
 impl<P: Protocol> Rules<P> {
     pub(super) fn is_empty(&self) -> bool {
-        let Self { deny, skip, plan, cost } = self;
-        deny.is_empty() && skip.is_empty() && plan.is_none() && cost.is_none()
+        let Self { deny, skip, plan, carrier, cost } = self;
+        deny.is_empty() && skip.is_empty() && plan.is_none() && carrier.is_none() && cost.is_none()
     }
 }
 
@@ -107,8 +114,7 @@ impl<P: Protocol> Gate<P> for State<P> {
         };
         let ask = self.ask(self.plan_of(head, key), self.rules.cost.as_ref().map_or(1, |cost| cost(head)));
         let engine = &*self.limiter.engine;
-        let needs_permit = self.options.headers_on_admitted || self.billing.is_some();
-        if !needs_permit && engine.remote.is_none() && engine.memory.admit(key, ask, engine.clock.read(now)).is_some() {
+        if self.only_books && engine.memory.admit(key, ask, engine.clock.read(now)).is_some() {
             return Verdict::Go(None);
         }
         self.apply(head, key, ask, mode, now)
@@ -173,6 +179,7 @@ impl<P: Protocol> Issuer for State<P> {
             tells_quota: mode == Mode::Enforce,
             is_billed: true,
             tab: None,
+            hold: None,
         };
         let verdict = self.judge(applicant, &Now::default());
         Box::pin(async move {
@@ -203,12 +210,27 @@ impl<P: Protocol> State<P> {
     fn uncounted(&self, head: &P::Head<'_>) -> Option<Box<RatePermit>> {
         let issuer = self.issuer.get()?.upgrade()?;
         let key = self.keying.key(head, &self.common.name).ok().flatten();
-        let tab = Tab::new(issuer, P::as_http(head)?, key.map(|key| (key, self.plan_of(head, &key))), false);
-        Some(Box::new(RatePermit { headers: Headers::new(), booking: None, tab: Some(Arc::new(tab)) }))
+        let hold = key.and_then(|key| self.carry(head, &key).ok()?);
+        let tab = Tab::new(issuer, P::as_http(head)?, key.map(|key| (key, self.plan_of(head, &key))), hold, false);
+        Some(RatePermit::unbooked(Arc::new(tab)))
+    }
+
+    fn carry(&self, head: &P::Head<'_>, key: &Key) -> Result<Option<QuotaHold>, Full> {
+        self.rules.carrier.as_ref().map_or(Ok(None), |carrier| carrier.carry(&self.limiter.engine, head, key))
+    }
+
+    /// The verdict when the key table has no room for a request's own quotas.
+    #[cold]
+    fn without_room(&self, head: &P::Head<'_>, key: &Key, plan: PlanId) -> Verdict<Box<RatePermit>> {
+        let engine = &self.limiter.engine;
+        let (decision, now) = (Decision::TableFull, engine.clock.now());
+        let refusal = engine.refusal(key, plan, &Decided { decision, details: Details::default(), receipt: None, now });
+        refusal.map_or_else(|| Verdict::Go(self.uncounted(head)), Verdict::No)
     }
 
     #[inline(never)]
     fn apply(&self, head: &P::Head<'_>, key: &Key, ask: Ask, mode: Mode, now: &Now) -> Verdict<Box<RatePermit>> {
+        let Ok(hold) = self.carry(head, key) else { return self.without_room(head, key, ask.plan) };
         let (issuer, http) = (self.issuer.get().and_then(Weak::upgrade), P::as_http(head));
         let applicant = Applicant {
             key: *key,
@@ -219,7 +241,10 @@ impl<P: Protocol> State<P> {
             // A shadow must not show in responses.
             tells_quota: mode == Mode::Enforce && http.is_some(),
             is_billed: self.billing.is_some(),
-            tab: issuer.zip(http).map(|(issuer, head)| Arc::new(Tab::new(issuer, head, Some((*key, ask.plan)), true))),
+            tab: issuer
+                .zip(http)
+                .map(|(issuer, head)| Arc::new(Tab::new(issuer, head, Some((*key, ask.plan)), hold.clone(), true))),
+            hold,
         };
         self.judge(applicant, now)
     }

@@ -14,7 +14,8 @@ use super::paced_body::PacedBody;
 use super::paced_stream::PacedStream;
 use super::remote::{Down, Remote};
 use super::reservation::Reservation;
-use super::settings::{KIND, limited, matchable};
+use super::settings::{KIND, limited};
+use super::shared::SharedOverrides;
 use crate::base::clock::Moment;
 use crate::base::config::{ConfigError, Subject};
 use crate::rate::plan::{Ask, Plan, PlanId, QuotaStatus};
@@ -54,7 +55,8 @@ use crate::stats::Stats;
 /// | `try_acquire`, `reserve`, `reserve_within` | refuse with [`Reason::Misconfigured`], and log an error once |
 /// | `status` | is empty, and logs that error |
 ///
-/// Quotas and overrides are settings, which each process holds for itself.
+/// Quotas and overrides are settings, which each process holds for itself. For overrides that hold on every
+/// instance, see [`shared_overrides`](Self::shared_overrides).
 #[derive(Clone)]
 pub struct RateLimiter {
     pub(super) engine: Arc<Engine>,
@@ -233,8 +235,9 @@ impl RateLimiter {
             PlanId::DEFAULT => ("quota", Ok(limited(self.subject(), "quota", quotas)?)),
             _ => ("plan", Plan::new(quotas)),
         };
-        let plan =
-            plan.and_then(|plan| self.storable(plan)).map_err(|problem| self.subject().error(setting, problem))?;
+        let plan = plan
+            .and_then(|plan| self.engine.storable(plan))
+            .map_err(|problem| self.subject().error(setting, problem))?;
         self.engine.memory.set_plan(self.plan, plan, self.engine.clock.now());
         Ok(())
     }
@@ -265,23 +268,25 @@ impl RateLimiter {
         }
     }
 
+    /// The overrides of the whole fleet, if the builder asked to [share](super::RateLimiterBuilder::share_overrides)
+    /// them.
+    pub fn shared_overrides(&self) -> Option<SharedOverrides> {
+        let follower = self.engine.remote.as_ref()?.follower.clone()?;
+        Some(SharedOverrides::new(follower, self.engine.shape.clone(), KIND))
+    }
+
     /// The counts of the key table and the store. Only a layer counts requests.
     pub fn stats(&self) -> Stats {
         self.engine.report(Stats::default())
     }
 
     fn set_override(&self, setting: &'static str, key: &Key, plan: Result<Plan, String>) -> Result<(), ConfigError> {
-        plan.and_then(|plan| self.storable(plan))
-            .and_then(|plan| match matchable(*key)?.range_prefix() {
+        plan.and_then(|plan| self.engine.storable(plan))
+            .and_then(|plan| match key.matchable()?.range_prefix() {
                 Some(_) => self.engine.ranges.set(*key, &plan),
                 None => self.engine.memory.set_override(key, plan, self.engine.clock.now()),
             })
             .map_err(|problem| self.subject().error(setting, problem))
-    }
-
-    /// The plan, if the store can keep it. The error is the rest of a sentence.
-    fn storable(&self, plan: Plan) -> Result<Plan, String> {
-        self.engine.remote.iter().try_for_each(|remote| remote.check(&plan)).map(|()| plan)
     }
 
     /// The refusal of a method that cannot wait for the store.

@@ -76,7 +76,14 @@ macro_rules! limiter_settings {
         /// Keeps the budgets in a [`Store`](crate::store::Store), where every limit of this [`name`](Self::name) shares
         /// them. `build` refuses a quota that the store cannot keep, and does not need the store to be up.
         pub fn store(mut self, store: impl $crate::store::Store) -> Self {
-            self.limiter.store.store = Some(Box::new(store));
+            self.limiter.store.store = Some(std::sync::Arc::new(store));
+            self
+        }
+
+        /// Keeps [`SharedOverrides`](crate::rate_limit::SharedOverrides) in the store, for every limit of this name. A
+        /// task reads their changes twice a second. `build` fails if the store cannot keep them.
+        pub fn share_overrides(mut self) -> Self {
+            self.limiter.shares_overrides = true;
             self
         }
 

@@ -24,6 +24,7 @@
 mod acquire;
 mod applicant;
 mod builder;
+mod carry;
 mod engine;
 mod headers;
 mod layer;
@@ -40,6 +41,7 @@ mod ranges;
 mod remote;
 mod reservation;
 mod settings;
+mod shared;
 mod tab;
 mod waiting;
 
@@ -53,6 +55,7 @@ pub use meter::Meter;
 pub use paced_body::PacedBody;
 pub use paced_stream::PacedStream;
 pub use reservation::Reservation;
+pub use shared::{Override, OverrideError, SharedOverrides};
 
 pub use crate::rate::plan::QuotaStatus;
 pub use crate::request::quota::CalendarUnit;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::headers::Headers;
+use super::local::QuotaHold;
 use super::reservation::Booking;
 use super::tab::Tab;
 use crate::admission::Stay;
@@ -21,6 +22,13 @@ pub struct RatePermit {
     pub(super) booking: Option<Booking>,
     /// Only on a metered limit. It takes over the booking once the request goes on.
     pub(super) tab: Option<Arc<Tab>>,
+    pub(super) _hold: Option<QuotaHold>,
+}
+
+impl RatePermit {
+    pub(super) fn unbooked(tab: Arc<Tab>) -> Box<Self> {
+        Box::new(Self { headers: Headers::new(), booking: None, tab: Some(tab), _hold: None })
+    }
 }
 
 impl<P: Protocol> Billing<P> {

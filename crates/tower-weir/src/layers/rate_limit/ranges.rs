@@ -77,10 +77,12 @@ fn too_many() -> String {
 #[derive(Default)]
 struct Table {
     in_force: HashMap<Key, NamedPlan>,
-    /// Every prefix length in `in_force`, and perhaps some that have left it.
+    /// Every prefix length in `in_force` and `shared`, and perhaps some that have left them.
     prefixes: BTreeSet<u8>,
     from_builder: HashMap<Key, Quotas>,
     by_hand: HashSet<Key>,
+    /// The fleet's, which come after those set by hand and before the builder's.
+    shared: HashMap<Key, NamedPlan>,
 }
 
 /// The part that outlasts a rebuild.
@@ -90,7 +92,8 @@ struct InForce {
     table: RwLock<Table>,
 }
 
-pub(super) struct Ranges {
+#[derive(Clone)]
+pub(crate) struct Ranges {
     in_force: Arc<InForce>,
     /// In the order of the layout's, so the first denies and the second allows.
     plans: Vec<NamedPlan>,
@@ -100,7 +103,7 @@ impl Ranges {
     /// As with keys, what was set by hand stays until a builder says something new of that range.
     pub(super) fn new(layout: RangeLayout, plans: Vec<NamedPlan>, previous: Option<&Self>) -> Self {
         let ranges = Self { in_force: previous.map_or_else(Arc::default, |its| its.in_force.clone()), plans };
-        ranges.edit(|Table { in_force, prefixes, from_builder, by_hand }| {
+        ranges.edit(|Table { in_force, prefixes, from_builder, by_hand, shared }| {
             let before = std::mem::take(from_builder);
             for (range, place) in layout.ranges {
                 let quotas = &layout.plans[place].1;
@@ -111,7 +114,7 @@ impl Ranges {
                 from_builder.insert(range, quotas.clone());
             }
             in_force.retain(|range, _| from_builder.contains_key(range) || by_hand.contains(range));
-            *prefixes = in_force.keys().filter_map(Key::range_prefix).collect();
+            *prefixes = in_force.keys().chain(shared.keys()).filter_map(Key::range_prefix).collect();
         });
         ranges
     }
@@ -130,15 +133,38 @@ impl Ranges {
     #[inline(never)]
     fn search(&self, key: &Key) -> Option<PlanId> {
         let table = self.in_force.table.read();
-        table.prefixes.iter().rev().find_map(|&prefix| Some(table.in_force.get(&key.widened(prefix)?)?.id))
+        table.prefixes.iter().rev().find_map(|&prefix| {
+            let range = key.widened(prefix)?;
+            let shared = table.shared.get(&range).filter(|_| !table.by_hand.contains(&range));
+            Some(shared.or_else(|| table.in_force.get(&range))?.id)
+        })
+    }
+
+    /// The plan that denies or allows a range. The error is the rest of a sentence.
+    pub(super) fn plan_for(&self, range: &Key, plan: &Plan) -> Result<&NamedPlan, String> {
+        if !plan.quotas().is_empty() {
+            return Err(format!("({range}) is a range; give it quotas in the builder, and rebuild"));
+        }
+        self.plans.get(usize::from(*plan != Plan::denying())).ok_or_else(|| no_addresses(range))
+    }
+
+    /// Puts a range on a plan for the fleet. The error is the rest of a sentence.
+    pub(super) fn share(&self, range: Key, plan: &Plan) -> Result<(), String> {
+        let plan = self.plan_for(&range, plan)?;
+        self.edit(|table| {
+            table.prefixes.extend(range.range_prefix());
+            table.shared.insert(range, plan.clone());
+        });
+        Ok(())
+    }
+
+    pub(super) fn unshare(&self, range: &Key) {
+        self.edit(|table| table.shared.remove(range));
     }
 
     /// Puts a range on a plan by hand. The error is the rest of a sentence.
     pub(super) fn set(&self, range: Key, plan: &Plan) -> Result<(), String> {
-        if !plan.quotas().is_empty() {
-            return Err(format!("({range}) is a range; give it quotas in the builder, and rebuild"));
-        }
-        let plan = self.plans.get(usize::from(*plan != Plan::denying())).ok_or_else(|| no_addresses(&range))?;
+        let plan = self.plan_for(&range, plan)?;
         self.edit(|table| {
             if table.by_hand.len() >= MAX_RANGES && !table.by_hand.contains(&range) {
                 return Err(too_many());
@@ -160,7 +186,7 @@ impl Ranges {
     fn edit<T>(&self, edit: impl FnOnce(&mut Table) -> T) -> T {
         let mut table = self.in_force.table.write();
         let result = edit(&mut table);
-        self.in_force.is_any.set(!table.in_force.is_empty());
+        self.in_force.is_any.set(!(table.in_force.is_empty() && table.shared.is_empty()));
         result
     }
 }

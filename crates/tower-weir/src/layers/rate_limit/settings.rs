@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
+
 use super::engine::{Engine, WhenFull};
 use super::local::{Layout, Local, Overrides};
 use super::ranges::{RangeLayout, Ranges};
 use super::remote::{Remote, StoreSettings};
+use super::shared::{Applied, Follower};
 use crate::base::clock::{Clock, Moment, Nanos};
 use crate::base::config::{ConfigError, Subject};
 use crate::base::name::Name;
@@ -16,6 +19,7 @@ use crate::rate::plan::Plan;
 use crate::request::key::{Key, Shape};
 use crate::request::quota::Quota;
 use crate::stats::Meter;
+use crate::store::OverrideStore;
 
 pub(super) const KIND: &str = "rate limit";
 const DEFAULT_PLAN: &str = "default";
@@ -33,6 +37,7 @@ pub(super) struct LimiterSettings {
     pub(super) max_keys: Option<usize>,
     pub(super) when_full: WhenFull,
     pub(super) store: StoreSettings,
+    pub(super) shares_overrides: bool,
     pub(super) wall_clock: Option<SystemTime>,
     #[cfg(feature = "quanta")]
     pub(super) cpu_clock: bool,
@@ -44,17 +49,7 @@ pub(super) struct Checked {
     layout: Layout,
     ranges: RangeLayout,
     shape: Shape,
-}
-
-/// The key, if an override for it can ever apply. The error is the rest of a sentence.
-pub(super) fn matchable(key: Key) -> Result<Key, String> {
-    match key.is_unmatchable() {
-        true => Err(format!(
-            "({key}) matches no caller; where the key is a pair, name both parts; write a range like 10.0.0.0/8, in a \
-             pair with under 40 bytes of text; and name a token with key::bearer().key(token)"
-        )),
-        false => Ok(key),
-    }
+    shared: Option<Arc<dyn OverrideStore>>,
 }
 
 /// A plan that limits. An empty list is more likely a mistake than a wish for no limit.
@@ -85,6 +80,8 @@ impl LimiterSettings {
             }
             _ => {}
         }
+        let shared = self.shares_overrides.then(|| self.override_store(shape.is_some())).transpose();
+        let shared = shared.map_err(|problem| subject.error("share_overrides", problem))?;
         let lockout = self.lockout.map(|length| Lockout { length: length.into(), max_wait: self.max_wait });
         let max_keys = shape.map(|_| self.max_keys.unwrap_or(DEFAULT_MAX_KEYS));
         let (mut plans, shape) = (self.checked_plans(subject)?, shape.cloned().unwrap_or(Shape::Text));
@@ -94,7 +91,17 @@ impl LimiterSettings {
             layout: Layout { plans, first_variant: 1 + self.plans.len(), overrides, max_keys, lockout },
             ranges,
             shape,
+            shared,
         })
+    }
+
+    /// The error is the rest of a sentence.
+    fn override_store(&self, is_keyed: bool) -> Result<Arc<dyn OverrideStore>, String> {
+        match &self.store.store {
+            None => Err("needs a store to keep them in; give one".into()),
+            Some(_) if !is_keyed => Err("needs keys to match; give the limit a key".into()),
+            Some(store) => store.overrides().map_err(|reason| format!("is not supported: {reason}")),
+        }
     }
 
     fn checked_plans(&self, subject: Subject<'_>) -> Result<Vec<(Name, Plan)>, ConfigError> {
@@ -125,7 +132,7 @@ impl LimiterSettings {
                     Some(quotas) => ("quotas_for", Plan::new(quotas.iter().copied())),
                     None => ("deny", Ok(Plan::denying())),
                 };
-                let insert = |plan| match matchable(key)?.range_prefix() {
+                let insert = |plan| match key.matchable()?.range_prefix() {
                     Some(_) => ranges.insert(key, quotas),
                     None => overrides.insert(key, Arc::new(plan)),
                 };
@@ -137,8 +144,15 @@ impl LimiterSettings {
         Ok((overrides, ranges))
     }
 
-    pub(super) fn start(self, name: Name, meter: &Meter, checked: Checked, previous: Option<&Engine>) -> Arc<Engine> {
-        let Checked { layout, ranges, shape } = checked;
+    pub(super) fn start(
+        mut self,
+        name: Name,
+        meter: &Meter,
+        checked: Checked,
+        previous: Option<&Engine>,
+    ) -> Arc<Engine> {
+        let Checked { layout, ranges, shape, shared } = checked;
+        let lockout = layout.lockout;
         let clock = match previous {
             // What has been spent is dated by this clock.
             Some(previous) => previous.clock.clone(),
@@ -165,7 +179,15 @@ impl LimiterSettings {
         let mut plans = memory.configure(layout, clock.now());
         let ranges = Ranges::new(ranges, plans.split_off(1 + self.plans.len()), previous.map(|its| &its.ranges));
         let previous = previous.and_then(|its| its.remote.as_deref());
+        let applied = previous.and_then(|its| its.follower.as_ref()).map(|follower| follower.applied.clone());
+        applied.iter().for_each(|applied| applied.lock().hand_over(ranges.clone()));
+        if let Some((check, overrides)) = self.store.plan_check().zip(shared) {
+            let applied = applied.unwrap_or_else(|| Arc::new(Mutex::new(Applied::new(memory.clone(), ranges.clone()))));
+            self.store.follower = Some(Follower::start(name, check, overrides, clock.clone(), ranges.clone(), applied));
+        } else if let Some(applied) = applied {
+            applied.lock().remove_up_to(u64::MAX, clock.now());
+        }
         let remote = Remote::new(self.store, name, meter, &clock, &memory, &plans, previous).map(Arc::new);
-        Arc::new(Engine { clock, memory, remote, shape, ranges, name, plans, when_full: self.when_full })
+        Arc::new(Engine { clock, memory, remote, shape, ranges, name, plans, when_full: self.when_full, lockout })
     }
 }

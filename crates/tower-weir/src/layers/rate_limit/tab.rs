@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::engine::Engine;
 use super::headers::Headers;
+use super::local::QuotaHold;
 use super::remote::Boxed;
 use super::reservation::Booking;
 use crate::admission::{Common, Mode};
@@ -40,6 +41,7 @@ pub(super) struct Tab {
     pub(super) caller: Option<(Key, PlanId)>,
     pub(super) deadline: Option<Deadline>,
     flavor: Flavor,
+    _hold: Option<QuotaHold>,
     entries: Mutex<Entries>,
 }
 
@@ -64,10 +66,16 @@ struct Entries {
 }
 
 impl Tab {
-    pub(super) fn new(issuer: Arc<dyn Issuer>, head: Head<'_>, caller: Option<(Key, PlanId)>, counts: bool) -> Self {
+    pub(super) fn new(
+        issuer: Arc<dyn Issuer>,
+        head: Head<'_>,
+        caller: Option<(Key, PlanId)>,
+        hold: Option<QuotaHold>,
+        counts: bool,
+    ) -> Self {
         let kept = (counts && issuer.parts().0.has_hook()).then(|| Arc::new(head.to_parts()));
         let entries = Mutex::new(Entries { counts, head: kept, ..Entries::default() });
-        Self { issuer, caller, deadline: head.deadline(), flavor: Flavor::of(head.headers()), entries }
+        Self { issuer, caller, deadline: head.deadline(), flavor: Flavor::of(head.headers()), _hold: hold, entries }
     }
 
     pub(super) fn counts(&self) -> bool {

@@ -1,5 +1,6 @@
 //! A key's value.
 
+mod decode;
 mod inspect;
 
 use std::fmt::{self, Write};
@@ -185,7 +186,7 @@ impl Key {
     }
 
     /// A full key may have come from a request, so its host is left as it is.
-    fn flags(&self) -> u8 {
+    pub(crate) fn flags(&self) -> u8 {
         if self.encoded().len() <= FLAGS { self.0[FLAGS] } else { FINAL_HOST }
     }
 

@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use self::spent::{BUILT, Spent};
 use super::call::{Call, Operation, Stamp};
-use super::contract::{Answer, Outcome, Standing, StoreError};
+use super::contract::{Answer, Outcome, Standing};
+use super::error::StoreError;
 use crate::base::clock::{Moment, Nanos};
 use crate::rate::algorithm::{Locked, Words};
 use crate::rate::plan::{Ask, Decision, Plan, PlanId};

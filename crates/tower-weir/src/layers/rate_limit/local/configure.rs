@@ -1,6 +1,6 @@
 //! A limiter's plans and overrides, and how they change while it runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::memory::Memory;
@@ -61,7 +61,11 @@ struct Settings {
     plans: Vec<(Arc<Name>, Arc<Plan>)>,
     /// What the latest builder gave, whether or not it has been changed by hand since.
     from_builder: Overrides,
+    /// Those of the builder's that were cleared by hand.
+    cleared: HashSet<Key>,
     by_hand: Overrides,
+    /// The fleet's.
+    shared: HashMap<Key, Arc<Plan>>,
     lockout: Option<Lockout>,
 }
 
@@ -92,9 +96,7 @@ impl Local {
         let mut settings = self.settings.lock();
         self.memory.table.set_max_keys(layout.max_keys);
         if std::mem::replace(&mut settings.lockout, layout.lockout) != layout.lockout {
-            for (key, plan) in &settings.by_hand.0 {
-                self.memory.apply_override(key, Some(plan.clone().locking(layout.lockout)), now);
-            }
+            settings.by_hand.0.keys().chain(settings.shared.keys()).for_each(|key| self.enforce(&settings, key, now));
         }
         // Claimed first, so that a new plan cannot take the id of one that stands after it.
         let known: Vec<_> = layout.plans.iter().map(|(name, _)| settings.find(name)).collect();
@@ -120,16 +122,29 @@ impl Local {
 
     /// Gives a key its own plan by hand. The error is the rest of a sentence.
     pub(crate) fn set_override(&self, key: &Key, plan: Plan, now: Moment) -> Result<(), String> {
-        let (mut settings, plan) = (self.settings.lock(), Arc::new(plan));
-        settings.by_hand.insert(*key, plan.clone())?;
-        self.memory.apply_override(key, Some(plan.locking(settings.lockout)), now);
+        let mut settings = self.settings.lock();
+        settings.by_hand.insert(*key, Arc::new(plan))?;
+        self.enforce(&settings, key, now);
         Ok(())
     }
 
     pub(crate) fn clear_override(&self, key: &Key, now: Moment) {
         let mut settings = self.settings.lock();
         settings.by_hand.0.remove(key);
-        self.memory.apply_override(key, None, now);
+        if settings.from_builder.0.contains_key(key) {
+            settings.cleared.insert(*key);
+        }
+        self.enforce(&settings, key, now);
+    }
+
+    /// Sets or ends the override that the fleet has for a key.
+    pub(crate) fn share_override(&self, key: &Key, plan: Option<Plan>, now: Moment) {
+        let mut settings = self.settings.lock();
+        match plan {
+            Some(plan) => settings.shared.insert(*key, Arc::new(plan)),
+            None => settings.shared.remove(key),
+        };
+        self.enforce(&settings, key, now);
     }
 
     pub(crate) fn overrides_by_hand(&self) -> Vec<(Key, Arc<Plan>)> {
@@ -159,17 +174,20 @@ impl Local {
 
     /// Where both name a key, the later word counts: one set by hand stays until a builder says something new of it.
     fn replace_overrides(&self, settings: &mut Settings, overrides: Overrides, now: Moment) {
-        let Settings { from_builder: Overrides(before), by_hand: Overrides(by_hand), lockout, .. } = settings;
-        for key in before.keys().filter(|key| !overrides.0.contains_key(key) && !by_hand.contains_key(key)) {
-            self.memory.apply_override(key, None, now);
-        }
-        for (key, plan) in &overrides.0 {
-            if before.get(key) != Some(plan) || !by_hand.contains_key(key) {
-                by_hand.remove(key);
-                self.memory.apply_override(key, Some(plan.clone().locking(*lockout)), now);
-            }
-        }
-        *before = overrides.0;
+        let before = std::mem::replace(&mut settings.from_builder, overrides).0;
+        let Settings { from_builder: Overrides(latest), by_hand: Overrides(by_hand), cleared, .. } = settings;
+        by_hand.retain(|key, _| latest.get(key).is_none_or(|plan| before.get(key) == Some(plan)));
+        cleared.clear();
+        let latest = &settings.from_builder.0;
+        let dropped = before.keys().filter(|key| !latest.contains_key(key));
+        dropped.chain(latest.keys()).for_each(|key| self.enforce(settings, key, now));
+    }
+
+    /// Puts in force the first of the overrides that a key has: by hand, from the fleet, or from the builder.
+    fn enforce(&self, settings: &Settings, key: &Key, now: Moment) {
+        let from_builder = || settings.from_builder.0.get(key).filter(|_| !settings.cleared.contains(key));
+        let plan = settings.by_hand.0.get(key).or(settings.shared.get(key)).or_else(from_builder);
+        self.memory.apply_override(key, plan.map(|plan| plan.clone().locking(settings.lockout)), now);
     }
 }
 

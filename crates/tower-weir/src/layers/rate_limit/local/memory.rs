@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::carried::QuotaHold;
 use super::plan_keys::Context;
 use super::shard::Shard;
 use super::shortcuts::{AtomicGcra, LastRefusal, Refused};
@@ -175,6 +176,42 @@ impl Memory {
 
     pub(crate) fn reset(&self, key: &Key, now: Moment) {
         self.change_key(key, now, Shard::reset);
+    }
+
+    /// Holds the quotas that the key carried last, if its plan of them `is_current`.
+    pub(crate) fn hold_carried(
+        &self,
+        key: &Key,
+        now: Moment,
+        is_current: impl FnOnce(&Plan) -> bool,
+    ) -> Option<QuotaHold> {
+        let place = self.table.locate(key);
+        self.table.visit(place, |shard, _| {
+            let carried = shard.carried(place.print).filter(|carried| is_current(&carried.plan))?;
+            carried.seen = now;
+            Some(carried.hold.clone())
+        })
+    }
+
+    pub(crate) fn carry(&self, key: &Key, plan: &Arc<Plan>, now: Moment) -> Result<QuotaHold, Full> {
+        let place = self.table.locate(key);
+        self.table.update(place, now, |shard, key_count| {
+            self.forget_refusal(place);
+            self.enter(shard, key_count, self.gcra_of(place), now, |shard, cx| shard.carry(place, plan, cx))
+        })
+    }
+
+    pub(crate) fn stop_carrying(&self, key: &Key, now: Moment) {
+        if self.hold_carried(key, now, |_| true).is_some() {
+            self.change_key(key, now, Shard::stop_carrying);
+        }
+    }
+
+    /// For a limit that no longer asks requests for their quotas.
+    pub(crate) fn stop_all_carrying(&self, now: Moment) {
+        self.change_shards(now, |shard, cx| {
+            shard.carrying_keys().into_iter().for_each(|print| shard.stop_carrying(cx.key_count.place(print), cx));
+        });
     }
 
     pub(super) fn apply_override(&self, key: &Key, plan: Option<Arc<Plan>>, now: Moment) {

@@ -1,5 +1,6 @@
 //! A rate limit's plans, overrides and budgets, in this process.
 
+mod carried;
 mod configure;
 mod memory;
 mod plan_keys;
@@ -7,5 +8,6 @@ mod shard;
 mod shortcuts;
 mod timer_catch_up;
 
+pub(super) use carried::QuotaHold;
 pub(super) use configure::{Layout, Local, NamedPlan, Overrides, name_of};
 pub(super) use memory::Details;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::carried::{Carried, QuotaHold};
 use super::plan_keys::{Context, PlanKeys};
 use crate::base::clock::Moment;
 use crate::keyed::{Contents, Fingerprint, Full, KeyCount, KeyLocation};
@@ -11,7 +12,7 @@ use crate::rate::plan::{Ask, Plan, PlanId};
 use crate::rate::rule::Usage;
 use crate::request::quota::Quota;
 
-/// A key with quotas of its own, whatever its plan. It is never forgotten.
+/// A key with quotas of its own, whatever its plan. Unless its requests carry them, it is never forgotten.
 struct Override {
     plan: Arc<Plan>,
     /// What `usages` belong to: `plan`, or while that has no quotas, the override before it.
@@ -27,6 +28,7 @@ struct Exceptions {
     /// Plans that share the default's budget, as those of ranges do. A key moves to the one that it is asked about on.
     variants: Vec<PlanId>,
     overrides: BTreeMap<Fingerprint, Override>,
+    carried: BTreeMap<Fingerprint, Carried>,
 }
 
 #[derive(Default)]
@@ -41,7 +43,8 @@ impl Contents for Shard {
     fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
         // A stalled thread must not find a key forgotten at a time when it still counted.
         self.advance(before);
-        self.plans.iter_mut().map(|keys| keys.sweep(before, key_count)).sum()
+        let carried = self.exceptions.as_mut().map_or(0, |its| its.sweep(before, key_count));
+        carried + self.plans.iter_mut().map(|keys| keys.sweep(before, key_count)).sum::<usize>()
     }
 }
 
@@ -122,8 +125,48 @@ impl Shard {
         }
     }
 
+    /// What the key's latest request carried.
+    pub(super) fn carried(&mut self, print: Fingerprint) -> Option<&mut Carried> {
+        self.exceptions.as_mut()?.carried.get_mut(&print)
+    }
+
+    /// Holds a key to the plan that its request has brought, unless it has an override.
+    pub(super) fn carry(&mut self, place: KeyLocation, plan: &Arc<Plan>, cx: Context<'_>) -> Result<QuotaHold, Full> {
+        let Exceptions { overrides, carried, .. } = &mut **self.exceptions.get_or_insert_default();
+        let (hold, is_overruled) = match carried.remove(&place.print) {
+            Some(known) => (known.hold, known.is_overruled),
+            None => cx.key_count.enrol().map(|()| (QuotaHold::default(), overrides.contains_key(&place.print)))?,
+        };
+        carried.insert(place.print, Carried { plan: plan.clone(), hold: hold.clone(), seen: cx.now, is_overruled });
+        if !is_overruled {
+            self.assign(place, Some(plan.clone()), cx);
+        }
+        Ok(hold)
+    }
+
+    pub(super) fn stop_carrying(&mut self, place: KeyLocation, cx: Context<'_>) {
+        let Some(carried) = self.exceptions.as_mut().and_then(|its| its.carried.remove(&place.print)) else { return };
+        cx.key_count.withdraw(1);
+        if !carried.is_overruled {
+            self.assign(place, None, cx);
+        }
+    }
+
+    pub(super) fn carrying_keys(&self) -> Vec<Fingerprint> {
+        self.exceptions.iter().flat_map(|its| its.carried.keys().copied()).collect()
+    }
+
+    /// Gives a key an override, or returns it to what its requests carry or name.
+    pub(super) fn set_override(&mut self, place: KeyLocation, mut plan: Option<Arc<Plan>>, cx: Context<'_>) {
+        if let Some(carried) = self.carried(place.print) {
+            carried.is_overruled = plan.is_some();
+            plan.get_or_insert_with(|| carried.plan.clone());
+        }
+        self.assign(place, plan, cx);
+    }
+
     /// Gives a key its own plan, or returns it to the others. What it has spent goes with it.
-    pub(super) fn set_override(&mut self, place: KeyLocation, plan: Option<Arc<Plan>>, cx: Context<'_>) {
+    fn assign(&mut self, place: KeyLocation, plan: Option<Arc<Plan>>, cx: Context<'_>) {
         if self.own_plan(place.print) == plan.as_ref() {
             return;
         }
@@ -158,6 +201,22 @@ impl Shard {
 }
 
 impl Exceptions {
+    /// Forgets the carried quotas of idle keys, and tells how many keys it looked at.
+    fn sweep(&mut self, before: Moment, key_count: &KeyCount) -> usize {
+        let (Self { overrides, carried, .. }, is_spent) =
+            (self, |own: &Override| own.measured_in.idle_at(&own.usages) > before);
+        let keys = carried.len();
+        carried.retain(|print, its| {
+            let stays = its.seen > before || its.is_held() || overrides.get(print).is_some_and(is_spent);
+            if !stays && !its.is_overruled {
+                overrides.remove(print);
+            }
+            stays
+        });
+        key_count.withdraw(keys - carried.len());
+        keys
+    }
+
     /// The key's override. Without one, it moves the key to `plan` from another plan of the same budget, as when a range
     /// has taken it in or let it go.
     fn apply(

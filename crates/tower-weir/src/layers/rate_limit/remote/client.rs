@@ -16,6 +16,7 @@ use crate::base::clock::{Clock, Moment, Nanos, after};
 use crate::base::name::Name;
 use crate::base::sync::AtomicU64;
 use crate::layers::rate_limit::local::{Local, NamedPlan, name_of};
+use crate::layers::rate_limit::shared::Follower;
 use crate::rate::plan::{Plan, PlanId};
 use crate::request::key::Key;
 use crate::stats::{Event, Meter, Stats};
@@ -44,12 +45,14 @@ struct History {
 }
 
 pub(crate) struct Remote {
-    store: Box<dyn Store>,
+    store: Arc<dyn Store>,
     name: Name,
     pub(super) clock: Clock,
     pub(super) memory: Arc<Local>,
     pub(super) plans: Vec<NamedPlan>,
-    timeout: Nanos,
+    pub(super) timeout: Nanos,
+    /// Only if overrides are shared.
+    pub(crate) follower: Option<Arc<Follower>>,
     history: Arc<History>,
     meter: Meter,
     logged_misuse: Shared<bool>,
@@ -85,6 +88,7 @@ impl Remote {
             memory: memory.clone(),
             plans: plans.to_vec(),
             timeout: settings.timeout.into(),
+            follower: settings.follower,
             history,
             meter: meter.clone(),
             logged_misuse: Shared::default(),

@@ -37,7 +37,11 @@ fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
 
 impl Remote {
     /// `tells_quota` asks for the key's status even where that takes a call of its own.
-    pub(crate) async fn book(self: &Arc<Self>, key: &Key, ask: Ask, tells_quota: bool) -> Decided {
+    pub(crate) async fn book(self: &Arc<Self>, key: &Key, mut ask: Ask, tells_quota: bool) -> Decided {
+        if let Some(follower) = self.follower.as_ref().filter(|follower| !follower.is_ready()) {
+            Box::pin(follower.get_ready(self.timeout.into())).await;
+            ask.plan = follower.ranges.plan_of(key).unwrap_or(ask.plan);
+        }
         let (budgets, now) = (self.budgets(key, ask.plan), self.clock.now());
         let plan = &budgets.first.plan;
         let (decision, status) = if let Some(decision) = plan.bars(ask.cost, now) {

@@ -96,6 +96,17 @@ impl Key {
         self.find(&[UNMATCHABLE]).is_some()
     }
 
+    /// The key, if an override for it can ever apply. The error is the rest of a sentence.
+    pub(crate) fn matchable(self) -> Result<Self, String> {
+        match self.is_unmatchable() {
+            true => Err(format!(
+                "({self}) matches no caller; where the key is a pair, name both parts; write a range like 10.0.0.0/8, in \
+                 a pair with under 40 bytes of text; and name a token with key::bearer().key(token)"
+            )),
+            false => Ok(self),
+        }
+    }
+
     /// The prefix length of the range that this key is or holds.
     pub(crate) fn range_prefix(&self) -> Option<u8> {
         Some(self.find(&[RANGE])?.as_range()?.prefix_len())
