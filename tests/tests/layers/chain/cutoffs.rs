@@ -95,3 +95,33 @@ async fn client_in_shadow_counts_but_sends_and_gives_no_pressure() {
     layer.set_enforcement(Enforcement::Off);
     assert_eq!((sent(&client, "/", Priority::LOW).await, layer.pressure().level()), (200, 0.0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn refusals_from_outside_the_shedder_do_not_erase_its_cutoff() {
+    let server = handler(|request| match request.headers().contains_key("x-over-quota") {
+        true => ready(reply(429, &[("weir-cutoff", "none")])),
+        false => ready(reply(200, &[("weir-cutoff", "2")])),
+    });
+    let client = client(&outbound(), server);
+    call(&client, get(&[])).await.unwrap();
+    for _ in 0..10 {
+        call(&client, get(&[("x-over-quota", "1")])).await.unwrap();
+    }
+    let mut request = get(&[]);
+    request.extensions_mut().insert(Priority::LOW);
+    assert!(call(&client, request).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_route_that_is_always_unavailable_gives_no_pressure() {
+    let layer = outbound();
+    let server = handler(|request| ready(reply(if request.uri().path() == "/off" { 503 } else { 200 }, &[])));
+    let client = client(&layer, server);
+    for _ in 0..500 {
+        _ = call(&client, to("/off", Priority::NORMAL)).await;
+        call(&client, to("/on", Priority::NORMAL)).await.unwrap();
+        call(&client, to("/on", Priority::NORMAL)).await.unwrap();
+        sleep(10 * MILLISECOND).await;
+    }
+    assert!(layer.stats().refused > 400 && layer.pressure().level() == 0.0, "{:?}", layer.stats());
+}

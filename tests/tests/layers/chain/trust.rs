@@ -111,3 +111,27 @@ async fn malformed_cutoff_is_counted_and_refuses_nothing() {
         assert_eq!((sent(&client, "/", Priority::BACKGROUND).await, layer.stats().malformed), (200, 200), "{cutoff}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn proxy_passes_on_neither_a_strangers_timeout_nor_padding_that_leaves_no_room_for_its_priority() {
+    let behind = Witness::default();
+    let edge = InboundLayer::builder().build().unwrap();
+    let proxy = serve(&[edge.into()], client(&outbound(), behind.server()));
+    for padding in [10, 8150, 8190, 20_000] {
+        let mut request = get(&[("grpc-timeout", "1S"), ("baggage", &format!("a={},b=2", "x".repeat(padding)))]);
+        request.extensions_mut().insert(Priority::BACKGROUND);
+        call(&proxy, request).await.unwrap();
+        let headers = behind.last();
+        let baggage = header(&headers, "baggage").unwrap();
+        assert!(baggage.starts_with("weir-priority=background") && baggage.ends_with(",b=2") && baggage.len() <= 8192);
+        assert_eq!(header(&headers, "grpc-timeout"), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn server_whose_layer_is_off_is_not_paused_for_one_users_429() {
+    let inbound = trusting();
+    inbound.set_enforcement(Enforcement::Off);
+    let server = serve(&[inbound.into()], handler(|_| ready(reply(429, &[("retry-after", "30")]))));
+    assert_eq!(sent(&client(&outbound(), server), "/", Priority::NORMAL).await, 200);
+}

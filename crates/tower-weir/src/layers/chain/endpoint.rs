@@ -64,10 +64,15 @@ impl Endpoint {
         route
     }
 
-    /// That of its busiest route. `None` if it has not been called lately.
+    /// The highest that a route has told. The throttle goes by all routes together, since anyone could call one that
+    /// always answers 503. `None` if it has not been called lately.
     pub(super) fn cutoff(&self, now: Moment) -> Option<Cutoff> {
-        let routes = self.routes.iter().map(|(_, route)| route).filter(|route| now < route.used + FORGET);
-        if now < self.paused_until { Some(Cutoff::ALL) } else { routes.map(|route| route.cutoff(now)).max() }
+        if now < self.paused_until {
+            return Some(Cutoff::ALL);
+        }
+        let routes = || self.routes.iter().map(|(_, route)| route).filter(|route| now < route.used + FORGET);
+        let counts = routes().map(|route| route.counts_at(now)).reduce(Counts::plus)?;
+        routes().map(|route| route.told_cutoff(now)).chain([counts.throttle()]).max()
     }
 }
 
@@ -94,6 +99,19 @@ pub(super) struct Counts {
     pub(super) refused: f64,
 }
 
+impl Counts {
+    fn plus(self, other: Self) -> Self {
+        let demand = self.demand.plus(other.demand);
+        Self { demand, accepted: self.accepted + other.accepted, refused: self.refused + other.refused }
+    }
+
+    fn throttle(&self) -> Cutoff {
+        // Calls that are merely slow have not been accepted yet either, so it takes real refusals.
+        let is_throttled = self.refused >= 2.0 && self.refused > self.accepted / 4.0;
+        if is_throttled { self.demand.cutoff_for(CALLS_PER_ACCEPTED * self.accepted + PROBES) } else { Cutoff::NONE }
+    }
+}
+
 impl Route {
     pub(super) fn count_call(&mut self, priority: Priority, passed: Cutoff) {
         self.counts.demand.add(priority, passed);
@@ -105,11 +123,7 @@ impl Route {
     }
 
     pub(super) fn cutoff(&self, now: Moment) -> Cutoff {
-        let Counts { demand, accepted, refused } = self.counts_at(now);
-        // Calls that are merely slow have not been accepted yet either, so it takes real refusals.
-        let is_throttled = refused >= 2.0 && refused > accepted / 4.0;
-        let throttle = is_throttled.then(|| demand.cutoff_for(CALLS_PER_ACCEPTED * accepted + PROBES));
-        self.told_cutoff(now).max(throttle.unwrap_or_default())
+        self.told_cutoff(now).max(self.counts_at(now).throttle())
     }
 
     /// The median, because several instances may answer under one name, and a sick one must not silence the rest.

@@ -45,15 +45,17 @@ impl<P: Protocol> Gate<P> for State<P> {
 
     fn admit(&self, head: &P::Head<'_>, mode: Mode, _: &Now) -> Verdict<Visitor> {
         Verdict::Go(P::as_http(head).map(|head| {
-            let is_trusted = self.trust.iter().any(|trusts| trusts(&head));
+            let is_trusted = self.trusts(&head);
             let context = Some(self.context_of(&head, is_trusted, mode));
             Visitor { context, is_trusted, is_enforced: mode == Mode::Enforce, has_failed: false }
         }))
     }
 
     /// Even a layer that is off must not let a stranger's claims through to a service that trusts this one.
-    fn watch(&self, _: &P::Head<'_>) -> Option<Visitor> {
-        Some(Visitor { context: None, is_trusted: false, is_enforced: false, has_failed: false })
+    /// Nor may a trusted caller take the service for a third party, and pause all calls for one user's 429.
+    fn watch(&self, head: &P::Head<'_>) -> Option<Visitor> {
+        let is_trusted = self.trusts(&P::as_http(head)?);
+        Some(Visitor { context: None, is_trusted, is_enforced: false, has_failed: false })
     }
 
     fn label(&self, visitor: &Visitor, extensions: &mut Extensions) {
@@ -85,20 +87,28 @@ impl<P: Protocol> Gate<P> for State<P> {
     fn decorate(&self, visitor: &mut Visitor, headers: &mut HeaderMap) {
         headers.remove(&CUTOFF);
         headers.remove(&NO_RETRY);
-        let Some(notes) = visitor.context.as_ref().filter(|_| visitor.is_trusted).map(Context::notes) else { return };
-        let told = match notes.cutoff {
+        if !visitor.is_trusted {
+            return;
+        }
+        let notes = visitor.context.as_ref().map(Context::notes);
+        let (cutoff, forbids_retry) = notes.map(|notes| (notes.cutoff, notes.forbids_retry)).unwrap_or_default();
+        let told = match cutoff {
             None => Ok(HeaderValue::from_static(NO_SHEDDER)),
             Some(Cutoff::NONE) => Ok(HeaderValue::from_static("0")),
             Some(cutoff) => HeaderValue::try_from(cutoff.to_string()),
         };
         _ = told.map(|told| headers.try_insert(&CUTOFF, told));
-        if notes.forbids_retry && visitor.has_failed && visitor.is_enforced {
+        if forbids_retry && visitor.has_failed && visitor.is_enforced {
             _ = headers.try_insert(&NO_RETRY, HeaderValue::from_static("1"));
         }
     }
 }
 
 impl<P> State<P> {
+    fn trusts(&self, head: &Head<'_>) -> bool {
+        self.trust.iter().any(|trusts| trusts(head))
+    }
+
     fn context_of(&self, head: &Head<'_>, is_trusted: bool, mode: Mode) -> Context {
         let (claim, headers) = (Standing::read(head.headers()), head.headers());
         let (mut inherited, mut time_left) = (Standing::default(), None);
@@ -115,7 +125,10 @@ impl<P> State<P> {
         // A deadline makes other layers refuse, so a layer in shadow sets none.
         let timeouts = time_left.into_iter().chain(self.time_limit.map(Into::into)).filter(|_| mode == Mode::Enforce);
         let deadline = timeouts.map(Deadline::after).chain(head.extensions().get().copied()).min();
-        Context::new(inherited, head.extensions().get::<Priority>().copied(), deadline, !self.trust.is_empty())
+        let priority = head.extensions().get::<Priority>().copied();
+        let context = Context::new(inherited, priority, deadline, !self.trust.is_empty());
+        context.notes().strangers_timeout = grpc::timeout(headers).filter(|_| !is_trusted);
+        context
     }
 }
 

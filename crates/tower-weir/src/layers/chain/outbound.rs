@@ -14,7 +14,7 @@ use crate::keyed::KeyLocation;
 use crate::pressure::Pressure;
 use crate::request::chain::{CUTOFF, Cohort, Context, Cutoff, NO_RETRY, NO_SHEDDER, Retried, Standing};
 use crate::request::key::{Key, Keying};
-use crate::request::protocol::{Blame, Delay, Head, Protocol, Refusal, ReplyOutcome, Report, grpc};
+use crate::request::protocol::{Blame, Delay, FAIR_TIME, Head, Protocol, Refusal, ReplyOutcome, Report, grpc};
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::{Event, Stats};
 
@@ -89,16 +89,21 @@ impl<P: Protocol> Gate<P> for State<P> {
             return;
         }
         call.standing.write_to(headers);
-        if let Some(time_left) = call.time_left.filter(|_| call.mode == Mode::Enforce) {
-            grpc::set_timeout(headers, time_left);
+        match (call.mode, call.time_left) {
+            (Mode::Shadow, _) => {}
+            (Mode::Enforce, Some(time_left)) => grpc::set_timeout(headers, time_left),
+            (Mode::Enforce, None) => _ = headers.remove(&grpc::TIMEOUT),
         }
     }
 
     fn hear(&self, call: &mut Box<Call>, report: &Report<'_, P>, now: &Now) -> Stay {
         let reply = report.reply.as_ref().and_then(P::as_http_reply);
         if let Some((status, headers)) = reply.and_then(|reply| reply.status().zip(reply.headers())) {
-            let has_failed =
-                matches!(report.outcome, ReplyOutcome::Failure(Blame::Backend | Blame::Timeout | Blame::Deadline));
+            let had_time = call.time_left.is_none_or(|time_left| Nanos::from(time_left) >= FAIR_TIME);
+            let has_failed = match report.outcome {
+                ReplyOutcome::Failure(Blame::Deadline) => had_time,
+                outcome => matches!(outcome, ReplyOutcome::Failure(Blame::Backend | Blame::Timeout)),
+            };
             self.learn(call, status, headers, has_failed, self.endpoints.clock.read(now));
             call.is_answered = true;
         } else if report.outcome == ReplyOutcome::Failure(Blame::Backend) {
@@ -106,6 +111,9 @@ impl<P: Protocol> Gate<P> for State<P> {
             let now = self.endpoints.clock.read(now);
             self.endpoints.visit(call.endpoint, now, |endpoint| endpoint.route(call.route, now).counts.refused += 1.0);
             self.endpoints.note_overload();
+        } else {
+            // A request that could not be sent says nothing of the server.
+            call.is_answered = report.outcome == ReplyOutcome::Failure(Blame::Request);
         }
         Stay::No
     }
@@ -131,7 +139,10 @@ impl Call {
         });
         standing.priority = extensions.get().copied().or(standing.priority);
         standing.is_retry |= extensions.get::<Retried>().is_some();
-        let deadline = head.deadline().into_iter().chain(context.as_ref().and_then(Context::deadline)).min();
+        let strangers = context.as_ref().and_then(|context| context.notes().strangers_timeout);
+        let is_copied = strangers.is_some() && strangers == grpc::timeout(head.headers());
+        let own = head.deadline().filter(|_| !is_copied);
+        let deadline = own.into_iter().chain(context.as_ref().and_then(Context::deadline)).min();
         Self {
             context,
             standing,
@@ -219,7 +230,7 @@ impl<P: Protocol> State<P> {
                 false => endpoint.retries.count_success(),
             }
             let route = endpoint.route(call.route, now);
-            told.inspect(|&cutoff| route.hear(cutoff, now));
+            by_shedder.inspect(|&cutoff| route.hear(cutoff, now));
             *if is_refused { &mut route.counts.refused } else { &mut route.counts.accepted } += 1.0;
         });
         if is_refused || told > Some(Cutoff::NONE) {

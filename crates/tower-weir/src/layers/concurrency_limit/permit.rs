@@ -136,8 +136,7 @@ impl<P: Protocol> State<P> {
         let mut permit = decided.or_else(|mut refusal| {
             common.refused_keys.note(|| self.keying.is_keyed().then_some(key));
             if common.mode() == Some(Mode::Enforce) {
-                common.counters.refused(refusal.reason);
-                return Err(refusal.take_rejection(common.name));
+                return Err(common.reject(&mut refusal, None));
             }
             common.would_refuse(refusal, None);
             Ok(self.permit(None))

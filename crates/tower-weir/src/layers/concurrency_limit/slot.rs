@@ -92,6 +92,8 @@ impl Slot {
         if let Some((stopwatch, head)) = self.stopwatch.as_mut().zip(head) {
             stopwatch.caller = Caller::of(&head, FAIR_TIME);
             stopwatch.context = head.extensions().get().cloned();
+            // Calls that were made before the slot began are no part of its latency.
+            stopwatch.context.iter().for_each(|context| context.notes().downstream.total = Nanos::ZERO);
         }
     }
 

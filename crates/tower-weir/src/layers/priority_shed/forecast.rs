@@ -38,7 +38,7 @@ struct Counts {
 
 impl Counts {
     fn add(&mut self, other: &Self) {
-        self.demand.0.iter_mut().zip(other.demand.0).for_each(|(demand, other)| *demand += other);
+        self.demand = self.demand.plus(other.demand);
         self.arrived += other.arrived;
         self.refused += other.refused;
         self.busy += other.busy;

@@ -111,14 +111,16 @@ fn is_ours(member: &[u8]) -> bool {
     member.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX.as_bytes()))
 }
 
-/// Puts `ours` in place of our members, unless that would push others' past the limit.
-fn replace(headers: &mut HeaderMap, ours: Vec<u8>) {
-    let others = members(headers).filter(|member| !is_ours(member)).collect::<Vec<_>>().join(&b',');
-    let line = match (ours.len(), others.len()) {
-        (_, 0) => ours,
-        (length @ 1.., rest) if length + rest < MAX_BYTES => [ours, others].join(&b','),
-        _ => others,
-    };
+/// Puts ours, which are in `line`, in place of any earlier ones. Others' members give way if they leave no room, or a
+/// stranger could pad them until its priority is lost.
+fn replace(headers: &mut HeaderMap, mut line: Vec<u8>) {
+    let room = if line.is_empty() { usize::MAX } else { MAX_BYTES };
+    for member in members(headers).filter(|member| !is_ours(member)) {
+        if line.len() + member.len() < room {
+            line.extend((!line.is_empty()).then_some(b','));
+            line.extend(member);
+        }
+    }
     let is_sensitive = headers.get_all(&BAGGAGE).iter().any(HeaderValue::is_sensitive);
     headers.remove(&BAGGAGE);
     if let Some(mut line) = HeaderValue::try_from(line).ok().filter(|line| !line.is_empty()) {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
+use std::time::Duration;
 
 use http::{Extensions, HeaderMap};
 use parking_lot::{Mutex, MutexGuard};
@@ -60,6 +61,8 @@ pub(crate) struct Notes {
     pub(crate) hides_demand: bool,
     /// Whether it has passed the cut-off that this service told.
     pub(crate) is_invited: bool,
+    /// A stranger's `grpc-timeout`, which a proxy may copy to its calls.
+    pub(crate) strangers_timeout: Option<Duration>,
     pub(crate) downstream: Downstream,
     /// Whether a call has failed that was this service's to retry, or one's further down.
     pub(crate) forbids_retry: bool,

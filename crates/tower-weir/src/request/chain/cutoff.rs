@@ -93,6 +93,10 @@ impl Demand {
         self.0[priority.rank()] += if share > 0.0 { 1.0 / share.max(LEAST_SHARE) } else { 1.0 };
     }
 
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self(std::array::from_fn(|rank| self.0[rank] + other.0[rank]))
+    }
+
     /// The cut-off that lets `room` requests pass, the most important first.
     pub(crate) fn cutoff_for(&self, mut room: f64) -> Cutoff {
         // A few of the next priority always pass, or nobody could tell when its demand falls.

@@ -14,6 +14,7 @@ use crate::base::clock::{Nanos, after};
 use crate::layers::degrade::cache_rules;
 use crate::layers::degrade::read::Read;
 use crate::layers::degrade::target::IdWriter;
+use crate::request::chain::Context;
 use crate::request::deadline::Deadline;
 use crate::request::key::Origin;
 use crate::request::protocol::Head;
@@ -41,7 +42,11 @@ pub(super) struct Standing {
 
 impl Standing {
     pub(super) fn of(head: &Head<'_>) -> Self {
-        Self { priority: Origin::of((head.priority(), head.is_guaranteed())), deadline: head.deadline() }
+        // A handler's call has them only in its context.
+        let context = Context::find(head.extensions());
+        let priority = head.extensions().get().copied().or(context.as_ref().map(Context::priority)).unwrap_or_default();
+        let deadline = head.deadline().into_iter().chain(context.and_then(|context| context.deadline())).min();
+        Self { priority: Origin::of((priority, head.is_guaranteed())), deadline }
     }
 }
 
