@@ -158,3 +158,14 @@ async fn rebuild_keeps_them_until_the_closure_is_gone() {
     let layer = per_user(window(8)).rebuild(&layer).unwrap();
     assert_eq!(passes(&layer, "ann", Some(&[window(6)])).await, 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn overrides_hold_when_the_key_table_is_full() {
+    for when_full in [WhenFull::Allow, WhenFull::Refuse] {
+        let builder = carrying(per_user(window(2))).deny("mallory").allow("vip");
+        let layer = builder.max_keys(1).when_full(when_full).build().unwrap();
+        assert_eq!(passes(&layer, "ann", Some(&[window(5)])).await, 5);
+        assert_eq!(passes(&layer, "mallory", Some(&[window(5)])).await, 0);
+        assert_eq!(passes(&layer, "vip", Some(&[window(5)])).await, 20);
+    }
+}

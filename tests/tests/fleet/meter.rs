@@ -241,3 +241,15 @@ async fn outage_follows_when_store_down() {
     assert_eq!(text(call(&app, "/60/2").await).await, "xx");
     assert_eq!(reason(&call(&app, "/left").await), Some(Reason::StoreDown));
 }
+
+#[tokio::test(start_paused = true)]
+async fn caller_who_hangs_up_while_the_store_books_its_reservation_pays_nothing() {
+    let shelf = Shelf::new();
+    let (app, layer) = serve(shelf.layer(HUNDRED).metered());
+    shelf.set(Condition::Distant(SECOND / 50));
+    // The layer's own decision takes one round trip, and the reservation a second.
+    assert!(timeout(SECOND * 3 / 100, call(&app, "/60/5")).await.is_err());
+    assert_eq!(left(&layer).await, 40);
+    tokio::time::sleep(SECOND).await;
+    assert_eq!(left(&layer).await, 100);
+}

@@ -171,3 +171,10 @@ fn what_cannot_be_prepaid_is_refused_with_the_reason() {
     }
     assert!(builder(PLENTY).build().unwrap().set_quotas([smooth]).is_err());
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_batch_is_larger_than_a_quota_that_has_been_lowered() {
+    let limiter = holding(&Shelf::new()).await;
+    limiter.set_quotas([Quota::fixed_window(10, 5 * SECOND)]).unwrap();
+    assert!(in_turn(&limiter, 200).await <= 10);
+}

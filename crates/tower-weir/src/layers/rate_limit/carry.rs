@@ -6,7 +6,7 @@ use super::engine::Engine;
 use super::local::QuotaHold;
 use crate::base::atomic::Shared;
 use crate::keyed::Full;
-use crate::rate::plan::Plan;
+use crate::rate::plan::{Plan, PlanId};
 use crate::request::key::Key;
 use crate::request::protocol::{HeadFn, Protocol};
 use crate::request::quota::Quota;
@@ -33,7 +33,13 @@ impl<P: Protocol> Carrier<P> {
                 return Ok(Some(hold));
             }
             match Plan::new(quotas).and_then(|plan| engine.storable(plan)) {
-                Ok(plan) => return memory.carry(key, &Arc::new(plan).locking(*lockout), now).map(Some),
+                Ok(plan) => {
+                    return match memory.carry(key, &Arc::new(plan).locking(*lockout), now) {
+                        // An override needs no room in the table, and comes first anyway.
+                        Err(Full) if memory.plans_of(key, PlanId::DEFAULT).1.is_some() => Ok(None),
+                        hold => hold.map(Some),
+                    };
+                }
                 Err(problem) if self.logged_problem.change(false, true) => {
                     tracing::error!(target: "tower_weir::rate_limit", layer = engine.name.as_str(), problem, "quotas_fn gave quotas that cannot be used, so the request's plan applies");
                 }

@@ -1,12 +1,21 @@
 //! The handle with which a handler tells what its request has cost.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use http::Extensions;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
-use super::tab::{Granted, Tab};
+use super::tab::{Deciding, Granted, Tab};
+use crate::request::protocol::Refusal;
 use crate::request::rejection::{Reason, Rejection};
+
+/// An abandoned reservation that takes longer is waiting for its turn, and dropping it cancels that.
+const LATEST_ANSWER: Duration = Duration::from_secs(1);
 
 /// Reserves and reports a request's cost. A [`metered`](super::RateLimitBuilder::metered) limit puts it in the
 /// request's extensions.
@@ -63,7 +72,7 @@ impl Meter {
         let mut granted = AllOrNone(Vec::new());
         for tab in self.tabs.iter().filter(|tab| tab.counts()) {
             let Some((caller, mode)) = tab.caller.zip(tab.issuer.parts().0.mode()) else { continue };
-            match tab.issuer.decide(tab, caller, amount, mode).await {
+            match Reserving(Some(tab.issuer.decide(tab, caller, amount, mode))).await {
                 Ok(grant) => granted.0.push((tab, grant)),
                 Err(refusal) => {
                     if let Some(rejection) = tab.refuse(refusal, mode) {
@@ -114,6 +123,31 @@ impl Meter {
 
 fn name(tab: &Tab) -> &str {
     tab.issuer.parts().0.name.as_str()
+}
+
+/// A store books a reservation even if its caller hangs up meanwhile. So the answer is still awaited, and refunded.
+struct Reserving(Option<Deciding>);
+
+impl Future for Reserving {
+    type Output = Result<Granted, Refusal>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let decided = ready!(self.0.as_mut().map_or(Poll::Pending, |deciding| deciding.as_mut().poll(cx)));
+        self.0 = None;
+        Poll::Ready(decided)
+    }
+}
+
+impl Drop for Reserving {
+    fn drop(&mut self) {
+        if let Some((deciding, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
+            runtime.spawn(async {
+                if let Ok(Ok((Some(booking), _))) = timeout(LATEST_ANSWER, deciding).await {
+                    booking.settle(0);
+                }
+            });
+        }
+    }
 }
 
 /// Refunds what some limits have granted, if another refuses or the reservation is dropped.

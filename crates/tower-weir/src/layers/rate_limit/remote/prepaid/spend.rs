@@ -68,7 +68,8 @@ impl Remote {
             return Some((batch.clone(), left));
         }
         let old = account.batch.take();
-        let next = (size / 2 >= ask.cost).then(|| {
+        // What remained may have been heard under a larger quota, and a store books whatever it is asked to.
+        let next = (size / 2 >= ask.cost && budgets.first.plan.bars(size, now).is_none()).then(|| {
             let (batch, teller) = Batch::new(budgets.first.plan.clone(), size - ask.cost, now);
             let (keeper, kept) = oneshot::channel();
             account.batch = Some((batch.clone(), keeper));
