@@ -1,18 +1,14 @@
 //! Which batch a call goes in. A budget keeps to one lane, so its calls take effect in order.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
 use crc16::{State, XMODEM};
 use tower_weir_batch::Batcher;
 
-use super::sender::{Sender, Waiter};
+use super::sender::{MAX_BATCH, Sender, Waiter};
 
 /// The server works on one batch while the other is being gathered. More lanes would only make the batches smaller.
 const LANES_TO_ONE_SERVER: u16 = 2;
-/// A script holds up the server's other clients, for a few milliseconds at this size.
-const MAX_BATCH: usize = 256;
 const MAX_WAITING: usize = 16_384;
 
 #[derive(Default)]
@@ -39,26 +35,15 @@ impl Lanes {
                 let (sender, mut batch) = (sender.clone(), Vec::new());
                 tokio::spawn(async move {
                     while lane.fill(&mut batch, MAX_BATCH) {
+                        let is_full = batch.len() == MAX_BATCH;
                         sender.send(std::mem::take(&mut batch)).await;
-                        let_callers_run().await;
+                        if !is_full {
+                            sender.turns.let_callers_run().await;
+                        }
                     }
                 });
             }
             Err(waiter) => waiter.answer(Err(format!("{MAX_WAITING} calls are already waiting for Redis").into())),
         }
     }
-}
-
-/// Goes behind the callers that were just answered, so that their next calls join the next batch. tokio's `yield_now`
-/// would also wait for a poll of the sockets.
-async fn let_callers_run() {
-    let mut has_yielded = false;
-    poll_fn(|cx| match std::mem::replace(&mut has_yielded, true) {
-        true => Poll::Ready(()),
-        false => {
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        }
-    })
-    .await;
 }

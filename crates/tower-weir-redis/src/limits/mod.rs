@@ -4,6 +4,7 @@ mod clock;
 mod key;
 mod lanes;
 mod sender;
+mod turns;
 mod wire;
 
 use std::fmt;

@@ -12,6 +12,7 @@ use tower_weir::store::{Answer, Call, Operation, StoreError};
 
 use super::clock::Clock;
 use super::key;
+use super::turns::Turns;
 use super::wire::{Reply, Request};
 use crate::{Error, ErrorKind, Redis, Script, unique};
 
@@ -33,6 +34,8 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     ))
 });
 
+/// A script holds up the server's other clients, for a few milliseconds at this size.
+pub(super) const MAX_BATCH: usize = 256;
 /// A call can seem late only because our reading of the server's clock is off. Each reply corrects that reading.
 const MOST_TRIPS: usize = 3;
 
@@ -76,6 +79,7 @@ struct Exchanged {
 
 pub(super) struct Sender {
     pub(super) redis: Redis,
+    pub(super) turns: Turns,
     clock: Clock,
     /// With `batches`, it names each receipt.
     id: u64,
@@ -85,7 +89,14 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(redis: Redis, clock: Clock) -> Self {
-        Self { redis, clock, id: unique::number(), batches: AtomicU64::new(0), server_time: Mutex::new(None) }
+        Self {
+            redis,
+            turns: Turns::default(),
+            clock,
+            id: unique::number(),
+            batches: AtomicU64::new(0),
+            server_time: Mutex::new(None),
+        }
     }
 
     /// Answers every call in `batch` whose caller is still there.
@@ -125,7 +136,10 @@ impl Sender {
                 return batch;
             }
             match self.exchange(&batch, receipt).await {
-                Ok(exchanged) => batch = self.hand_out(exchanged, batch),
+                Ok(exchanged) => {
+                    self.turns.let_other_lane_send().await;
+                    batch = self.hand_out(exchanged, batch);
+                }
                 Err(error) if receipt == Receipt::Kept && error.downcast_ref().is_some_and(wants_fewer_keys) => {
                     return batch;
                 }
@@ -178,11 +192,18 @@ impl Sender {
         if let Ok(unix_time) = reply.server_time() {
             *self.server_time.lock() = Some(Reading { unix_time, heard: Instant::now() });
         }
+        let (is_full, mut answers) = (batch.len() == MAX_BATCH, Vec::with_capacity(batch.len()));
         for (waiter, behind) in batch.into_iter().zip(runs.into_iter().flat_map(|calls| (0..calls).rev())) {
             match reply.answer(&waiter.call, behind).transpose() {
-                Some(answer) => waiter.answer(answer),
+                Some(answer) => answers.push((waiter.caller, answer)),
                 None => late.push(waiter),
             }
+        }
+        let wake_callers = move || answers.into_iter().for_each(|(caller, answer)| _ = caller.send(answer));
+        // More calls wait behind a full batch. They go out first, and the server decides them while these callers run.
+        match is_full {
+            true => drop(tokio::spawn(async move { wake_callers() })),
+            false => wake_callers(),
         }
         late
     }
