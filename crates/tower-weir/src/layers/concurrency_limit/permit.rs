@@ -64,7 +64,8 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
     /// drop(permit);
     /// assert!(pool.try_acquire(()).is_ok());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// # })
+    /// # })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn acquire<K: Into<Key>>(
         &self,
