@@ -8,10 +8,10 @@ use futures_util::FutureExt;
 use http::{Request, Response};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tower::{Layer, Service, ServiceExt, service_fn};
-use tower_weir::custom::{Admit, CustomLayer};
+use tower_weir::custom::{Admit, Arrival, CustomLayer, Decision};
 use tower_weir::{
-    CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Head, LeakyQueueLayer, Priority, PriorityShedLayer,
-    Quota, RateLimitLayer, Rejection, WeirLayer, key,
+    CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, LeakyQueueLayer, Priority, PriorityShedLayer, Quota,
+    RateLimitLayer, WeirLayer, key,
 };
 use weir_tests::{MILLISECOND, SECOND, get};
 
@@ -47,8 +47,8 @@ where
 struct Everyone;
 
 impl Admit for Everyone {
-    fn admit(&self, _: &Head<'_>) -> Result<(), Rejection> {
-        Ok(())
+    fn admit(&self, _: &Arrival<'_>) -> Decision {
+        Decision::admit()
     }
 }
 
@@ -64,7 +64,7 @@ async fn admitted_request_with_a_known_key_allocates_nothing_nested_or_in_one_la
     let breaker = CircuitBreakerLayer::builder().key(user()).build().unwrap();
     let shed = PriorityShedLayer::builder().pressure(queue.pressure().max(workers.pressure()));
     let shed = shed.classify(|_| Priority::NORMAL).build().unwrap();
-    let custom = CustomLayer::builder(Everyone).build().unwrap();
+    let custom = CustomLayer::builder("custom").build(Everyone).unwrap();
     let backend = service_fn(|_: Request<()>| ready(Ok::<_, Infallible>(Response::new(String::new()))));
     let stack = WeirLayer::new().with(&custom).with(&rate).with(&shed).with(&breaker).with(&queue).with(&workers);
 

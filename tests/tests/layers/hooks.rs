@@ -13,7 +13,7 @@ use tracing::Instrument;
 use tracing::field::Empty;
 use weir_tests::{Backend, SECOND, get, log, reason, send};
 
-use crate::custom::Disk;
+use crate::custom::{self, Disk};
 
 pub(crate) trait Hook: Fn(&Rejection, &Head<'_>, Enforcement) + Clone + Send + Sync + 'static {}
 
@@ -32,7 +32,7 @@ pub(crate) fn refusing_layers(hook: impl Hook) -> [(AnyLayer, Reason); 7] {
     let rate = RateLimitLayer::builder().key(key::header("x-id")).quota(Quota::exact(0, SECOND));
     [
         (degrade.into(), Reason::SwitchedOff),
-        (hooked!(Disk::full().builder()).into(), Reason::SwitchedOff),
+        (custom::builder().on_refusal(hook.clone()).build(Disk::full()).unwrap().into(), Reason::SwitchedOff),
         (hooked!(rate).into(), Reason::RateExceeded),
         (hooked!(PriorityShedLayer::builder().pressure(Pressure::from_fn(|| 2.0))).into(), Reason::Shed),
         (breaker.into(), Reason::CircuitOpen),

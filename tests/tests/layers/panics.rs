@@ -6,7 +6,7 @@ use std::panic::resume_unwind;
 use http::{Request, Response};
 use tokio::task::JoinHandle;
 use tower::{Layer, Service, ServiceExt};
-use tower_weir::custom::{Admit, CustomLayer};
+use tower_weir::custom::{Admit, Arrival, CustomLayer, Decision};
 use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, Enforcement, Head, Reason, Rejection, WeirLayer, key};
 use weir_tests::{Backend, SECOND, get, reason, settle};
 
@@ -26,9 +26,9 @@ fn hook(_: &Rejection, head: &Head<'_>, _: Enforcement) {
 struct Fragile;
 
 impl Admit for Fragile {
-    fn admit(&self, head: &Head<'_>) -> Result<(), Rejection> {
-        panic_if_asked(head);
-        Ok(())
+    fn admit(&self, arrival: &Arrival<'_>) -> Decision {
+        panic_if_asked(arrival.head());
+        Decision::admit()
     }
 }
 
@@ -79,7 +79,7 @@ async fn stack_returns_the_slots_that_it_held_when_a_hook_panics() {
 
 #[tokio::test(start_paused = true)]
 async fn custom_decision_that_panics_takes_no_slot() {
-    let (custom, outer, inner) = (CustomLayer::builder(Fragile).build().unwrap(), one_slot(), one_slot());
+    let (custom, outer, inner) = (CustomLayer::builder("fragile").build(Fragile).unwrap(), one_slot(), one_slot());
     let service = (&outer, WeirLayer::new().with(&custom).with(&inner)).layer(Backend::default());
     for enforcement in [Enforcement::Enforce, Enforcement::Shadow] {
         custom.set_enforcement(enforcement);

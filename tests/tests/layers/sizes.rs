@@ -27,7 +27,7 @@ fn added_by<L: Layer<Backend, Service: Service<Request<()>>>>() -> (usize, usize
 #[test]
 fn futures_and_bodies_stay_small() {
     let table = [
-        ("custom", added_by::<CustomLayer>(), (32, 8)),
+        ("custom", added_by::<CustomLayer>(), (40, 8)),
         ("degrade", added_by::<DegradeLayer>(), (80, 8)),
         ("rate limit", added_by::<RateLimitLayer>(), (40, 8)),
         ("priority shed", added_by::<PriorityShedLayer>(), (40, 8)),
@@ -35,7 +35,7 @@ fn futures_and_bodies_stay_small() {
         ("leaky queue", added_by::<LeakyQueueLayer>(), (32, 8)),
         ("concurrency limit", added_by::<ConcurrencyLimitLayer>(), (128, 8)),
         ("six nested", added_by::<Six>(), (424, 48)),
-        ("WeirLayer", added_by::<WeirLayer>(), (304, 8)),
+        ("WeirLayer", added_by::<WeirLayer>(), (312, 8)),
     ];
     let grown: Vec<_> = table.iter().filter(|(_, added, most)| added.0 > most.0 || added.1 > most.1).collect();
     assert!(grown.is_empty(), "these add more than they may: {grown:?}");

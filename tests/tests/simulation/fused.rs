@@ -13,9 +13,9 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, advance, sleep};
 use tower::limit::ConcurrencyLimit;
 use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
-use tower_weir::custom::{Admit, CustomLayer};
+use tower_weir::custom::{Admit, Arrival, CustomLayer, Decision};
 use tower_weir::degrade::Degraded;
-use tower_weir::{AnyLayer, Head, Priority, Reason, Rejection, Stats, WeirLayer};
+use tower_weir::{AnyLayer, Priority, Reason, Rejection, Stats, WeirLayer};
 use weir_tests::Dial;
 
 use crate::backend::{Backend, Outage};
@@ -63,15 +63,15 @@ fn fused(layers: &[AnyLayer], is_client: bool, backend: Stack) -> Stack {
 struct Picky;
 
 impl Admit for Picky {
-    fn admit(&self, head: &Head<'_>) -> Result<(), Rejection> {
-        let script: &Script = head.extensions().get().expect("a script");
+    fn admit(&self, arrival: &Arrival<'_>) -> Decision {
+        let script: &Script = arrival.head().extensions().get().expect("a script");
         match script.cost {
             2 => _ = script.panic_at(Fault::PanicsInClosure),
-            3 => return Err(Rejection::new(Reason::SwitchedOff).with_problem("picky", "not this one")),
-            4 => return Err(Rejection::new(Reason::Denied)),
+            3 => return Decision::refuse(Rejection::new(Reason::SwitchedOff).with_problem("picky", "not this one")),
+            4 => return Decision::refuse(Rejection::new(Reason::Denied)),
             _ => {}
         }
-        Ok(())
+        Decision::admit()
     }
 }
 
@@ -107,7 +107,7 @@ fn random_layers(chance: &mut Chance, dial: &Dial, recorder: &Recorder) -> (Vec<
         let surroundings = Surroundings { level, pressure: pressure.clone(), recorder: recorder.clone() };
         let layer = match settings {
             Some(settings) => layers::build(settings, &surroundings, None),
-            None => CustomLayer::builder(Picky).name(level.to_string()).build().expect("a valid name").into(),
+            None => CustomLayer::builder("picky").name(level.to_string()).build(Picky).expect("a valid name").into(),
         };
         if matches!(layer, AnyLayer::LeakyQueue(_) | AnyLayer::ConcurrencyLimit(_)) {
             pressure = pressure.max(layer.pressure());

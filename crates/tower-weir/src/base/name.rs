@@ -12,7 +12,7 @@ pub(crate) struct Name {
     bytes: [u8; MAX_LEN],
 }
 
-fn is_allowed(byte: u8) -> bool {
+const fn is_allowed(byte: u8) -> bool {
     matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')
 }
 
@@ -27,10 +27,13 @@ impl Name {
     }
 
     /// Cuts the text to length, and puts `?` for each byte that is not allowed.
-    pub(crate) fn lossy(text: &str) -> Self {
-        let mut bytes = [0; MAX_LEN];
-        bytes.iter_mut().zip(text.bytes()).for_each(|(to, byte)| *to = if is_allowed(byte) { byte } else { b'?' });
-        Self { len: text.len().min(MAX_LEN) as u8, bytes }
+    pub(crate) const fn lossy(text: &str) -> Self {
+        let (text, mut bytes, mut len) = (text.as_bytes(), [0; MAX_LEN], 0);
+        while len < text.len() && len < MAX_LEN {
+            bytes[len] = if is_allowed(text[len]) { text[len] } else { b'?' };
+            len += 1;
+        }
+        Self { len: len as u8, bytes }
     }
 
     pub(crate) fn as_str(&self) -> &str {

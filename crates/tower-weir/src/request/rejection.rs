@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Response;
+use http::{HeaderValue, Response, StatusCode};
 
 use super::key::value::Key;
 use super::quota::Quota;
@@ -71,6 +71,15 @@ pub(crate) struct Details {
     problem: Option<(&'static str, &'static str)>,
     budget: Option<Budget>,
     responder: Option<Responder>,
+    body: Option<Body>,
+}
+
+/// The user's own status and body, in place of the problem document.
+#[derive(Clone, Debug)]
+pub(crate) struct Body {
+    pub(crate) status: StatusCode,
+    pub(crate) content_type: HeaderValue,
+    pub(crate) bytes: Bytes,
 }
 
 /// Writes the response to a refusal that a layer left for the handler to return.
@@ -118,7 +127,7 @@ impl Rejection {
     ///
     /// `TimedOut` and `NotReady` blame the backend, so layers further out count those two as failures.
     pub fn new(reason: Reason) -> Self {
-        Self::by_layer(reason, Name::lossy("application"), None)
+        Self::by_layer(reason, const { Name::lossy("application") }, None)
     }
 
     /// A temporary refusal that cannot tell when it ends suggests one second.
@@ -140,6 +149,18 @@ impl Rejection {
     pub fn with_problem(mut self, label: &'static str, detail: &'static str) -> Self {
         self.details.get_or_insert_default().problem = Some((label, detail));
         self
+    }
+
+    /// Replaces the status and the problem document of the HTTP response, as with a page for a browser. The response has
+    /// `Retry-After` only if the status is 429 or 503. A gRPC caller gets the usual status.
+    #[must_use]
+    pub fn with_body(mut self, status: StatusCode, content_type: HeaderValue, body: impl Into<Bytes>) -> Self {
+        self.details.get_or_insert_default().body = Some(Body { status, content_type, bytes: body.into() });
+        self
+    }
+
+    pub(crate) fn take_body(&mut self) -> Option<Body> {
+        self.details.as_mut()?.body.take()
     }
 
     /// A call that was not made, because the server would have refused it.

@@ -89,11 +89,12 @@ impl AnyLayer {
         }
     }
 
-    /// The pressure that the layer gives, or acts on. A custom or inbound layer has none.
+    /// The pressure that the layer gives, or acts on. An inbound layer has none.
     pub fn pressure(&self) -> Pressure {
         match self {
             Self::Degrade(layer) => layer.pressure(),
-            Self::Custom(_) | Self::Inbound(_) => Pressure::default(),
+            Self::Custom(layer) => layer.pressure(),
+            Self::Inbound(_) => Pressure::default(),
             Self::Outbound(layer) => layer.pressure(),
             Self::RateLimit(layer) => layer.pressure(),
             Self::PriorityShed(layer) => layer.pressure(),

@@ -7,17 +7,19 @@ use crate::admission::{Gates, OneGate, Visit};
 use crate::layers::chain::{InboundLayer, OutboundLayer};
 use crate::layers::circuit_breaker::CircuitBreakerLayer;
 use crate::layers::concurrency_limit::ConcurrencyLimitLayer;
+use crate::layers::custom::CustomLayer;
 use crate::layers::degrade::DegradeLayer;
 use crate::layers::priority_shed::PriorityShedLayer;
 use crate::layers::rate_limit::RateLimitLayer;
 use crate::request::protocol::HttpServer;
 
-/// The permits of the first layer of each kind. Custom layers and leaky queues give none.
+/// The permits of the first layer of each kind. Leaky queues give none.
 #[derive(Default)]
 #[allow(missing_debug_implementations, reason = "only sealed traits can name it")]
 pub struct Permits {
     pub(super) inbound: <InboundLayer as Gates>::Permits,
     degrade: <DegradeLayer as Gates>::Permits,
+    custom: <CustomLayer as Gates>::Permits,
     rate_limit: <RateLimitLayer as Gates>::Permits,
     priority_shed: <PriorityShedLayer as Gates>::Permits,
     circuit_breaker: <CircuitBreakerLayer as Gates>::Permits,
@@ -54,7 +56,7 @@ impl Member {
             AnyLayer::Inbound(layer) => visit.visit(layer.gate(), &mut permits.inbound),
             AnyLayer::Outbound(layer) => visit.visit(layer.gate(), &mut permits.outbound),
             AnyLayer::Degrade(layer) => visit.visit(layer.gate(), &mut permits.degrade),
-            AnyLayer::Custom(layer) => visit.visit(layer.gate(), &mut None),
+            AnyLayer::Custom(layer) => visit.visit(layer.gate(), &mut permits.custom),
             AnyLayer::RateLimit(layer) => visit.visit(layer.gate(), &mut permits.rate_limit),
             AnyLayer::PriorityShed(layer) => visit.visit(layer.gate(), &mut permits.priority_shed),
             AnyLayer::CircuitBreaker(layer) => visit.visit(layer.gate(), &mut permits.circuit_breaker),

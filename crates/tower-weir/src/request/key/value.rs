@@ -195,9 +195,9 @@ impl Key {
         self.0[0] == NONE
     }
 
-    /// The kind, the length and the content: distinct for distinct keys, and the same on every machine.
+    /// The bytes that tell this key from every other. They are the same on every machine, so they can be signed or stored.
     #[inline]
-    pub(crate) fn encoded(&self) -> &[u8] {
+    pub fn encoded(&self) -> &[u8] {
         &self.0[..HEADER + usize::from(self.0[1])]
     }
 

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use super::flavor::Flavor;
 use super::grpc;
 use crate::base::clock::whole_seconds;
-use crate::request::rejection::{Reason, Rejection};
+use crate::request::rejection::{Body, Reason, Rejection};
 
 impl Rejection {
     /// The response that a layer would refuse this request with: gRPC if its content type says so, and else HTTP.
@@ -62,7 +62,7 @@ pub(crate) struct Style {
 impl Style {
     pub(crate) fn respond(
         &self,
-        rejection: Rejection,
+        mut rejection: Rejection,
         extra: Vec<(HeaderName, HeaderValue)>,
         flavor: Flavor,
     ) -> Response<Bytes> {
@@ -71,8 +71,9 @@ impl Style {
         headers.reserve(4 + extra.len());
         headers.insert(CONTENT_TYPE, flavor.content_type());
         headers.extend(extra);
+        let body = rejection.take_body();
         if flavor == Flavor::Http {
-            self.write_problem(&rejection, &mut response);
+            self.write_http(&rejection, body, &mut response);
         } else {
             self.write_trailers_only(&rejection, headers);
         }
@@ -80,10 +81,16 @@ impl Style {
         response
     }
 
-    fn write_problem(&self, rejection: &Rejection, response: &mut Response<Bytes>) {
-        *response.status_mut() = rejection.reason().status();
-        *response.body_mut() = problem_document(rejection);
-        if let Some(wait) = rejection.retry_after() {
+    fn write_http(&self, rejection: &Rejection, body: Option<Body>, response: &mut Response<Bytes>) {
+        let mut wait = rejection.retry_after();
+        if let Some(Body { status, content_type, bytes }) = body {
+            (*response.status_mut(), *response.body_mut()) = (status, bytes);
+            response.headers_mut().insert(CONTENT_TYPE, content_type);
+            wait = wait.filter(|_| matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE));
+        } else {
+            (*response.status_mut(), *response.body_mut()) = (rejection.reason().status(), problem_document(rejection));
+        }
+        if let Some(wait) = wait {
             response.headers_mut().insert(RETRY_AFTER, whole_seconds(wait).max(1).into());
         }
         if let Some(edit) = &self.http {
