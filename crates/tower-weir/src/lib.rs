@@ -2,15 +2,17 @@
 //!
 //! | Layer | What it does |
 //! |---|---|
-//! | [`DegradeLayer`](degrade) | lets a feature step aside, and answers with its last good reply or a fallback |
-//! | [`RateLimitLayer`](rate_limit) | holds each caller to a count in a period |
-//! | [`PriorityShedLayer`](priority_shed) | refuses the least important requests first |
+//! | [`DegradeLayer`](degrade) | answers from a cache or a fallback when a feature fails or is switched off |
+//! | [`RateLimitLayer`](rate_limit) | limits how many requests each caller may make in a period |
+//! | [`PriorityShedLayer`](priority_shed) | refuses the least important requests first under overload |
 //! | [`CircuitBreakerLayer`](circuit_breaker) | stops calling a backend that is failing |
-//! | [`LeakyQueueLayer`](leaky_queue) | lets requests out at a steady rate |
-//! | [`ConcurrencyLimitLayer`](concurrency_limit) | caps how many run at once |
+//! | [`LeakyQueueLayer`](leaky_queue) | queues a burst of requests, and releases them at a steady rate |
+//! | [`ConcurrencyLimitLayer`](concurrency_limit) | limits how many requests run at once |
 //!
-//! Mount those that you need in that order, outermost first. Services that call each other can also shed together: the
-//! [`chain`] module has a layer for each server and one for each client.
+//! Pick the layers that you need, and mount them in the order of the table, outermost first. If your services call each
+//! other, the [`chain`] module lets them shed load together.
+//!
+//! This example protects a checkout route with five of the layers, and switches reviews off while checkout is busy:
 //!
 //! ```
 //! use std::time::Duration;
@@ -66,32 +68,51 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 //!
-//! # What holds for every layer
+//! # What every layer has in common
 //!
-//! - **Its state is made by `build`.** Every clone draws on one budget, however many routes and connections it serves.
-//! - **It is its own handle.** `stats`, `pressure`, `set_enforcement` and the setters work on any clone while traffic
-//!   flows, and keep what has been spent.
-//! - **It can be replaced under load.** A builder's `rebuild` makes a layer with new settings and the old one's state.
-//!   Steer the new one from then on: the old one keeps its own enforcement, keys and closures.
-//! - **It is always ready, and decides in `call`**, so a refusal never waits behind a busy inner service. An outer
-//!   `LoadShed` or `Balance` therefore sees no backpressure through it. The inner service must be `Clone`.
-//! - **A refusal is a [`Rejection`]**, in a response's extensions or an error's sources. [`Reason`] lists the statuses.
-//! - **It serves three protocols**: [`HttpServer`] from `builder()`, which covers gRPC; [`HttpClient`] from
-//!   `for_client()`; and, Degrade aside, [`Plain`] from `builder_for()`.
-//! - **It needs no task, and reads tokio's clock**, so tests in paused time just work. Waiting needs tokio's timer. Only a
-//!   limit with a store spawns tasks, for calls that no request waits for.
+//! - **Clones share their state.** `build` creates the state once, so a limit applies to the total over all the routes
+//!   and connections that use the layer.
+//! - **A clone is also a handle.** Keep one to call `stats`, `pressure`, `set_enforcement` and the setters while
+//!   traffic flows. Changing a setting does not reset what callers have used.
+//! - **You can replace a layer under load.** A builder's `rebuild` makes a layer with new settings and the old layer's
+//!   state. Use the new layer as your handle from then on, because the old one keeps its own enforcement mode, key
+//!   source and closures.
+//! - **You can try a layer out first.** In [shadow mode](Enforcement::Shadow) it counts the requests that it would
+//!   refuse, and lets them through.
+//! - **`poll_ready` is always ready.** The layer decides in `call`, so a refusal never waits behind a busy inner
+//!   service. As a result, an outer `LoadShed` or `Balance` sees no backpressure through the layer. The inner service
+//!   must be `Clone`.
+//! - **Every refusal carries a [`Rejection`].** Find it in the response's extensions or in the error's source chain.
+//!   [`Reason`] lists the causes and their HTTP statuses.
+//! - **Layers work on servers, clients and other services.** `builder()` makes a layer for an HTTP or gRPC server
+//!   ([`HttpServer`]), and `for_client()` converts it for a client ([`HttpClient`]). `builder_for()` makes one for any
+//!   other tower service ([`Plain`]), except for Degrade and the chain layers, which need HTTP.
+//! - **Layers read tokio's clock**, so you can test them in paused time. A layer that makes requests wait needs a
+//!   runtime with the timer enabled.
+//! - **Layers need no background task**, except for a limit with a store. That spawns tasks for the store calls that no
+//!   request waits for. A metered limit also spawns one to refund a reservation that is dropped midway.
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | key | identifies a caller, such as a user id or an address; see [`key`] |
+//! | head | a request or response without its body; see [`Head`] |
+//! | further in, further out | nearer to the inner service, or nearer to the caller, in a stack of layers |
+//! | pressure | how busy a resource is, where 1.0 is fully used; see [`Pressure`] |
+//! | store | a server such as Redis, through which several processes share a limit; see [`store`] |
 //!
 //! # Features
 //!
 //! | Feature | What it adds |
 //! |---|---|
-//! | `axum` | keys from axum's peer address and matched route, and whole URIs inside nested routers |
+//! | `axum` | keys from axum's peer address and matched route, and the full URI inside nested routers |
 //! | `tonic` | keys from tonic's peer address, and `NamedService` for the services |
-//! | `connections` | the `connections` module: a cap on open connections, in total and for each address |
-//! | `retry` | the `retry` module: a retry policy for HTTP and gRPC clients |
+//! | `connections` | the `connections` module, which limits open connections in total and per address |
+//! | `retry` | the `retry` module, a retry policy for HTTP and gRPC clients |
 //! | `metrics` | counters, gauges and waiting times, named `weir_*`, for the `metrics` recorder that you install |
-//! | `quanta` | the CPU's clock for rate limiters |
-//! | `serde` | a [`Quota`] from and to JSON or any other format |
+//! | `quanta` | `cpu_clock`, which lets a rate limiter read the CPU's faster clock |
+//! | `serde` | `Serialize` and `Deserialize` for [`Quota`] |
 
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -15,9 +15,10 @@ use super::passage::Passage;
 use crate::request::protocol::{Blame, HttpServer, Reply, ReplyOutcome, WholeReply};
 
 pin_project! {
-    /// The body of a response that passed through the layer `L`: the inner body `B`, or a refusal or fallback.
+    /// The body of a response that passed through the layer `L`. It is the inner service's body `B`, or the body of a
+    /// refusal or fallback.
     ///
-    /// axum, tonic and hyper take it as it is. Where a type must be exactly axum's own, map it back:
+    /// axum, tonic and hyper accept this type as it is. If you need exactly axum's `Body`, map the response:
     ///
     /// ```
     /// use axum::{body::Body, http::Response, routing::get, Router};
@@ -144,7 +145,7 @@ where
     passage.tell(BodyEvent::End(&end));
 }
 
-/// An empty body. tonic's interceptors and tower-http's CORS layer need one.
+/// Returns an empty body, which tonic's interceptors and tower-http's CORS layer need.
 impl<L: Gates, B> Default for ResponseBody<L, B> {
     fn default() -> Self {
         Self { kind: Kind::Whole { whole: None }, guard: None }

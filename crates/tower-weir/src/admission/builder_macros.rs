@@ -4,13 +4,13 @@
 macro_rules! common_settings {
     ($builder:ident, $layer:ident $(, $plain:ident)?) => {
         impl $layer {
-            /// Starts to build a layer for an HTTP or gRPC service.
+            /// Returns a builder for a layer that wraps an HTTP or gRPC service.
             pub fn builder() -> $builder {
                 $builder::new()
             }
 
             $(
-                /// Starts to build a layer for a service that is not HTTP. See [`Plain`](crate::Plain).
+                /// Returns a builder for a layer that wraps a service other than HTTP. See [`Plain`](crate::Plain).
                 pub fn builder_for<Req: 'static, Res: 'static>() -> $builder<$crate::$plain<Req, Res>> {
                     $builder::new()
                 }
@@ -21,23 +21,26 @@ macro_rules! common_settings {
     };
     ($builder:ident) => {
         impl<P: $crate::Protocol> $builder<P> {
-            /// Names the layer in refusals, headers and logs: up to 63 printable ASCII characters, without quotes or
-            /// backslashes. The default is its module's name.
+            /// Sets the name that appears in the layer's refusals, headers and logs.
+            ///
+            /// A name has 1 to 63 printable ASCII characters, without quotes or backslashes. The default is the kind of
+            /// layer, such as `rate_limit`.
             pub fn name(mut self, name: impl Into<String>) -> Self {
                 self.common.name = name.into();
                 self
             }
 
-            /// Starts the layer in shadow, or off.
+            /// Sets whether the layer starts out enforcing, in shadow mode or off. The default is to enforce.
             pub fn enforcement(mut self, enforcement: $crate::Enforcement) -> Self {
                 self.common.enforcement = enforcement;
                 self
             }
 
-            /// How long an admitted request may wait for the inner service to become ready. The default is 10 s.
+            /// Sets how long an admitted request may wait for the inner service to become ready. The default is 10 s.
             ///
-            /// It is then refused with a 503, which a breaker counts as a failure. This bound holds in shadow and off
-            /// too, because the layer hides the inner service's backpressure in every mode.
+            /// After that the request is refused with a 503, which a circuit breaker counts as a failure. The timeout
+            /// also applies when the layer is in shadow mode or off, because the layer hides the inner service's
+            /// backpressure in every mode.
             pub fn ready_timeout(mut self, timeout: std::time::Duration) -> Self {
                 self.common.ready_timeout = timeout;
                 self
@@ -45,10 +48,13 @@ macro_rules! common_settings {
         }
 
         impl $builder {
-            /// Hears each refusal with the request's head, and each would-be refusal in shadow, for which its last
-            /// argument is `Shadow`. It runs in the request's task, under no lock. See [`Rejection`](crate::Rejection).
+            /// Calls `hook` for each refusal, with the [`Rejection`](crate::Rejection) and the request's head.
             ///
-            /// With a hook, a breaker's `timeout` and Degrade's `time_budget` cost a copy of each request's head.
+            /// In shadow mode the hook is called for each request that would have been refused, and its last argument
+            /// is `Shadow`. The hook runs in the request's task, with no lock held.
+            ///
+            /// If a layer has both a hook and a time limit (a breaker's `timeout` or Degrade's `time_budget`), it
+            /// copies the head of every request.
             pub fn on_refusal(
                 mut self,
                 hook: impl Fn(&$crate::Rejection, &$crate::Head<'_>, $crate::Enforcement) + Send + Sync + 'static,
@@ -57,7 +63,7 @@ macro_rules! common_settings {
                 self
             }
 
-            /// Edits or replaces the response that refuses an HTTP request.
+            /// Sets a closure that edits or replaces the response to a refused HTTP request.
             pub fn http_refusal(
                 mut self,
                 edit: impl Fn(&$crate::Rejection, &mut http::Response<bytes::Bytes>) + Send + Sync + 'static,
@@ -66,7 +72,7 @@ macro_rules! common_settings {
                 self
             }
 
-            /// Edits the headers that refuse a gRPC request, `grpc-status` among them.
+            /// Sets a closure that edits the response headers for a refused gRPC request, including `grpc-status`.
             pub fn grpc_refusal(
                 mut self,
                 edit: impl Fn(&$crate::Rejection, &mut http::HeaderMap) + Send + Sync + 'static,
@@ -88,7 +94,7 @@ macro_rules! common_settings {
 macro_rules! key_settings {
     ($builder:ident, $effect:literal) => {
         impl $builder {
-            #[doc = concat!($effect, " The [`key`](crate::key) module has the sources.")]
+            #[doc = concat!($effect, "\n\nThe [`key`](crate::key) module lists the sources of keys.")]
             pub fn key(mut self, source: impl Into<$crate::request::key::KeySource>) -> Self {
                 self.keying.read_from(source.into());
                 self
@@ -96,7 +102,7 @@ macro_rules! key_settings {
         }
 
         impl<P: $crate::Protocol> $builder<P> {
-            #[doc = concat!($effect, " A closure gives the key, or `None` for a request without one.")]
+            #[doc = concat!($effect, "\n\nThe closure returns a request's key, or `None` if it has none.")]
             pub fn key_fn<K: Into<$crate::Key>>(
                 mut self,
                 key: impl Fn(&P::Head<'_>) -> Option<K> + Send + Sync + 'static,
@@ -110,7 +116,7 @@ macro_rules! key_settings {
         $crate::admission::key_settings!($builder, $effect);
 
         impl<P: $crate::Protocol> $builder<P> {
-            /// What happens to a request without a key. By default it is refused with a 400.
+            /// Sets what happens to a request that has no key. By default it is refused with a 400.
             pub fn when_key_missing(mut self, choice: $crate::request::key::WhenMissing) -> Self {
                 self.keying.when_missing = choice;
                 self
@@ -123,9 +129,11 @@ macro_rules! key_settings {
 macro_rules! urgency_settings {
     ($builder:ident) => {
         impl<P: $crate::Protocol> $builder<P> {
-            /// Gives a request's place in the queue. Without this, an HTTP request has the
-            /// [`Priority`](crate::Priority) in its extensions, and a plain one is `NORMAL`.
-            /// A priority that a trusted caller in a [chain](crate::chain) has given is kept.
+            /// Sets a closure that returns each request's priority in the queue.
+            ///
+            /// By default an HTTP request has the [`Priority`](crate::Priority) in its extensions, and any other
+            /// request is `NORMAL`. A priority sent by a trusted caller in a [chain](crate::chain) takes precedence
+            /// over the closure.
             pub fn priority(
                 mut self,
                 priority: impl Fn(&P::Head<'_>) -> $crate::Priority + Send + Sync + 'static,
@@ -134,8 +142,10 @@ macro_rules! urgency_settings {
                 self
             }
 
-            /// Gives a request's deadline. Without this, an HTTP request has the [`Deadline`](crate::Deadline) in its
-            /// extensions or its `grpc-timeout`, and a plain one has none.
+            /// Sets a closure that returns each request's deadline.
+            ///
+            /// By default an HTTP request's deadline comes from a [`Deadline`](crate::Deadline) in its extensions or
+            /// from its `grpc-timeout` header. A request that is not HTTP has no deadline.
             pub fn deadline(
                 mut self,
                 deadline: impl Fn(&P::Head<'_>) -> Option<$crate::Deadline> + Send + Sync + 'static,

@@ -14,17 +14,17 @@ use crate::request::protocol::{Flavor, Head, Protocol, Refusal, Style};
 use crate::request::rejection::Rejection;
 use crate::stats::{Counters, Gauges, RefusedKeys};
 
-/// Whether a layer acts on its decisions.
+/// The mode of a layer: whether it acts on its decisions, only counts them, or makes none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Enforcement {
-    /// It refuses, delays and degrades.
+    /// The layer refuses, delays and degrades requests. This is the default.
     #[default]
     Enforce,
-    /// It decides as usual and counts what it would have refused, but lets everything through. A limit with a
-    /// store still waits for the store's answer.
+    /// A dry run. The layer decides as usual and counts the requests that it would have refused, but lets them all
+    /// through. A limit with a store still waits for the store's answer.
     Shadow,
-    /// It decides nothing. What was spent before stays spent.
+    /// The layer lets every request through without deciding. Usage that it counted earlier is kept.
     Off,
 }
 

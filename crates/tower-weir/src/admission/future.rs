@@ -43,7 +43,9 @@ impl<T> Parking<T> for Option<Box<T>> {
 }
 
 pin_project! {
-    /// The future of every layer `L`, over the inner service `S`. To name it, write `<T as Service<Req>>::Future`.
+    /// The response future of the layer `L` around the inner service `S`.
+    ///
+    /// To name this type, write `<T as Service<Req>>::Future`, where `T` is the wrapped service.
     pub struct ResponseFuture<L, S, Req, K = ()>
     where
         L: Gates,

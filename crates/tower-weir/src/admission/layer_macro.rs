@@ -9,14 +9,17 @@ macro_rules! layer {
             pub(super) state: std::sync::Arc<$state<P::Built>>,
         }
 
-        #[doc = concat!("The service that [`", stringify!($layer), "`] makes. It is always ready, and decides in `call`.")]
+        #[doc = concat!("A service wrapped in [`", stringify!($layer), "`].")]
+        ///
+        /// Its `poll_ready` is always ready, and it decides on each request in `call`.
         pub struct $service<S, P: $crate::Protocol = $crate::HttpServer> {
             layer: $layer<P>,
             inner: S,
         }
 
         impl $layer {
-            /// The same layer, with the same state, for a client. See [`HttpClient`](crate::HttpClient).
+            /// Returns this layer in the form that wraps a client. Both share their state. See
+            /// [`HttpClient`](crate::HttpClient).
             pub fn for_client(&self) -> $layer<$crate::HttpClient> {
                 $layer { state: self.state.clone() }
             }
@@ -29,33 +32,39 @@ macro_rules! layer {
                 Self { state: std::sync::Arc::new(state) }
             }
 
-            /// The name in this layer's refusals and logs.
+            /// Returns the name that appears in this layer's refusals and logs.
             pub fn name(&self) -> &str {
                 self.state.common.name.as_str()
             }
 
-            /// Whether the layer acts on its decisions.
+            /// Returns whether the layer is enforcing, in shadow mode or off.
             pub fn enforcement(&self) -> $crate::Enforcement {
                 self.state.common.enforcement()
             }
 
-            /// Switches between enforcing, shadow and off. Leaving `Enforce` lets any queued requests go.
+            /// Switches the layer between enforcing, shadow mode and off. Leaving `Enforce` admits all queued requests
+            /// at once.
             pub fn set_enforcement(&self, enforcement: $crate::Enforcement) {
                 $crate::admission::Handle::set_enforcement(&*self.state, enforcement);
             }
 
-            /// Starts to count refusals by key, for a list of this many, at most 100. The default, 0, counts none.
+            /// Starts counting refusals per key, so that [`most_refused_keys`](Self::most_refused_keys) can list the
+            /// top `keys` of them.
             ///
-            /// Each refusal then reads its key once more and takes a lock. The counts take up to 400 KB.
+            /// The list has at most 100 keys. The default is 0, which turns counting off. While counting is on, each
+            /// refusal reads its key a second time and takes a lock, and the counts use up to 400 KB.
             pub fn track_refused_keys(&self, keys: usize) {
                 self.state.common.refused_keys.track(keys);
             }
 
-            /// The keys that were refused most, or would have been in shadow, with how often. It is empty without
-            /// [`track_refused_keys`](Self::track_refused_keys), without a key, and for Degrade.
+            /// Returns the keys that were refused most often, each with its count. Would-be refusals in shadow mode
+            /// count too.
             ///
-            /// A key is forgotten 5 minutes after its last refusal. Among over 1,024 keys a count can be too low, but
-            /// a key with more than one in 1,024 refusals is never missed.
+            /// The list is empty until you call [`track_refused_keys`](Self::track_refused_keys). It is always empty
+            /// for a layer without a key, and for Degrade.
+            ///
+            /// A key is forgotten 5 minutes after its last refusal. With more than 1,024 refused keys a count can be
+            /// too low, but a key that causes more than one in 1,024 of the refusals is never missed.
             pub fn most_refused_keys(&self) -> Vec<($crate::Key, u64)> {
                 self.state.common.refused_keys.most_refused()
             }
@@ -126,7 +135,7 @@ macro_rules! layer {
             }
         }
 
-        /// So that one tonic service can be wrapped and then added to a server.
+        /// Lets you wrap a single tonic service in the layer and then add it to a server.
         #[cfg(feature = "tonic")]
         impl<S: tonic::server::NamedService> tonic::server::NamedService for $service<S> {
             const NAME: &'static str = S::NAME;

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-/// A wrong setting. Its text names the layer, the setting, the value and the mend.
+/// The error for an invalid setting. Its message names the layer, the setting and the value, and says how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     setting: &'static str,
@@ -12,7 +12,7 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    /// The builder method that was given the wrong value, or never called.
+    /// Returns the name of the builder method that was given an invalid value, or that is required and was not called.
     pub fn setting(&self) -> &'static str {
         self.setting
     }

@@ -18,13 +18,15 @@ struct Source<F: ?Sized = dyn Fn() -> Reading + Send + Sync> {
     read: F,
 }
 
-/// A cheap live reading of how busy something is: 0.0 is idle, and 1.0 is fully used.
+/// A live measure of how busy a resource is, where 0.0 is idle and 1.0 is fully used. It is cheap to read.
 ///
-/// It passes 1.0 when requests queue. The part above 1.0 is the queue's length or its wait, each over its bound,
-/// whichever is greater, so a full queue without keys reads 2.0.
+/// The level rises above 1.0 when requests queue. The part above 1.0 says how full the queue is: its length as a share
+/// of its capacity, or its wait as a share of the longest allowed, whichever is greater. So a full queue without keys
+/// reads 2.0.
 ///
-/// Every layer gives one. [`PriorityShedLayer`](crate::PriorityShedLayer) and [`DegradeLayer`](crate::DegradeLayer)
-/// consume them, and do their own smoothing. The default is always 0.
+/// Get one from a layer's `pressure` method, from [`machine`], or from [`from_fn`](Self::from_fn). Pass it to a
+/// [`PriorityShedLayer`](crate::PriorityShedLayer) or a [`DegradeLayer`](crate::DegradeLayer). Those layers smooth the
+/// readings, so you need not. `Pressure::default()` always reads 0.
 ///
 /// ```
 /// use tower_weir::{ConcurrencyLimitLayer, Pressure};
@@ -41,8 +43,10 @@ pub struct Pressure {
 }
 
 impl Pressure {
-    /// A pressure of your own. `read` runs for each request, so keep it cheap. A negative value or NaN reads as 0,
-    /// and one over 10 as 10.
+    /// Creates a pressure from a measurement of your own.
+    ///
+    /// `read` runs for every request, so keep it cheap. A negative value or NaN counts as 0, and a value over 10 counts
+    /// as 10.
     pub fn from_fn(read: impl Fn() -> f64 + Send + Sync + 'static) -> Self {
         // The cap keeps one wild value from dominating the average for long.
         Self::new(move || {
@@ -54,14 +58,14 @@ impl Pressure {
         Self { sources: vec![Arc::new(Source { smoother: Smoother::new(), read })] }
     }
 
-    /// The greater of this pressure and `other`, at any time.
+    /// Returns a pressure that always reads the greater of this one and `other`.
     #[must_use]
     pub fn max(mut self, other: Self) -> Self {
         self.sources.extend(other.sources);
         self
     }
 
-    /// The reading now, from 0 to at most 10.
+    /// Returns the current level, from 0 to 10.
     pub fn level(&self) -> f64 {
         self.sources.iter().map(|source| (source.read)().level).fold(0.0, f64::max)
     }

@@ -23,17 +23,23 @@ use crate::request::rejection::Reason;
 /// often, so that one which is never polled cannot hold up the rest.
 const CLAIM_TIME: Nanos = Nanos::SECOND;
 
-/// Who goes first among waiters of one priority.
+/// The order in which a queue serves waiting requests of the same priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QueueOrder {
-    /// Always the oldest.
+    /// First in, first out.
     Arrival,
-    /// The oldest, until a standing queue forms. From then until it empties, the newest goes first, and nobody is
-    /// served after more than a quarter of `max_wait`. Those that are served are then served while their callers care.
+    /// First in, first out, but last in, first out under lasting overload, so that requests are served while their
+    /// callers are still waiting for them.
     ///
-    /// A priority's queue is standing when it is full or its oldest has waited 40% of `max_wait`, and it has not
-    /// emptied for a whole `max_wait` or has lately been standing. Above `NORMAL`, it must last 25 times as long.
+    /// The order switches when a *standing queue* forms, and switches back when the queue empties. In between, a
+    /// request that has waited more than a quarter of `max_wait` is refused.
+    ///
+    /// A priority's queue counts as standing when both of these hold:
+    ///
+    /// - It is full, or its oldest request has waited 40% of `max_wait`.
+    /// - It has not been empty for a whole `max_wait`, or it was standing a short time ago. For a priority above
+    ///   `NORMAL`, it must not have been empty for 25 times `max_wait`.
     Adaptive,
 }
 

@@ -54,15 +54,16 @@ pub(crate) enum Decision {
     StoreDown,
 }
 
-/// Where one key stands with one quota.
+/// How much one key has left of one quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QuotaStatus {
     /// The quota.
     pub quota: Quota,
-    /// How many requests of cost 1 it would let through now. During a lockout that is 0.
+    /// How many requests of cost 1 the quota would allow now. During a lockout this is 0.
     pub remaining: u64,
-    /// How long until `remaining` grows. Zero when it is at its most, and under a smooth quota while any is left.
+    /// How long until `remaining` increases. It is zero if the key has its whole quota, and for a smooth quota whenever
+    /// `remaining` is above 0.
     pub more_in: Duration,
 }
 

@@ -46,7 +46,7 @@ struct Fields {
     cold_factor: Option<f64>,
 }
 
-/// It refuses whatever `build` would, except for what depends on a store.
+/// Deserializing fails for any quota that `build` would reject. It does not check whether a store supports the quota.
 impl<'de> Deserialize<'de> for Quota {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Fields::deserialize(deserializer)?.read().map_err(|problem| D::Error::custom(format_args!("a quota {problem}")))

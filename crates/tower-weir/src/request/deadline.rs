@@ -6,20 +6,21 @@ use tokio::time::Instant;
 
 use crate::base::clock;
 
-/// When the caller stops waiting for an answer.
+/// The time at which the caller stops waiting for a response.
 ///
-/// Put one in a request's extensions, and the queues and the concurrency limit answer 504 rather than start work that
-/// would end too late. They read gRPC's `grpc-timeout` header too; the earlier of the two counts.
+/// Put one in a request's extensions. The leaky queue and the concurrency limit then answer 504 instead of starting
+/// work that would finish too late. They also read gRPC's `grpc-timeout` header. If a request has both, the earlier one
+/// applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Deadline(Instant);
 
 impl Deadline {
-    /// A deadline at `instant`.
+    /// Creates a deadline at `instant`.
     pub fn at(instant: Instant) -> Self {
         Self(instant)
     }
 
-    /// A deadline `timeout` from now.
+    /// Creates a deadline `timeout` from now.
     pub fn after(timeout: Duration) -> Self {
         Self(clock::after(Instant::now(), timeout.into()))
     }
@@ -28,7 +29,7 @@ impl Deadline {
         self.0.saturating_duration_since(Instant::now())
     }
 
-    /// When it falls.
+    /// Returns the instant at which the deadline passes.
     pub fn instant(self) -> Instant {
         self.0
     }

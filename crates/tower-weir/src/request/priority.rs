@@ -2,23 +2,23 @@
 
 use std::fmt;
 
-/// How much a request or a feature matters. The more important compares greater.
+/// How important a request or a feature is. A more important priority compares as greater.
 ///
-/// [`PriorityShedLayer`](crate::PriorityShedLayer) puts it in a request's extensions, where every queue further in
-/// reads it. Your own middleware may do the same. A request without one is `NORMAL`.
+/// [`PriorityShedLayer`](crate::PriorityShedLayer) puts the priority in a request's extensions, where every queue
+/// further in reads it. Your own middleware can set it in the same way. A request without one is `NORMAL`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Priority(u8);
 
 impl Priority {
-    /// Never shed, and first in every queue.
+    /// The highest priority. It goes first in every queue, and is never shed because of this service's own load.
     pub const CRITICAL: Self = Self(4);
-    /// Ahead of ordinary traffic.
+    /// Goes ahead of ordinary traffic.
     pub const HIGH: Self = Self(3);
-    /// Ordinary traffic.
+    /// Ordinary traffic. This is the default.
     pub const NORMAL: Self = Self(2);
-    /// Gives way to ordinary traffic.
+    /// Waits behind ordinary traffic, and is shed before it.
     pub const LOW: Self = Self(1);
-    /// Nobody is waiting for it, so it is the first to go.
+    /// The lowest priority, for work that nobody is waiting for. It is shed first.
     pub const BACKGROUND: Self = Self(0);
 
     pub(crate) const LEVELS: usize = 5;

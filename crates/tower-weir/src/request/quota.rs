@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const COLD_FACTOR: f64 = 3.0;
 
-/// A period of the calendar.
+/// The length of a [calendar window](Quota::calendar_window).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CalendarUnit {
@@ -14,7 +14,7 @@ pub enum CalendarUnit {
     Day,
     /// From the first of one month to the first of the next.
     Month,
-    /// From the midnight that starts one Monday to that of the next.
+    /// From midnight at the start of one Monday to the start of the next.
     Week,
 }
 
@@ -29,7 +29,8 @@ enum Kind {
     WarmingUp(Duration),
 }
 
-/// A quota's algorithm and settings, with the defaults filled in, for a [`Store`](crate::store::Store) to read.
+/// A quota's algorithm and settings, with the defaults filled in. A [`Store`](crate::store::Store) gets it from
+/// [`Quota::algorithm`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Algorithm {
@@ -40,27 +41,27 @@ pub enum Algorithm {
     /// [`Quota::calendar_window`].
     #[non_exhaustive]
     CalendarWindow {
-        /// The window.
+        /// The length of the window.
         unit: CalendarUnit,
-        /// How far east of UTC its clock is.
+        /// The offset of the calendar's time zone, in minutes east of UTC.
         utc_offset_minutes: i32,
     },
     /// [`Quota::sliding_window`].
     #[non_exhaustive]
     SlidingWindow {
-        /// How many slots the period is cut into.
+        /// The number of slots that the period is divided into.
         slots: u32,
     },
     /// [`Quota::token_bucket`].
     #[non_exhaustive]
     TokenBucket {
-        /// How much the bucket holds.
+        /// The most tokens that the bucket holds.
         burst: u64,
     },
     /// [`Quota::smooth`].
     #[non_exhaustive]
     Smooth {
-        /// How much it saves up. `None` is one second's worth.
+        /// The most unused quota that is saved up. `None` means one second's worth.
         burst: Option<u64>,
     },
     /// [`Quota::warming_up`].
@@ -68,25 +69,26 @@ pub enum Algorithm {
     WarmingUp {
         /// How long it takes to reach the full rate.
         warm_up: Duration,
-        /// How many times slower it starts.
+        /// How many times slower than the full rate it starts.
         cold_factor: f64,
     },
 }
 
-/// A count and a period, and the algorithm that holds a key to them.
+/// A rate limit, such as 100 requests a minute, and the algorithm that enforces it.
 ///
 /// | Quota | Choose it for |
 /// |---|---|
-/// | [`token_bucket`](Self::token_bucket) | most limits: a steady rate with room for a burst, at the least cost |
-/// | [`exact`](Self::exact) | a promise such as "never 3 in any 5 s" |
-/// | [`sliding_window`](Self::sliding_window) | nearly that promise for a large count, in little memory |
-/// | [`fixed_window`](Self::fixed_window), [`calendar_window`](Self::calendar_window) | allowances that reset, such as 1,000 a day |
+/// | [`token_bucket`](Self::token_bucket) | most limits: it allows a steady rate and a burst, and is the cheapest |
+/// | [`exact`](Self::exact) | a strict promise, such as "at most 2 in any 5 s" |
+/// | [`sliding_window`](Self::sliding_window) | nearly the same promise for a large count, in little memory |
+/// | [`fixed_window`](Self::fixed_window) | an allowance that resets, such as 1,000 a day |
+/// | [`calendar_window`](Self::calendar_window) | an allowance that resets on the hour, day, week or month |
 /// | [`smooth`](Self::smooth), [`warming_up`](Self::warming_up) | pacing your own calls, as Guava does |
 ///
-/// A count of 0 refuses everything. A period over 100 years is read as 100 years. Whatever is wrong with a quota is
-/// reported by the `build` or the setter that receives it.
+/// A count of 0 refuses every request. A period over 100 years counts as 100 years. The constructors never fail: an
+/// invalid quota is reported by the `build` or the setter that you pass it to.
 ///
-/// With the `serde` feature a quota is read and written as a policy file spells it, such as
+/// With the `serde` feature, a quota is serialized in the same form as in a policy file, such as
 /// `{"algorithm": "token_bucket", "count": 100, "per": "1m", "burst": 20}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -105,21 +107,24 @@ impl Quota {
         Self { kind, count, period, burst: None, utc_offset_minutes: None, cold_factor: None }
     }
 
-    /// Never more than `count` in any `period`.
+    /// Allows at most `count` requests in any span of time of length `period`. This is a sliding log.
     ///
-    /// It logs each request for a period, in 16 bytes. Above a count of 65,536, requests within 1/65,536 of the
-    /// period share an entry, and count for that much longer.
+    /// Each request takes 16 bytes of memory until a period has passed. If `count` is above 65,536, requests within
+    /// 1/65,536 of the period share one log entry, and can count against the key for that much longer.
     pub const fn exact(count: u64, period: Duration) -> Self {
         Self::new(Kind::Exact, count, period)
     }
 
-    /// `count` in a window that opens with a key's first request. Twice that can pass around a window's end.
+    /// Allows `count` requests in a window of length `period`, which starts with the key's first request.
+    ///
+    /// Up to twice the count can pass in a short time, at the end of one window and the start of the next.
     pub const fn fixed_window(count: u64, period: Duration) -> Self {
         Self::new(Kind::FixedWindow, count, period)
     }
 
-    /// A fixed window aligned to the calendar: `count` in each hour, day, week or month, in UTC or at a
-    /// [`utc_offset_minutes`](Self::utc_offset_minutes).
+    /// Allows `count` requests in each calendar hour, day, week or month.
+    ///
+    /// The calendar is in UTC unless you set [`utc_offset_minutes`](Self::utc_offset_minutes).
     pub fn calendar_window(count: u64, unit: CalendarUnit) -> Self {
         let hours = match unit {
             CalendarUnit::Hour => 1,
@@ -130,61 +135,71 @@ impl Quota {
         Self::new(Kind::Calendar(unit), count, Duration::from_secs(hours * 3600))
     }
 
-    /// `count` in a window that is cut into `slots`, from 1 to 10,000, and moves a slot at a time.
+    /// Allows `count` requests in a window of length `period`, which moves forward one slot at a time.
     ///
-    /// A request counts from the start of its slot, so it is forgotten up to one slot early.
+    /// The window is divided into `slots` equal parts, from 1 to 10,000. A request is dated at the start of its slot,
+    /// so it stops counting up to one slot early.
     pub const fn sliding_window(count: u64, period: Duration, slots: u32) -> Self {
         Self::new(Kind::SlidingWindow { slots }, count, period)
     }
 
-    /// A bucket that starts full and regains `count` tokens evenly over each `period`. It holds `count` tokens, or
-    /// its [`burst`](Self::burst).
+    /// Allows `count` requests per `period` on average, with room for a burst.
+    ///
+    /// Each request takes a token from a bucket, which starts full and refills evenly. The bucket holds `count` tokens
+    /// unless you set [`burst`](Self::burst).
     pub const fn token_bucket(count: u64, period: Duration) -> Self {
         Self::new(Kind::TokenBucket, count, period)
     }
 
-    /// Evenly spaced requests, as Guava's `SmoothBursty`. A request of any cost passes, and the next caller pays.
+    /// Allows `count` requests per `period`, evenly spaced, like Guava's `SmoothBursty`.
     ///
-    /// From when the limiter is built, idle time is saved up: one second's worth, or a [`burst`](Self::burst).
+    /// A request passes whatever its cost, and the next request waits until that cost is paid off. Unused quota is
+    /// saved up from the time that the limiter is built. At most one second's worth is saved, unless you set
+    /// [`burst`](Self::burst).
     pub const fn smooth(count: u64, period: Duration) -> Self {
         Self::new(Kind::Smooth, count, period)
     }
 
-    /// As [`smooth`](Self::smooth) without the burst, starting at a third of the rate and reaching all of it after
-    /// `warm_up` of steady demand. Idle time cools it again. This is Guava's `SmoothWarmingUp`.
+    /// Spaces requests evenly, but starts slowly to spare a cold backend, like Guava's `SmoothWarmingUp`.
+    ///
+    /// The rate starts at a third of `count` per `period`, and reaches the full rate after `warm_up` of steady demand.
+    /// It falls again during idle time. Unlike [`smooth`](Self::smooth), this quota allows no burst.
     pub const fn warming_up(count: u64, period: Duration, warm_up: Duration) -> Self {
         Self::new(Kind::WarmingUp(warm_up), count, period)
     }
 
-    /// How much a token bucket holds, or a smooth quota saves up.
+    /// Sets how many tokens a token bucket holds, or how much unused quota a smooth quota saves up. Any other kind of
+    /// quota is invalid with this setting.
     pub const fn burst(mut self, burst: u64) -> Self {
         self.burst = Some(burst);
         self
     }
 
-    /// How many times slower than its full rate a warming quota starts, from 1 to 1,000. The default is 3.
+    /// Sets how many times slower than its full rate a [`warming_up`](Self::warming_up) quota starts, from 1 to 1,000.
+    /// The default is 3.
     pub const fn cold_factor(mut self, factor: f64) -> Self {
         self.cold_factor = Some(factor.to_bits());
         self
     }
 
-    /// Aligns a calendar window to a clock this many minutes east of UTC. It does not follow daylight saving.
+    /// Sets the time zone of a [`calendar_window`](Self::calendar_window), in minutes east of UTC. The default is 0.
+    /// The offset is fixed, and does not follow daylight saving time.
     pub const fn utc_offset_minutes(mut self, minutes: i32) -> Self {
         self.utc_offset_minutes = Some(minutes);
         self
     }
 
-    /// The count that is allowed in each period.
+    /// Returns the count that is allowed in each period.
     pub const fn count(&self) -> u64 {
         self.count
     }
 
-    /// The period. A calendar month reads as 30 days.
+    /// Returns the period. For a calendar month this is 30 days.
     pub const fn period(&self) -> Duration {
         self.period
     }
 
-    /// The algorithm and its settings.
+    /// Returns the algorithm and its settings.
     pub fn algorithm(&self) -> Algorithm {
         match self.kind {
             Kind::Exact => Algorithm::Exact,

@@ -7,7 +7,7 @@ use http::StatusCode;
 /// Stamps out the variants' names from the table below.
 macro_rules! reasons {
     ($($variant:ident = $label:literal, $status:literal, $detail:literal;)*) => {
-        /// Why a request was refused.
+        /// Why a request was refused. Each variant's description starts with the HTTP status of the refusal.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Reason {
@@ -41,15 +41,15 @@ reasons! {
 }
 
 impl Reason {
-    /// Every reason.
+    /// All the reasons.
     pub const ALL: &[Self] = ALL;
 
-    /// The name in a problem document's `reason` member, such as `rate_exceeded`.
+    /// Returns the reason's name, such as `rate_exceeded`. This is the `reason` field in the JSON body of a refusal.
     pub fn as_str(self) -> &'static str {
         TABLE[self as usize].0
     }
 
-    /// The HTTP status of a refusal for this reason.
+    /// Returns the HTTP status of a refusal for this reason.
     #[inline]
     pub fn status(self) -> StatusCode {
         StatusCode::from_u16(TABLE[self as usize].1).unwrap_or(StatusCode::SERVICE_UNAVAILABLE)

@@ -17,9 +17,9 @@ use crate::base::name::Name;
 
 const THROTTLED: &str = "throttled";
 
-/// A refusal by one of the layers, or by your own code.
+/// A refused request: why it was refused, by which layer, and when to try again.
 ///
-/// It rides in the extensions of a refusing response, or in the source chain of an error:
+/// Find it in the extensions of the refusal's response, or in the source chain of an error:
 ///
 /// ```
 /// use tower_weir::{Reason, Rejection};
@@ -33,8 +33,8 @@ const THROTTLED: &str = "throttled";
 /// }
 /// ```
 ///
-/// A handler or middleware can refuse as the layers do. Layers further out then see a refusal, not a failure, so it
-/// opens no circuit and lowers no adaptive limit:
+/// Your own handler or middleware can return one too. Layers further out then treat the response as a refusal and not
+/// as a failure, so it does not open a circuit or lower an adaptive limit:
 ///
 /// ```
 /// use std::time::Duration;
@@ -53,8 +53,8 @@ const THROTTLED: &str = "throttled";
 /// let app: axum::Router = axum::Router::new().route("/complete", axum::routing::post(complete));
 /// ```
 ///
-/// With the `axum` feature it is `IntoResponse`, and with `tonic` it converts into a `Status`. Elsewhere, use
-/// [`into_response_to`](Self::into_response_to).
+/// With the `axum` feature, `Rejection` implements `IntoResponse`. With the `tonic` feature, it converts into a
+/// `Status`. Otherwise, use [`into_response_to`](Self::into_response_to).
 #[derive(Clone, Debug)]
 pub struct Rejection {
     reason: Reason,
@@ -123,9 +123,11 @@ impl fmt::Debug for Budget {
 }
 
 impl Rejection {
-    /// A refusal of your own. The reason gives its status, and a 429 or 503 suggests a retry in one second.
+    /// Creates a refusal for your own code to return.
     ///
-    /// `TimedOut` and `NotReady` blame the backend, so layers further out count those two as failures.
+    /// The reason decides the HTTP status. A 429 or 503 tells the caller to retry in one second, unless you call
+    /// [`with_retry_after`](Self::with_retry_after). `TimedOut` and `NotReady` mean that the backend is at fault, so
+    /// layers further out count those two as failures.
     pub fn new(reason: Reason) -> Self {
         Self::by_layer(reason, const { Name::lossy("application") }, None)
     }
@@ -137,14 +139,16 @@ impl Rejection {
         Self { reason, layer, retry_after, details: None }
     }
 
-    /// Says how long to wait before trying again.
+    /// Sets how long the caller should wait before trying again.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait.into()), ..self }
     }
 
-    /// Puts your own words in the reply: `label` is the problem document's `reason`, and `detail` is its `detail` or
-    /// gRPC's message. Stats and metrics still count it under its [`Reason`].
+    /// Replaces the standard wording of the response with your own.
+    ///
+    /// `label` becomes the `reason` field of the JSON body. `detail` becomes its `detail` field, or the gRPC message.
+    /// Stats and metrics still count the refusal under its [`Reason`].
     #[must_use]
     pub fn with_problem(mut self, label: &'static str, detail: &'static str) -> Self {
         self.details.get_or_insert_default().problem = Some((label, detail));
@@ -199,24 +203,26 @@ impl Rejection {
         causes(error).find_map(<dyn Error>::downcast_ref)
     }
 
-    /// Why the request was refused.
+    /// Returns why the request was refused.
     pub fn reason(&self) -> Reason {
         self.reason
     }
 
-    /// The name of the layer that refused, or `application` for a refusal that was made outside any layer.
+    /// Returns the name of the layer that refused the request, or `application` if your own code did.
     pub fn layer(&self) -> &str {
         self.layer.as_str()
     }
 
-    /// How long to wait before trying again, or `None` when waiting will not help.
+    /// Returns how long to wait before trying again, or `None` if waiting will not help.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Duration::from)
     }
 
-    /// The key that a rate limit refused. It is `()` in a limit without keys, and a bearer token does not show in it.
+    /// Returns the key that a rate limit refused.
     ///
-    /// It is `None` for other layers, and for a request that was refused before it had a key.
+    /// For a rate limit without keys, this is the key `()`. A bearer token's key is a hash, but other keys can hold a
+    /// secret, such as an API key from a header. It is `None` if another kind of layer refused the request, or if the
+    /// request was refused before its key was read.
     ///
     /// ```
     /// use std::time::Duration;
@@ -236,13 +242,14 @@ impl Rejection {
         Some(self.budget()?.key)
     }
 
-    /// The name of the plan that the request was on, if it has a [`key`](Self::key).
+    /// Returns the name of the request's rate limit plan. It is `None` whenever [`key`](Self::key) is.
     pub fn plan(&self) -> Option<&str> {
         Some(self.budget()?.plan.as_str())
     }
 
-    /// The quota that was used up, or that can never hold the cost. Of several that are used up, it is the one that
-    /// takes longest to have more.
+    /// Returns the quota that was used up, or that is too small ever to allow the request's cost.
+    ///
+    /// If several quotas are used up, this is the one that takes longest to allow another request.
     pub fn quota(&self) -> Option<Quota> {
         self.budget()?.quota
     }
@@ -252,7 +259,7 @@ impl Rejection {
     }
 }
 
-/// Two rejections are equal if their reasons, layers and waits are.
+/// Two rejections are equal if they have the same reason, layer name and retry delay.
 impl PartialEq for Rejection {
     fn eq(&self, other: &Self) -> bool {
         (self.reason, self.layer, self.retry_after) == (other.reason, other.layer, other.retry_after)

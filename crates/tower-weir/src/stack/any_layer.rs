@@ -16,7 +16,8 @@ use crate::stats::Stats;
 /// Stamps out the variants' names.
 macro_rules! any_layer {
     ($($variant:ident($layer:ident),)*) => {
-        /// Any of the layers, for code that lists, watches or steers them. Make one with `into()`.
+        /// A layer of any kind, for code that lists, monitors or controls several layers. Convert a layer with
+        /// `into()`.
         #[derive(Clone, Debug)]
         #[non_exhaustive]
         pub enum AnyLayer {
@@ -37,7 +38,7 @@ macro_rules! any_layer {
                 }
             }
 
-            /// The layer's counts.
+            /// Returns the layer's counters and current load.
             pub fn stats(&self) -> Stats {
                 match self {
                     $(Self::$variant(layer) => layer.stats(),)*
@@ -74,7 +75,7 @@ any_layer! {
 }
 
 impl AnyLayer {
-    /// The name of the layer's module, such as `rate_limit`.
+    /// Returns the kind of layer, such as `rate_limit`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Degrade(_) => "degrade",
@@ -89,7 +90,7 @@ impl AnyLayer {
         }
     }
 
-    /// The pressure that the layer gives, or acts on. An inbound layer has none.
+    /// Returns the pressure that the layer reports or acts on. For an inbound layer it always reads 0.
     pub fn pressure(&self) -> Pressure {
         match self {
             Self::Degrade(layer) => layer.pressure(),
@@ -104,27 +105,27 @@ impl AnyLayer {
         }
     }
 
-    /// The name in this layer's refusals and logs.
+    /// Returns the name that appears in this layer's refusals and logs.
     pub fn name(&self) -> &str {
         self.common().name.as_str()
     }
 
-    /// Whether the layer acts on its decisions.
+    /// Returns whether the layer is enforcing, in shadow mode or off.
     pub fn enforcement(&self) -> Enforcement {
         self.common().enforcement()
     }
 
-    /// Switches between enforcing, shadow and off.
+    /// Switches the layer between enforcing, shadow mode and off.
     pub fn set_enforcement(&self, enforcement: Enforcement) {
         self.handle().set_enforcement(enforcement);
     }
 
-    /// See [`RateLimitLayer::track_refused_keys`].
+    /// Starts counting refusals per key. See [`RateLimitLayer::track_refused_keys`].
     pub fn track_refused_keys(&self, keys: usize) {
         self.common().refused_keys.track(keys);
     }
 
-    /// See [`RateLimitLayer::most_refused_keys`].
+    /// Returns the keys that were refused most often. See [`RateLimitLayer::most_refused_keys`].
     pub fn most_refused_keys(&self) -> Vec<(Key, u64)> {
         self.common().refused_keys.most_refused()
     }

@@ -15,10 +15,12 @@ use crate::admission::{Answers, Common, Gates, Parked, ResponseFuture, Visit};
 use crate::layers::chain::{self, InboundLayer};
 use crate::request::protocol::{Http, HttpClient, HttpServer, Protocol};
 
-/// Any of the layers, run as one. It behaves as they do in a `ServiceBuilder`, and is quicker: a request has one
-/// future and one body, and the layers share their readings of the clock.
+/// Several of this crate's layers combined into one.
 ///
-/// Its type does not depend on what it holds, so a layer can be left to a setting:
+/// It behaves like the same layers in a `ServiceBuilder`, but is faster: each request has one future and one response
+/// body, and the layers share their clock readings.
+///
+/// Its type does not depend on which layers it holds, so your configuration can decide whether to include one:
 ///
 /// ```
 /// use std::time::Duration;
@@ -38,16 +40,28 @@ use crate::request::protocol::{Http, HttpClient, HttpServer, Protocol};
 /// # Ok::<(), tower_weir::ConfigError>(())
 /// ```
 ///
-/// In whatever order they are added, a request meets an [inbound](crate::chain) layer first, then Degrade,
-/// [custom](crate::custom) layers, rate limits, priority sheds, circuit breakers, leaky queues, concurrency limits and an
-/// outbound layer. Those of one kind keep the order in which they were added, and a second of any kind costs each request
-/// an allocation. With no layers it passes every request on.
+/// The order in which you add the layers does not matter. A request always meets them in this order:
+///
+/// 1. [inbound](crate::chain) layers
+/// 2. Degrade
+/// 3. [custom](crate::custom) layers
+/// 4. rate limits
+/// 5. priority shedders
+/// 6. circuit breakers
+/// 7. leaky queues
+/// 8. concurrency limits
+/// 9. outbound layers
+///
+/// Layers of the same kind run in the order in which you added them. Having two of one kind costs each request an
+/// allocation. An empty `WeirLayer` passes every request on.
 pub struct WeirLayer<P: Protocol = HttpServer> {
     members: Arc<[Member]>,
     protocol: PhantomData<fn() -> P>,
 }
 
-/// The service that [`WeirLayer`] makes. It is always ready, and decides in `call`.
+/// A service wrapped in [`WeirLayer`].
+///
+/// Its `poll_ready` is always ready, and it decides on each request in `call`.
 pub struct Weir<S, P: Protocol = HttpServer> {
     layer: WeirLayer<P>,
     inner: S,
@@ -56,37 +70,39 @@ pub struct Weir<S, P: Protocol = HttpServer> {
 type WeirFuture<S, Req, P> = ResponseFuture<WeirLayer<P>, S, Req, Parked<WeirLayer<P>, S, Req>>;
 
 impl WeirLayer {
-    /// A stack without layers, for an HTTP or gRPC service.
+    /// Creates an empty stack for an HTTP or gRPC service.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a layer, or a clone of the one that is borrowed.
+    /// Adds a layer. If you pass a reference, the stack gets a clone that shares the layer's state.
     #[must_use]
     pub fn with(self, layer: impl Into<AnyLayer>) -> Self {
         self.with_optional(Some(layer))
     }
 
-    /// Adds the layer, if there is one.
+    /// Adds the layer if it is `Some`.
     #[must_use]
     pub fn with_optional(self, layer: Option<impl Into<AnyLayer>>) -> Self {
         self.layers().cloned().chain(layer.map(Into::into)).collect()
     }
 
-    /// The same layers, with the same state, for a client. See [`HttpClient`].
+    /// Returns this stack in the form that wraps a client. Both share their state. See [`HttpClient`].
     pub fn for_client(&self) -> WeirLayer<HttpClient> {
         WeirLayer { members: self.members.clone(), protocol: PhantomData }
     }
 }
 
 impl<P: Protocol> WeirLayer<P> {
-    /// The layers, outermost first.
+    /// Returns the layers, outermost first.
     pub fn layers(&self) -> impl Iterator<Item = &AnyLayer> {
         self.members.iter().map(|member| &member.layer)
     }
 
-    /// Sends one request through the layers to `inner`, which need not be ready. This is for a service that chooses a
-    /// stack for each request, by tenant say, and it spares that service a clone of `inner`.
+    /// Sends one request through the layers to `inner`, which does not have to be ready.
+    ///
+    /// Use this in a service that picks a stack for each request, such as one per tenant. It saves cloning `inner` to
+    /// build a [`Weir`] each time.
     #[inline]
     pub fn call<S, B>(&self, inner: &mut S, request: Request<B>) -> <Weir<S, P> as Service<Request<B>>>::Future
     where
@@ -189,7 +205,7 @@ impl<S: fmt::Debug, P: Protocol> fmt::Debug for Weir<S, P> {
     }
 }
 
-/// So that one tonic service can be wrapped and then added to a server.
+/// Lets you wrap a single tonic service in the stack and then add it to a server.
 #[cfg(feature = "tonic")]
 impl<S: tonic::server::NamedService> tonic::server::NamedService for Weir<S> {
     const NAME: &'static str = S::NAME;

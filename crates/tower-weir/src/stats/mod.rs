@@ -17,53 +17,56 @@ use crate::request::rejection::Reason;
 
 const REASONS: usize = Reason::ALL.len();
 
-/// A layer's counts since its `build`, through any `rebuild`, and its present load. What does not apply stays 0.
+/// A snapshot of a layer's counters and current load.
+///
+/// Counters start at `build`, and continue across a `rebuild`. A field that does not apply to the layer stays 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Requests handed to the inner service.
+    /// Requests passed to the inner service.
     pub admitted: u64,
-    /// Requests refused. [`Stats::refused_for`] tells why.
+    /// Requests refused. [`Stats::refused_for`] breaks this down by reason.
     pub refused: u64,
-    /// Requests that passed only because the layer was in shadow.
+    /// Requests that passed only because the layer was in shadow mode.
     pub would_refuse: u64,
-    /// Requests that had to wait for their answer from this layer.
+    /// Requests that had to wait for this layer's decision.
     pub waited: u64,
-    /// The sum of those waits.
+    /// The total time that requests have waited for this layer's decision.
     pub wait_time: Duration,
     /// Requests waiting now.
     pub waiting: usize,
     /// Concurrency slots in use now.
     pub in_flight: usize,
-    /// The concurrency limit now.
+    /// The current concurrency limit, if the layer has one.
     pub limit: Option<usize>,
     /// Keys tracked now.
     pub keys: usize,
-    /// Requests whose key found the table full, whether they were then refused or let through.
+    /// Requests with a new key that arrived while the layer was tracking `max_keys` keys, whether they were refused or
+    /// let through.
     pub table_full: u64,
-    /// Calls made to a limit's store.
+    /// Calls made to the limit's store.
     pub store_calls: u64,
-    /// Those of them that failed or were not answered in time.
+    /// Store calls that failed or timed out.
     pub store_failures: u64,
-    /// Whether the latest of them did.
+    /// Whether the latest store call failed or timed out.
     pub store_is_failing: bool,
-    /// Requests that were decided by `when_store_down`.
+    /// Requests that were decided by `when_store_down`, because the store was failing.
     pub decided_without_store: u64,
-    /// Replies that came from the fallback or the last-good cache.
+    /// Responses that came from Degrade's fallback or its last-good cache.
     pub degraded: u64,
-    /// Requests that were answered with the reply to an identical one, and so made no call.
+    /// Requests that got a copy of the response to an identical request, and so did not call the backend.
     pub merged: u64,
-    /// The size of the last-good cache now.
+    /// The current size of Degrade's last-good cache, in bytes.
     pub cached_bytes: u64,
-    /// Requests whose context was dropped because the caller is not trusted.
+    /// Requests whose chain headers were ignored because the caller is not trusted.
     pub untrusted: u64,
-    /// Requests or replies with a chain header that was malformed or too long, and so was ignored.
+    /// Requests or responses with a chain header that was ignored because it was malformed or too long.
     pub malformed: u64,
     pub(crate) refused_by_reason: [u64; REASONS],
 }
 
 impl Stats {
-    /// Requests refused for `reason`.
+    /// Returns how many requests were refused for `reason`.
     pub fn refused_for(&self, reason: Reason) -> u64 {
         self.refused_by_reason[reason as usize]
     }

@@ -10,33 +10,41 @@ use super::leases::LeaseStore;
 use super::overrides::OverrideStore;
 use crate::request::quota::Quota;
 
-/// What [`Store::call`] gives.
+/// The future that [`Store::call`] returns.
 pub type StoreFuture = Pin<Box<dyn Future<Output = Result<Answer, StoreError>> + Send>>;
 
-/// Keeps what each key has spent, for several processes.
+/// Shared storage for the usage of each key, so that several processes can enforce one rate limit.
 ///
-/// A store keeps usage and not settings: each call brings the quotas, which can differ from those of the last. The
-/// limiter sees to overrides, the deadline, the failure policy and keys that are known to be exhausted.
+/// A store keeps usage, not settings. Each call includes the quotas to apply, and they can differ from those of the
+/// previous call. The limiter takes care of overrides, timeouts and store failures, and remembers which keys have run
+/// out of quota.
 pub trait Store: Send + Sync + 'static {
-    /// Refuses a quota that this store cannot hold a key to. It is asked by `build` and by the setters, and does no I/O.
+    /// Returns an error if this store cannot enforce `quota`. `build` and the setters call it, and it must do no I/O.
     ///
-    /// The error continues a sentence about the quota, and names the mend: "is a token bucket, which ...; use ...".
+    /// The error text is appended to a description of the quota, and should say how to fix the problem. For example:
+    /// "is a token bucket, which ...; use ...".
     fn check(&self, quota: &Quota) -> Result<(), String>;
 
-    /// Does one operation on all the quotas of one key, atomically and at most once.
+    /// Performs one operation on all the quotas of one key, atomically and at most once.
     ///
-    /// Calls for one key should take effect in the order in which their futures are first polled, so that a refund
-    /// counts for the next request. A store is free to batch them. The future is polled within a tokio runtime, and is
-    /// dropped at the deadline: a call that has not been sent by then must not be sent later.
+    /// Calls for one key should take effect in the order in which their futures are first polled, so that the next
+    /// request benefits from a refund. The store may batch calls.
+    ///
+    /// The future is polled inside a tokio runtime, and is dropped at the call's deadline. A call that has not been
+    /// sent by then must not be sent later.
     fn call(&self, call: Call) -> StoreFuture;
 
-    /// Where this store keeps the slots of concurrency limits. By default it cannot, and their `build` refuses it.
+    /// Returns the part of this store that holds the slots of concurrency limits.
+    ///
+    /// The default is `None`, which makes a concurrency limit's `build` fail with this store.
     fn leases(&self) -> Option<Arc<dyn LeaseStore>> {
         None
     }
 
-    /// Where this store keeps [shared overrides](crate::rate_limit::SharedOverrides). It is asked by `build`, and does
-    /// no I/O. The error gives the reason that it keeps none, and the mend.
+    /// Returns the part of this store that holds [shared overrides](crate::rate_limit::SharedOverrides). `build` calls
+    /// it, and it must do no I/O.
+    ///
+    /// The default returns an error. An error should say why the store cannot hold overrides, and what to do instead.
     fn overrides(&self) -> Result<Arc<dyn OverrideStore>, String> {
         Err("this store does not implement Store::overrides; use one that does, such as RedisLimits".into())
     }
@@ -60,27 +68,27 @@ impl<S: Store + ?Sized> Store for Arc<S> {
     }
 }
 
-/// What came of an operation. Its times count from the moment of the decision.
+/// The result of an [`Operation`](super::Operation). Waits are measured from the moment at which the store decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The cost is charged to every quota.
+    /// The booking succeeded, and its cost was charged to every quota.
     Booked {
-        /// The time that it is booked for.
+        /// The time that the booking is for.
         at: Stamp,
-        /// How long until then.
+        /// How long the caller must wait until that time.
         wait: Duration,
     },
-    /// Nothing is charged.
+    /// The booking was refused, and nothing was charged.
     Refused {
-        /// How long until the cost would fit.
+        /// How long until every quota has room for the cost.
         wait: Duration,
     },
-    /// The outcome of every operation but a booking.
+    /// The result of every operation other than a booking.
     Done,
 }
 
-/// Where a key stands with one quota, as in [`QuotaStatus`](crate::rate_limit::QuotaStatus).
+/// How much of one quota a key has left. Users see it as a [`QuotaStatus`](crate::rate_limit::QuotaStatus).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Standing {
     pub(crate) remaining: u64,
@@ -88,18 +96,19 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// `remaining` requests of cost 1 would pass now, and one more after `more_in`, which is zero if there is no more
-    /// to regain.
+    /// Creates a standing in which `remaining` requests of cost 1 would pass now, and one more would after `more_in`.
+    ///
+    /// Pass zero for `more_in` if the key already has its whole quota.
     pub fn new(remaining: u64, more_in: Duration) -> Self {
         Self { remaining, more_in }
     }
 
-    /// How many requests of cost 1 would pass now.
+    /// Returns how many requests of cost 1 would pass now.
     pub fn remaining(&self) -> u64 {
         self.remaining
     }
 
-    /// How long until one more would.
+    /// Returns how long until one more request would pass.
     pub fn more_in(&self) -> Duration {
         self.more_in
     }
@@ -113,18 +122,21 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// `standings` tells where the key stands afterwards with each of the call's quotas, in their order. It may be
-    /// empty, except after [`Book`](super::Operation::Book) and [`Status`](super::Operation::Status).
+    /// Creates an answer.
+    ///
+    /// `standings` says what the key has left after the operation, with one entry for each of the call's quotas, in the
+    /// same order. It is required for [`Book`](super::Operation::Book) and [`Status`](super::Operation::Status), and
+    /// may be empty for the other operations.
     pub fn new(outcome: Outcome, standings: Vec<Standing>) -> Self {
         Self { outcome, standings }
     }
 
-    /// What came of the operation.
+    /// Returns the result of the operation.
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }
 
-    /// Where the key stands afterwards.
+    /// Returns what the key has left of each quota after the operation.
     pub fn standings(&self) -> &[Standing] {
         &self.standings
     }

@@ -2,5 +2,5 @@
 
 use std::error::Error;
 
-/// Why a store could not answer. The call may have taken effect all the same.
+/// The error of a store that could not answer. The call may still have taken effect.
 pub type StoreError = Box<dyn Error + Send + Sync>;

@@ -9,20 +9,24 @@ use super::error::StoreError;
 use crate::base::name::Name;
 use crate::request::key::Key;
 
-/// What [`LeaseStore::call`] gives: the outcome of each claim, in their order. After an error the call may have taken
-/// effect all the same.
+/// The future that [`LeaseStore::call`] returns. Its output has one outcome for each claim, in the same order.
+///
+/// After an error, the call may still have taken effect.
 pub type LeaseFuture = Pin<Box<dyn Future<Output = Result<Vec<ClaimOutcome>, StoreError>> + Send>>;
 
-/// Keeps the slots of concurrency limits for several processes, as leases that expire on the store's own clock.
+/// Shared storage for the slots of concurrency limits, so that several processes can enforce one limit.
 ///
-/// The layer sees to batching, renewal, the deadline and the failure policy. It has one call in flight at a time.
+/// Each slot is a lease that expires by the store's own clock. The layer takes care of batching, renewals, timeouts and
+/// store failures. It makes one call at a time.
 pub trait LeaseStore: Send + Sync + 'static {
-    /// Forgets the limit's expired leases, and then does the call's releases, renewals and claims, in that order and
-    /// atomically. Doing a call twice does no harm.
+    /// Applies one batch of changes atomically.
+    ///
+    /// The store first removes the limit's expired leases. It then applies the releases, the renewals and the claims,
+    /// in that order. Applying the same call twice must be harmless.
     fn call(&self, call: LeaseCall) -> LeaseFuture;
 }
 
-/// One slot, held by one request.
+/// One concurrency slot, held by one request.
 #[derive(Clone, Copy, Debug)]
 pub struct Lease {
     pub(crate) id: u128,
@@ -30,18 +34,19 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// No other lease has this number, in any process.
+    /// Returns the lease's id, which is unique across all processes.
     pub fn id(&self) -> u128 {
         self.id
     }
 
-    /// Whose it is, as in [`Call::key`](super::Call::key). A lease without a key counts only towards the total.
+    /// Returns the key that holds the lease, encoded as in [`Call::key`](super::Call::key). A lease without a key
+    /// counts only towards the total.
     pub fn key(&self) -> Option<&[u8]> {
         self.key.as_ref().map(Key::encoded)
     }
 }
 
-/// A request for a lease.
+/// A request for a new lease, with the limits that it must stay within.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub(crate) lease: Lease,
@@ -50,31 +55,31 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// The lease to grant.
+    /// Returns the lease to grant.
     pub fn lease(&self) -> &Lease {
         &self.lease
     }
 
-    /// The most leases that there may be in all, with this one.
+    /// Returns the most leases that may exist in total, including this one.
     pub fn limit(&self) -> usize {
         self.limit
     }
 
-    /// The most that its key may have, with this one.
+    /// Returns the most leases that the lease's key may hold, including this one.
     pub fn limit_per_key(&self) -> usize {
         self.limit_per_key
     }
 }
 
-/// What came of a [`Claim`].
+/// The result of a [`Claim`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ClaimOutcome {
-    /// There was room, or the store had this lease already.
+    /// There was room for the lease, or the store already had it.
     Granted,
-    /// Its key is at its limit. This is checked before the total.
+    /// The lease's key has reached its limit. The store checks this before the total.
     KeyIsFull,
-    /// The total is at its limit.
+    /// The total has reached its limit.
     Full,
 }
 
@@ -90,32 +95,33 @@ pub struct LeaseCall {
 }
 
 impl LeaseCall {
-    /// The limit's name: 1 to 63 printable ASCII characters, which can include spaces, colons and braces.
+    /// Returns the limit's name: 1 to 63 printable ASCII characters, which can include spaces, colons and braces.
     pub fn limit(&self) -> &str {
         self.limit.as_str()
     }
 
-    /// How long a lease lasts once it is granted or renewed.
+    /// Returns how long a lease lasts after it is granted or renewed.
     pub fn lease_time(&self) -> Duration {
         self.lease_time
     }
 
-    /// When the layer stops waiting for the answer, and drops the future.
+    /// Returns the time at which the layer stops waiting for the answer and drops the future.
     pub fn deadline(&self) -> Instant {
         self.deadline
     }
 
-    /// The leases to forget, if the store has them.
+    /// Returns the leases to remove. Ignore any that the store does not have.
     pub fn releases(&self) -> &[Lease] {
         &self.releases
     }
 
-    /// The leases of requests that are running. One that the store lacks is added, even beyond the limits.
+    /// Returns the leases to extend, because their requests are still running. Add any that the store does not have,
+    /// even if that exceeds the limits.
     pub fn renewals(&self) -> &[Lease] {
         &self.renewals
     }
 
-    /// The leases to grant if there is room.
+    /// Returns the leases to grant if there is room.
     pub fn claims(&self) -> &[Claim] {
         &self.claims
     }

@@ -1,4 +1,12 @@
-//! The contract of a [`Store`], in which several processes share a rate limit's budgets or a concurrency limit's slots.
+//! Implement a store of your own, through which several processes share their limits.
+//!
+//! To use Redis or Memcached you do not need this module: see the crates `tower-weir-redis` and `tower-weir-memcached`.
+//!
+//! | To share | Implement |
+//! |---|---|
+//! | rate limits | [`Store`]; [`Record`] runs the algorithms for you if your store only reads and writes bytes |
+//! | concurrency limits | [`LeaseStore`], and return it from [`Store::leases`] |
+//! | bans and per-key quotas | [`OverrideStore`], and return it from [`Store::overrides`] |
 
 mod call;
 mod contract;

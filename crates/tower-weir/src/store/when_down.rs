@@ -1,15 +1,17 @@
 //! What a limit does without its store.
 
-/// What a request meets when the store fails, or does not answer in time. Either way it is counted in
+/// What happens to a request when the store fails or times out.
+///
+/// Whichever you choose, the request is counted in
 /// [`Stats::decided_without_store`](crate::Stats::decided_without_store).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenStoreDown {
-    /// This process holds it to the same limits on its own, without knowing what was counted in the store.
+    /// Each process enforces the same limits on its own, without knowing the usage in the store. This is the default.
     #[default]
     LimitLocally,
-    /// It passes, and nothing is recorded for it.
+    /// The request passes, and is not counted against the limit.
     Allow,
-    /// It is refused with a 503.
+    /// The request is refused with a 503.
     Refuse,
 }

@@ -13,8 +13,10 @@ use crate::request::protocol::{Head, HeadFn, HttpServer, Protocol, ReplyOutcome,
 use crate::stats::{Event, Stats};
 
 layer!(
-    /// Takes a request's [`Context`] from a trusted caller, and tells that caller the service's cut-off. It refuses
-    /// nothing. Mount it once, outside the other layers. See the [module](crate::chain).
+    /// The server side of a [chain](crate::chain). It reads each request's [`Context`] from a trusted caller, and sends
+    /// that caller the service's cut-off.
+    ///
+    /// This layer makes no admission decisions itself. Mount it once, outside this crate's other layers.
     InboundLayer, Inbound, State
 );
 
@@ -133,7 +135,7 @@ impl<P> State<P> {
 }
 
 impl<P: Protocol> InboundLayer<P> {
-    /// The layer's counts.
+    /// Returns the layer's counters.
     pub fn stats(&self) -> Stats {
         self.state.common.counters.snapshot()
     }

@@ -9,7 +9,7 @@ use crate::base::config::ConfigError;
 use crate::request::key::{self, ClientAddress};
 use crate::request::protocol::{Head, HeadFn, HttpServer, Protocol};
 
-/// Builds an [`InboundLayer`]. By default it trusts nobody, which is right for the edge.
+/// Builds an [`InboundLayer`]. By default it trusts no caller, which is right for a service that faces the internet.
 #[must_use]
 pub struct InboundBuilder<P: Protocol = HttpServer> {
     common: CommonSettings,
@@ -27,40 +27,41 @@ impl InboundBuilder {
         Self { common, trust: Vec::new(), peers: None, time_limit: None, protocol: PhantomData }
     }
 
-    /// Trusts the callers whose socket has one of these addresses or ranges, as in `10.0.0.0/8`. The server must
-    /// [give the peer's address](crate::key::address), or nobody matches.
+    /// Trusts callers that connect from these addresses or ranges, such as `10.0.0.0/8`.
     ///
-    /// Leave out any proxy that passes on strangers' headers.
+    /// The server must [provide the peer's address](crate::key::address), or no caller matches. Do not list a proxy
+    /// that forwards headers from untrusted clients.
     pub fn trust_peers(mut self, peers: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self.peers = Some(self.peers.unwrap_or_else(key::address).trusted_proxies(peers));
         self
     }
 
-    /// Trusts the requests for which `is_trusted` holds, such as those with a client certificate of yours.
+    /// Trusts a request if `is_trusted` returns true, such as when it has one of your client certificates.
     pub fn trust_if(mut self, is_trusted: impl Fn(&Head<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.trust.push(Box::new(is_trusted));
         self
     }
 
-    /// Trusts every caller. Use this only where no stranger can reach the server.
+    /// Trusts every caller. Use this only if no untrusted client can reach the server.
     pub fn trust_all(self) -> Self {
         self.trust_if(|_| true)
     }
 
-    /// Gives each request a [`Deadline`](crate::Deadline) this long after it arrives, unless it has an earlier one.
+    /// Gives each request a [`Deadline`](crate::Deadline) this long after it arrives, unless it has an earlier one. By
+    /// default there is no time limit.
     ///
-    /// Queues and outbound calls obey the deadline. It does not stop a handler that is running.
+    /// Queues and outbound calls obey the deadline. It does not stop a handler that is already running.
     pub fn time_limit(mut self, time: Duration) -> Self {
         self.time_limit = Some(time);
         self
     }
 
-    /// Checks the settings and makes the layer, with the counts that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its counters.
     pub fn build(self) -> Result<InboundLayer, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the counts of `previous`.
+    /// Like [`build`](Self::build), but the new layer takes over the counters of `previous`.
     pub fn rebuild(self, previous: &InboundLayer) -> Result<InboundLayer, ConfigError> {
         self.make(Some(previous))
     }

@@ -1,8 +1,5 @@
-//! Lets services that call each other shed together.
-//!
-//! Mount an [`InboundLayer`] outermost on each server, and an [`OutboundLayer`] on each client, one for each service
-//! that you call. A request's priority, its user's cohort and its time left then reach every call that its handler
-//! makes, and an overloaded service's cut-off comes back on its replies.
+//! Shed load together across services that call each other, so that none works on a request that a later one will
+//! refuse.
 //!
 //! ```
 //! use std::time::Duration;
@@ -24,6 +21,18 @@
 //!     .layer(InboundLayer::builder().trust_peers(["10.0.0.0/8"]).build()?);
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! Mount an [`InboundLayer`] outermost on each server. Mount an [`OutboundLayer`] on each client, with a separate layer
+//! for each service that you call.
+//!
+//! Every call that a handler makes then carries the request's [`Context`]: its priority, its cohort and its remaining
+//! time. The *cohort* ranks the request's user within its priority, so that all the services shed the same users.
+//!
+//! In the other direction, an overloaded service puts its *cut-off* on each response. The cut-off says which priorities
+//! and cohorts the service would refuse, so that its callers can stop sending them.
+//!
+//! An inbound layer trusts nobody by default. It ignores a caller's context, and sends it no cut-off, until you allow
+//! that caller with a method such as [`trust_peers`](InboundBuilder::trust_peers).
 
 mod endpoint;
 mod endpoints;

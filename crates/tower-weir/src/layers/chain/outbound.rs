@@ -19,11 +19,14 @@ use crate::request::rejection::{Reason, Rejection};
 use crate::stats::{Event, Stats};
 
 layer!(
-    /// Sends the current [`Context`] with each call, and refuses the calls that the server would. Mount it nearest to
-    /// the transport, inside any retries. See the [module](crate::chain).
+    /// The client side of a [chain](crate::chain). It sends the current [`Context`] with each call, and refuses locally
+    /// the calls that the server would refuse.
     ///
-    /// It also refuses retries, its callers' included, to an endpoint that keeps failing: after six failures in a row,
-    /// or while over a tenth of calls fail. Failures are forgotten after 30 s without one.
+    /// Mount it nearest to the transport, inside any retry layer.
+    ///
+    /// It also refuses retries to an endpoint that keeps failing, which means six failures in a row, or over a tenth of
+    /// calls failing. That includes calls made for a request that is itself a retry. An endpoint's failures are
+    /// forgotten after 30 s without a new one.
     OutboundLayer, Outbound, State
 );
 
@@ -240,17 +243,20 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> OutboundLayer<P> {
-    /// The layer's counts. Its keys are the endpoints.
+    /// Returns the layer's counters. `keys` is the number of endpoints that it tracks.
     pub fn stats(&self) -> Stats {
         let (keys, table_full) = self.state.endpoints.table.counts();
         Stats { keys, table_full, ..self.state.common.counters.snapshot() }
     }
 
-    /// How overloaded the service that it calls is. Give it to the shedder or the Degrade of the routes that need that
-    /// service: the shedder then refuses just what the service would, and passes the cut-off on to its own callers.
+    /// Returns a live measure of how overloaded the downstream service is.
     ///
-    /// It is 0 until over half of the endpoints refuse calls, and while the layer is in shadow or off. A feature
-    /// switches off when calls of its grade begin to be refused.
+    /// Pass it to the shedder or the Degrade layer of the routes that need that service. A shedder then refuses exactly
+    /// what the service would refuse, and passes the cut-off on to its own callers. Degrade switches its feature off
+    /// when the service starts to refuse calls of the feature's grade.
+    ///
+    /// The pressure is 0 until over half of the endpoints are refusing calls. It is also 0 while this layer is in
+    /// shadow mode or off.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }

@@ -23,8 +23,9 @@ pub struct OutboundBuilder<P: Protocol = HttpServer> {
 common_settings!(OutboundBuilder, OutboundLayer);
 key_settings!(
     OutboundBuilder,
-    "Tells endpoints apart, in place of the host and port. Calls without the key share one endpoint. It tracks 1,024, \
-     and refuses no call to any further one."
+    "Identifies the endpoint of each call by a key, instead of by its host and port. Calls without the key count as \
+     one endpoint. The layer tracks up to 1,024 endpoints, and refuses a call to any further one only if its deadline \
+     has passed."
 );
 
 impl OutboundBuilder {
@@ -33,26 +34,28 @@ impl OutboundBuilder {
         Self { common, keying: Keying::new(), is_third_party: false, max_pause }.key(key::host())
     }
 
-    /// For a server that is not yours. It is sent no context, and its cut-offs are not believed. The layer still
-    /// throttles by its refusals, and honours its `Retry-After`.
+    /// Marks the server as someone else's. The layer then sends it no context, and ignores its cut-offs.
+    ///
+    /// The layer still sends fewer calls when the server refuses many, and still honours its `Retry-After`.
     pub fn third_party(mut self) -> Self {
         self.is_third_party = true;
         self
     }
 
-    /// The longest that one `Retry-After` pauses an endpoint. The default is 60 s, and with 0 there is no pause.
+    /// Sets the longest that one `Retry-After` may pause all calls to an endpoint. The default is 60 s, and 0 turns
+    /// pausing off.
     pub fn max_pause(mut self, time: Duration) -> Self {
         self.max_pause = time;
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<OutboundLayer, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the counts of `previous`, and from what it knows of the
-    /// endpoints. An error changes nothing.
+    /// Like [`build`](Self::build), but the new layer takes over the counters of `previous` and what it has learned
+    /// about the endpoints. After an error, `previous` is unchanged.
     pub fn rebuild(self, previous: &OutboundLayer) -> Result<OutboundLayer, ConfigError> {
         self.make(Some(&previous.state))
     }

@@ -70,129 +70,157 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
         }
     }
 
-    /// Judges by the last `calls` calls, from 1 to 1,000,000. The default is 100.
+    /// Computes the failure and slow-call rates over the last `calls` calls, from 1 to 1,000,000. The default is a
+    /// window of 100 calls.
     pub fn count_window(mut self, calls: usize) -> Self {
         self.span = Span::Calls(calls);
         self
     }
 
-    /// Judges by the calls that ended in the last `length`. The window moves a second at a time, or in 60 steps if
-    /// it is not whole seconds or is over 5 minutes.
+    /// Computes the failure and slow-call rates over the calls that ended in the last `length` of time, instead of a
+    /// fixed number of calls.
+    ///
+    /// The window moves forward a second at a time. If `length` is over 5 minutes or is not a whole number of seconds,
+    /// it moves in steps of a sixtieth of its length.
     pub fn time_window(mut self, length: Duration) -> Self {
         self.span = Span::Time(length.into());
         self
     }
 
-    /// How many calls the window must hold before its rates count. The default is 20, or all of a smaller window.
+    /// Sets how many calls the window must hold before the rates can open the circuit. The default is 20, or the size
+    /// of the count window if that is smaller.
     pub fn minimum_calls(mut self, calls: usize) -> Self {
         self.minimum_calls = Some(calls);
         self
     }
 
-    /// Opens when this share of calls, or more, has failed. The default is 0.5.
+    /// Sets the share of failed calls at which the circuit opens, above 0 and up to 1. The default is 0.5.
     pub fn failure_rate(mut self, share: f64) -> Self {
         self.failure_rate = share;
         self
     }
 
-    /// A call is slow when its response's head takes longer than this. By default no call is: only you know what is
-    /// slow for your backend, and timing costs two clock reads for each call.
+    /// Counts a call as slow if the response's head takes longer than this.
+    ///
+    /// By default no call is slow, because only you know what is slow for your backend, and timing costs two clock
+    /// reads per call.
     pub fn slow_call(mut self, time: Duration) -> Self {
         self.slow_call = time;
         self
     }
 
-    /// Opens when this share of calls, or more, was slow. The default is the failure rate given here.
+    /// Sets the share of slow calls at which the circuit opens, above 0 and up to 1. The default is this builder's
+    /// [`failure_rate`](Self::failure_rate).
     pub fn slow_call_rate(mut self, share: f64) -> Self {
         self.slow_call_rate = Some(share);
         self
     }
 
-    /// Also opens after this many failures in a row, however few calls the window holds.
+    /// Also opens the circuit after this many failures in a row, even if the window holds fewer than `minimum_calls`.
+    /// This is off by default.
     pub fn consecutive_failures(mut self, failures: usize) -> Self {
         self.consecutive_failures = Some(failures);
         self
     }
 
-    /// Says what a reply means, in place of the default, which [`Reply::is_failure`](crate::Reply::is_failure) gives.
+    /// Sets a closure that decides whether a call is a success, is a failure or is ignored. The default follows
+    /// [`Reply::is_failure`](crate::Reply::is_failure).
     ///
-    /// It is not asked about refusals from further in, calls that end without a reply, or calls that failed by their
-    /// caller's short deadline or [upload](crate::watch_upload).
+    /// The closure is not called if a layer further in refused the call, or if the call ended without a response or an
+    /// error. Nor is it called if the caller caused the failure, with a short deadline or a bad
+    /// [upload](crate::watch_upload).
     pub fn classify(mut self, classify: impl Fn(&P::Reply<'_>) -> Outcome + Send + Sync + 'static) -> Self {
         self.classifier = Some(Arc::new(classify));
         self
     }
 
-    /// Gives up on a call whose response's head takes longer than this, answers 504, and counts a failure.
+    /// Cancels a call if the response's head takes longer than this, answers 504, and counts a failure. By default
+    /// there is no timeout.
     ///
-    /// Each call then needs a timer, and two allocations.
+    /// A timeout costs each call a timer and two allocations.
     pub fn timeout(mut self, time: Duration) -> Self {
         self.timeout = Some(time);
         self
     }
 
-    /// How long the circuit stays open before it probes. The default is 10 s.
+    /// Sets how long the circuit stays open before it lets probes through. The default is 10 s.
     pub fn open_for(mut self, time: Duration) -> Self {
         self.open_for = time;
         self
     }
 
-    /// Doubles the open time whenever the probes fail, up to this. It starts over once the circuit closes.
+    /// Doubles the open time each time the probes fail, up to this maximum. By default the open time does not grow.
+    ///
+    /// The open time returns to [`open_for`](Self::open_for) when the circuit closes.
     pub fn max_open_for(mut self, time: Duration) -> Self {
         self.max_open_for = Some(time);
         self
     }
 
-    /// Lengthens each open time at random by up to this share, from 0 to 1, so that a fleet does not probe in step.
+    /// Lengthens each open time by a random amount of up to this share, from 0 to 1. The default is 0.
+    ///
+    /// This keeps the instances of a fleet from all probing at the same moment.
     pub fn jitter(mut self, share: f64) -> Self {
         self.jitter = share;
         self
     }
 
-    /// How many calls a half-open circuit lets through. It then judges them together, by the same rates. The default
-    /// is 10, or `minimum_calls` if that is less.
+    /// Sets how many trial calls a half-open circuit lets through. The default is 10, or `minimum_calls` if that is
+    /// less.
     ///
-    /// A probe that is cancelled or refused further in gives its place back. One that hangs loses it after
-    /// `open_for`, or after a second if that is longer.
+    /// When they have all ended, the circuit opens again if they reach the failure rate or the slow-call rate, and
+    /// closes otherwise.
+    ///
+    /// A probe that is cancelled, or is refused by a layer further in, is replaced by another call. A probe that hangs
+    /// is replaced after `open_for`, or after one second if that is longer.
     pub fn probes(mut self, calls: usize) -> Self {
         self.probes = Some(calls);
         self
     }
 
-    /// After closing, lets a tenth of the calls through, and raises that evenly to all of them over this time.
+    /// Brings traffic back gradually after the circuit closes. By default all traffic returns at once.
+    ///
+    /// A tenth of the calls pass at first, and the share rises evenly to all of them over this time.
     pub fn ramp_up(mut self, time: Duration) -> Self {
         self.ramp_up = time;
         self
     }
 
-    /// The most circuits to keep. The default is 10,000. None is forgotten until a new key finds no room.
+    /// Sets the most circuits to keep, one per key. The default is 10,000.
     ///
-    /// Then the healthy ones that have no call running go, and so do those that have seen a failed or slow call but
-    /// have been unused for 10 minutes, or for a longer time window. If there is none, the new key's calls pass
-    /// unguarded, and are counted in [`Stats::table_full`](crate::Stats::table_full).
+    /// No circuit is forgotten until a new key arrives and there is no room. The breaker then forgets the healthy
+    /// circuits that have no call running. It also forgets circuits that have seen a failed or slow call, once they
+    /// have been unused for 10 minutes, or for the time window if that is longer.
+    ///
+    /// If that frees no room, the new key's calls pass without a breaker, and are counted in
+    /// [`Stats::table_full`](crate::Stats::table_full).
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys;
         self
     }
 
-    /// Calls `listener` once for each change of state, on the thread that caused it and outside any lock.
+    /// Calls `listener` each time a circuit changes state. It runs on the thread that caused the change, with no lock
+    /// held.
     pub fn on_state_change(mut self, listener: impl Fn(&StateChange) + Send + Sync + 'static) -> Self {
         self.listeners.push(Box::new(listener));
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<CircuitBreakerLayer<P>, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either share that state, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// - A circuit that is open, half-open or forced stays so, and an open time that has begun runs to its end.
-    /// - A changed window keeps the calls that it would hold. Subscribers stay, and the listeners are replaced.
-    /// - If a key is added, the one circuit takes all calls until it is closed. If the key is removed, the keys'
-    ///   circuits are forgotten.
+    /// The old and the new layer share their circuits. If a setting is invalid, this returns an error and `previous` is
+    /// unchanged.
+    ///
+    /// - A circuit that is open, half-open or forced stays so. An open time that has already begun keeps its length.
+    /// - If you change the window, it keeps the recorded calls that fit in the new one.
+    /// - Receivers from `subscribe` stay connected. This builder's `on_state_change` listeners replace the old ones.
+    /// - If you add a key while the single circuit is not closed, that circuit goes on deciding every call until it
+    ///   closes. If you remove the key, the per-key circuits are forgotten.
     pub fn rebuild(
         self,
         previous: &CircuitBreakerLayer<impl Protocol<Built = P>>,
@@ -294,18 +322,20 @@ impl<P: Protocol<Built = P>> CircuitBreakerBuilder<P> {
 }
 
 impl CircuitBreakerBuilder {
-    /// Counts it as a failure when the backend refuses a call and says when to come back: a 503 with `Retry-After`, or
-    /// UNAVAILABLE with `grpc-retry-pushback-ms`. By default such a call is not counted, since a backend that sheds
-    /// load is still serving all that it can.
+    /// Counts pushback as a failure. Pushback is a 503 with `Retry-After`, or UNAVAILABLE with
+    /// `grpc-retry-pushback-ms`.
+    ///
+    /// By default such calls are ignored, because a backend that sheds load is still serving as much as it can.
     pub fn count_pushback(mut self) -> Self {
         self.counts_pushback = true;
         self
     }
 
-    /// Waits for the end of an HTTP response's body, and counts a failure if it breaks. By default only the head is
-    /// judged. A body that is dropped unread is still a success.
+    /// Waits for the end of each HTTP response body, and counts a failure if the body breaks. By default only the
+    /// response's head is judged.
     ///
-    /// Each response with a body then needs an allocation, and a probe lasts until its body ends.
+    /// A body that is dropped unread still counts as a success. With this setting, each response that has a body costs
+    /// an allocation, and a probe lasts until its body ends.
     pub fn judge_body(mut self) -> Self {
         self.judges_body = true;
         self
@@ -313,7 +343,8 @@ impl CircuitBreakerBuilder {
 }
 
 impl<Req: 'static, Res: 'static> CircuitBreakerBuilder<Plain<Req, Res>> {
-    /// Counts these responses as failures, besides errors. It is a short form of [`classify`](Self::classify).
+    /// Counts a response as a failure if `is_failure` returns true. Errors still count as failures. This is a shorthand
+    /// for [`classify`](Self::classify).
     pub fn failure_if(self, is_failure: impl Fn(&Res) -> bool + Send + Sync + 'static) -> Self {
         self.classify(move |reply| match reply {
             Ok(response) if is_failure(response) => Outcome::Failure,

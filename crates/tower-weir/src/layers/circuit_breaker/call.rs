@@ -13,11 +13,11 @@ use crate::admission::{Mode, Stay};
 use crate::base::clock::{Moment, Now};
 use crate::request::protocol::{Blame, Caller, FAIR_TIME, Head, Protocol, ReplyOutcome, Report};
 
-/// What a [classifier](super::CircuitBreakerBuilder::classify) makes of a reply.
+/// How the breaker counts a call, as decided by your [`classify`](super::CircuitBreakerBuilder::classify) closure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The backend did its job. The call may still count as slow.
+    /// The backend handled the call. It may still count as slow.
     Success,
     /// The backend failed.
     Failure,

@@ -26,7 +26,7 @@ const FADE: Nanos = Nanos::from_millis(500);
 /// The `slow_call` of a breaker that does not time its calls.
 pub(super) const NEVER_SLOW: Nanos = Nanos::CENTURY;
 
-/// A circuit's move from one state to another.
+/// A change in a circuit's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StateChange {
@@ -74,7 +74,8 @@ struct Inner {
     idle_at: Shared<Moment>,
 }
 
-/// A handle on the circuit of one key. [`CircuitBreakerLayer::circuit`](crate::CircuitBreakerLayer::circuit) gives it.
+/// A handle to the circuit of one key. Get it from
+/// [`CircuitBreakerLayer::circuit`](crate::CircuitBreakerLayer::circuit).
 #[derive(Clone)]
 pub struct Circuit(Arc<Inner>);
 
@@ -93,7 +94,7 @@ impl Circuit {
         }))
     }
 
-    /// Whether the circuit lets calls through.
+    /// Returns the circuit's state.
     pub fn state(&self) -> CircuitState {
         self.0.machine.lock().state()
     }
@@ -103,12 +104,12 @@ impl Circuit {
         self.change(|machine, _, _| machine.force(CircuitState::ForcedOpen));
     }
 
-    /// Lets every call through, unjudged, until [`reset`](Self::reset).
+    /// Lets every call through without counting its result, until [`reset`](Self::reset).
     pub fn force_closed(&self) {
         self.change(|machine, _, _| machine.force(CircuitState::ForcedClosed));
     }
 
-    /// Closes the circuit, ends any forcing, and forgets all calls.
+    /// Closes the circuit, even if it was forced, and clears its recorded calls.
     pub fn reset(&self) {
         self.change(|machine, _, _| machine.reset());
     }

@@ -21,7 +21,8 @@ use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
 layer!(
-    /// Stops calling a backend that is failing or slow. See the [module](crate::circuit_breaker).
+    /// A layer that stops calling a backend that is failing or slow. The [module](crate::circuit_breaker) has an
+    /// example.
     CircuitBreakerLayer, CircuitBreaker, State
 );
 
@@ -128,29 +129,36 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> CircuitBreakerLayer<P> {
-    /// The layer's counts.
+    /// Returns the layer's counters.
     pub fn stats(&self) -> Stats {
         let (keys, table_full) = self.state.keyed.as_ref().map_or((0, 0), |table| table.counts());
         Stats { keys, table_full, ..self.state.common.counters.snapshot() }
     }
 
-    /// How near the circuit is to opening, and 1.0 while it is open. It fades within seconds when calls stop or the
-    /// open time ends. With keys it is 0 unless the whole breaker is forced open.
+    /// Returns a live measure of how close the circuit is to opening. It is 1.0 while the circuit is open.
+    ///
+    /// It fades to 0 within seconds when calls stop or the open time ends. With keys, it is 0 unless the whole breaker
+    /// is forced open.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }
 
-    /// The circuit's state. With keys it is `Closed` unless the whole breaker is forced: see [`circuit`](Self::circuit).
+    /// Returns the circuit's state.
+    ///
+    /// With keys, this is `Closed` unless the whole breaker is forced open or closed. Use [`circuit`](Self::circuit) to
+    /// see one key's state.
     pub fn state(&self) -> CircuitState {
         self.state.main.state()
     }
 
-    /// The circuit of one key. `None` if the breaker has no keys, or no room for this one.
+    /// Returns the circuit of one key, and creates it if needed. It is `None` if the breaker has no keys, or has no
+    /// room for this one.
     pub fn circuit(&self, key: impl Into<Key>) -> Option<Circuit> {
         self.state.circuit_in(self.state.keyed.as_ref()?, &self.state.keying.shape.key(key.into()))
     }
 
-    /// Hears of each change of state from now on. A receiver that falls 64 behind misses the oldest.
+    /// Returns a receiver for all state changes from now on. A receiver that falls more than 64 changes behind misses
+    /// the oldest.
     pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
         self.state.shared.changes.subscribe()
     }
@@ -160,38 +168,40 @@ impl<P: Protocol> CircuitBreakerLayer<P> {
         self.state.main.force_open();
     }
 
-    /// Lets every call through, unjudged, until [`reset`](Self::reset).
+    /// Lets every call through without counting its result, until [`reset`](Self::reset).
     pub fn force_closed(&self) {
         self.state.main.force_closed();
     }
 
-    /// Closes every circuit, ends any forcing, and forgets all calls.
+    /// Closes every circuit, including forced ones, and clears the recorded calls.
     pub fn reset(&self) {
         self.state.circuits().iter().for_each(Circuit::reset);
     }
 
-    /// Changes the share of failed calls that opens the circuit.
+    /// Changes the share of failed calls at which the circuit opens. It fails unless the share is above 0 and
+    /// at most 1.
     pub fn set_failure_rate(&self, failure_rate: f64) -> Result<(), ConfigError> {
         self.state.common.subject().share("failure_rate", failure_rate)?;
         self.state.shared.settings.rcu(|settings| Settings { failure_rate, ..**settings });
         Ok(())
     }
 
-    /// Changes the share of slow calls that opens the circuit.
+    /// Changes the share of slow calls at which the circuit opens. It fails unless the share is above 0 and at most 1.
     pub fn set_slow_call_rate(&self, slow_call_rate: f64) -> Result<(), ConfigError> {
         self.state.common.subject().share("slow_call_rate", slow_call_rate)?;
         self.state.shared.settings.rcu(|settings| Settings { slow_call_rate, ..**settings });
         Ok(())
     }
 
-    /// Changes the time beyond which a call is slow, for calls that start from now on.
+    /// Changes how long a call may take before it counts as slow, for calls that start from now on. It fails if `time`
+    /// is zero.
     pub fn set_slow_call(&self, time: Duration) -> Result<(), ConfigError> {
         self.state.common.subject().not_zero("slow_call", time)?;
         self.state.shared.slow_call.set(time.into());
         Ok(())
     }
 
-    /// Changes how long the circuit stays open, from the next time that it opens.
+    /// Changes how long the circuit stays open, starting with the next time that it opens. It fails if `time` is zero.
     pub fn set_open_for(&self, time: Duration) -> Result<(), ConfigError> {
         self.state.common.subject().not_zero("open_for", time)?;
         self.state.shared.settings.rcu(|settings| Settings { open_for: time.into(), ..**settings });

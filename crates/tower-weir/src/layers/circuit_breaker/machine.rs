@@ -8,19 +8,19 @@ const FIRST_SHARE: f64 = 0.1;
 /// How long an unused circuit that has seen trouble keeps its place in a full table, at least.
 const MEMORY: Nanos = Nanos::from_secs(600);
 
-/// Whether a circuit lets calls through.
+/// The state of a circuit, which decides whether calls pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CircuitState {
-    /// Calls pass, and are judged.
+    /// Calls pass, and their results are counted.
     Closed,
-    /// Calls are refused. The first to arrive after the open time makes the circuit half-open.
+    /// Calls are refused. The first call after the open time has ended makes the circuit half-open.
     Open,
-    /// A few probes pass, and their results decide between closed and open.
+    /// A few probes pass, and their results decide whether the circuit closes or opens again.
     HalfOpen,
     /// Calls are refused until the circuit is reset.
     ForcedOpen,
-    /// Calls pass unjudged until the circuit is reset.
+    /// Calls pass without their results being counted, until the circuit is reset.
     ForcedClosed,
 }
 

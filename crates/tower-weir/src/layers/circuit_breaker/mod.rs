@@ -1,11 +1,4 @@
-//! Stops calling a backend that is failing or slow, and finds out by itself when it is back.
-//!
-//! Put it outside any queue, so that nobody waits in line to hear that the circuit is open. It judges HTTP at the
-//! response's head, and gRPC at its status, in the headers or the trailers. It counts only the backend's own faults: not
-//! a bad request, a refusal by a layer further in, or a refusal by the backend that says when to come back.
-//!
-//! A call that is cancelled counts as slow if it had run past [`slow_call`](CircuitBreakerBuilder::slow_call), and is
-//! ignored otherwise. Set it, below any timeout further out, or calls that hang will never be counted.
+//! Stop calling a backend that is failing or slow, and resume automatically when it recovers.
 //!
 //! ```
 //! use std::time::Duration;
@@ -21,6 +14,18 @@
 //!     .build()?;
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! When too many calls fail or are slow, the circuit *opens*, and calls are refused at once with a 503. After a while
+//! it lets a few trial calls through, called *probes*. If those succeed, the circuit *closes* again.
+//!
+//! **Set [`slow_call`](CircuitBreakerBuilder::slow_call), below any timeout further out.** Otherwise calls that hang
+//! are never counted: a cancelled call counts as slow if it has run longer than `slow_call`, and is ignored if not.
+//!
+//! Mount the breaker outside any queue, so that requests do not wait only to be refused by an open circuit.
+//!
+//! The breaker judges an HTTP call by the response's head, and a gRPC call by its status, in the headers or the
+//! trailers. It counts only the backend's own faults. It ignores bad requests, refusals by layers further in, and
+//! refusals by the backend that say when to retry.
 
 mod builder;
 mod call;

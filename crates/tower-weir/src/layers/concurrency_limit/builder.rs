@@ -42,8 +42,8 @@ pub struct ConcurrencyLimitBuilder<P: Protocol = HttpServer> {
 common_settings!(ConcurrencyLimitBuilder, ConcurrencyLimitLayer, Plain);
 key_settings!(
     ConcurrencyLimitBuilder,
-    "Makes keys take turns in the queue, where the longest line is the first to lose a place, and allows a \
-     [`limit_per_key`](Self::limit_per_key).",
+    "Identifies each caller by a key, which [`limit_per_key`](Self::limit_per_key) needs. Keys then take turns in the \
+     queue, and a full queue drops a request of the key that has the most waiting.",
     when_missing
 );
 urgency_settings!(ConcurrencyLimitBuilder);
@@ -67,112 +67,128 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
         }
     }
 
-    /// The most requests that may run at once. 0 refuses everything.
+    /// Sets the most requests that may run at once. A limit of 0 refuses every request.
     pub fn limit(mut self, requests: usize) -> Self {
         self.limit = Some(requests);
         self
     }
 
-    /// Lets the limit find the backend's capacity by itself, in place of a fixed [`limit`](Self::limit).
+    /// Makes the limit adjust itself to the backend's capacity. Use this instead of a fixed [`limit`](Self::limit).
     pub fn adaptive(mut self, adaptive: Adaptive<impl Algorithm>) -> Self {
         self.adaptive = Some(adaptive.tuning());
         self
     }
 
-    /// The most requests that one key may have running or waiting, as nginx's `limit_conn`. More get a 429.
+    /// Sets the most requests that one key may have running or waiting, like nginx's `limit_conn`.
+    ///
+    /// Further requests from that key get a 429. This setting needs a key.
     pub fn limit_per_key(mut self, requests: usize) -> Self {
         self.limit_per_key = Some(requests);
         self
     }
 
-    /// Adds a plan, on which a key has this limit in place of [`limit_per_key`](Self::limit_per_key). At most 64.
+    /// Adds a named plan with its own per-key limit, which replaces [`limit_per_key`](Self::limit_per_key) for requests
+    /// on that plan.
     ///
-    /// A key has one count, whatever plans its requests are on.
+    /// You can add up to 64 plans. A key has one count of requests in progress, even if they are on different plans.
     pub fn plan(mut self, name: impl Into<String>, limit_per_key: usize) -> Self {
         self.plans.limits.push((name.into(), limit_per_key));
         self
     }
 
-    /// Names the [`plan`](Self::plan) of each request. The name may be borrowed from the request.
+    /// Sets a closure that returns the name of each request's [`plan`](Self::plan). The name may borrow from the
+    /// request.
     ///
-    /// The name `default` gets `limit_per_key`. So does an unknown one, and the first is logged, cut to 64 characters.
+    /// For the name `default` or an unknown name, `limit_per_key` applies. The first unknown name is logged, cut to 64
+    /// characters.
     pub fn plan_fn(mut self, plan: impl for<'a> Fn(&'a P::Head<'_>) -> &'a str + Send + Sync + 'static) -> Self {
         self.plans.choose = Some(Box::new(plan));
         self
     }
 
-    /// Shares the slots with every concurrency limit of this [`name`](Self::name) in the store, so that the total and
-    /// each key's limit hold for the whole fleet. A request then waits one round trip for its slot.
+    /// Keeps the slots in a store, so that all processes with a limit of this [`name`](Self::name) share them.
     ///
-    /// `build` does not need the store to be up. It refuses a store that keeps no [leases](Store::leases), and a
-    /// [`queue`](Self::queue) or an [`adaptive`](Self::adaptive) limit: give those to a second layer inside this one.
+    /// The total limit and the per-key limits then apply to the whole fleet, and each request waits one round trip for
+    /// its slot. The store does not have to be reachable at `build`.
+    ///
+    /// `build` fails if the store does not support [leases](Store::leases). It also fails if this layer has a
+    /// [`queue`](Self::queue) or an [`adaptive`](Self::adaptive) limit. Put those on a second concurrency limit,
+    /// mounted inside this one.
     pub fn store(mut self, store: impl Store) -> Self {
         self.fleet.store = Some(Box::new(store));
         self
     }
 
-    /// How long a call to the store may take before it counts as failed. The default is 250 ms.
+    /// Sets how long a call to the store may take before it counts as failed. The default is 250 ms, and it must be
+    /// shorter than [`lease_time`](Self::lease_time).
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         self.fleet.timeout = timeout;
         self
     }
 
-    /// What a request meets when the store fails. By default this process limits it on its own.
+    /// Sets what happens to requests while the store is failing. By default each process enforces the limit on its own.
     pub fn when_store_down(mut self, choice: WhenStoreDown) -> Self {
         self.fleet.when_down = choice;
         self
     }
 
-    /// How long the store keeps the slots of a process that has died. The default is 9 s, and the least is 1 s.
+    /// Sets how long the store keeps the slots of a process that has died. The default is 9 s, and the minimum is 1 s.
     ///
-    /// A live process renews its slots three times in this time, for as long as their requests run.
+    /// A live process renews its slots three times per lease time, for as long as their requests run.
     pub fn lease_time(mut self, time: Duration) -> Self {
         self.fleet.lease_time = time;
         self
     }
 
-    /// The most keys that may have requests in progress. The default is 1,000,000. More are refused with a 503.
+    /// Sets the most keys that may have requests in progress at once. The default is 1,000,000. Requests with further
+    /// keys are refused with a 503.
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys;
         self
     }
 
-    /// Lets up to `capacity` requests wait up to `max_wait` for a slot. By default none wait.
+    /// Lets up to `capacity` requests wait for a slot, each for up to `max_wait`. By default there is no queue.
     ///
-    /// Higher priorities go first, and a full queue drops its lowest priority for a higher one.
+    /// Higher priorities are served first. When the queue is full, a new request displaces a waiting one of lower
+    /// priority.
     pub fn queue(mut self, capacity: usize, max_wait: Duration) -> Self {
         self.bounds = Bounds { capacity, max_wait: max_wait.into(), ..self.bounds };
         self
     }
 
-    /// Who goes first within a priority. The default is [`QueueOrder::Adaptive`].
+    /// Sets the order in which waiting requests of the same priority are served. The default is
+    /// [`QueueOrder::Adaptive`].
     pub fn order(mut self, order: QueueOrder) -> Self {
         self.bounds.order = order;
         self
     }
 
-    /// Says what the date and time are at `build`, so that a test of an [`adaptive`](Self::adaptive) limit repeats
-    /// exactly. That limit times its probes by the wall clock.
+    /// Sets the date and time that the layer assumes at `build`, to make a test repeatable.
     ///
-    /// Either way the layer reads the date once, and follows a monotonic clock from there, also through a `rebuild`.
+    /// This matters for an [`adaptive`](Self::adaptive) limit, which schedules its latency probes by the wall clock. By
+    /// default the layer reads the system clock at `build`. In both cases it follows a monotonic clock from then on,
+    /// even across a `rebuild`.
     pub fn starting_at(mut self, time: SystemTime) -> Self {
         self.wall_clock = Some(time);
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<ConcurrencyLimitLayer<P>, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// - Requests in progress keep their slots, and count against the key that they came with, if any.
-    /// - Waiters keep their places, even if the queue is removed. A new layer in shadow or off lets them go.
-    /// - A limit that was adaptive and still is goes on from what it has learned, within the new `min` and `max`.
-    /// - A request keeps its lease in the store, and under the name, that granted it. One that started without a store
-    ///   counts only in this process.
+    /// Requests through the old and the new layer use the same slots. If a setting is invalid, this returns an error
+    /// and `previous` is unchanged.
+    ///
+    /// - Requests in progress keep their slots, and still count against the key that they arrived with, if any.
+    /// - Waiting requests keep their places, even if you remove the queue. If the new layer is in shadow mode or off,
+    ///   they are admitted at once.
+    /// - A limit that stays adaptive keeps what it has learned, within the new `min` and `max`.
+    /// - A request keeps its lease in the store that granted it, under the name that the limit had then. A request that
+    ///   started without a store counts only in this process.
     pub fn rebuild(
         self,
         previous: &ConcurrencyLimitLayer<impl Protocol<Built = P>>,
@@ -247,15 +263,18 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
 }
 
 impl ConcurrencyLimitBuilder {
-    /// Keeps the slot until the response's body ends or is dropped, but for no longer than `max` after its head.
-    /// A body that outlasts `max` goes on without a slot. Putting the slot in the body takes one allocation.
+    /// Keeps each slot until the response body ends or is dropped, for at most `max` after the response's head.
+    ///
+    /// A body that takes longer continues without a slot. This costs one allocation per response.
     pub fn hold_through_body(mut self, max: Duration) -> Self {
         self.hold_for = Some(max);
         self
     }
 
-    /// Lets a handler take the request's slot along into a WebSocket or other upgraded connection, as an
-    /// [`UpgradeSlot`](super::UpgradeSlot). This applies to a request with an `Upgrade` header, and to a CONNECT.
+    /// Lets a handler keep the request's slot while a WebSocket or other upgraded connection is open. See
+    /// [`UpgradeSlot`](super::UpgradeSlot).
+    ///
+    /// This applies to requests with an `Upgrade` header, and to CONNECT requests.
     pub fn hold_through_upgrade(mut self) -> Self {
         self.holds_through_upgrade = true;
         self

@@ -29,7 +29,8 @@ pub(super) const NOT_WITH_A_STORE: &str =
     "works within one process, so not beside a store; give it to a second concurrency limit, inside this one";
 
 layer!(
-    /// Caps how many requests are in progress at once. See the [module](crate::concurrency_limit).
+    /// A layer that limits how many requests are in progress at once. The [module](crate::concurrency_limit) has an
+    /// example.
     ConcurrencyLimitLayer, ConcurrencyLimit, State
 );
 
@@ -234,7 +235,7 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> ConcurrencyLimitLayer<P> {
-    /// The layer's counts, which are of this process even with a store.
+    /// Returns the layer's counters and current load. They cover only this process, even with a store.
     pub fn stats(&self) -> Stats {
         let pool = &self.state.pool;
         pool.reclaim_overdue_holds();
@@ -245,34 +246,39 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         self.state.fleet.iter().fold(stats, |stats, fleet| fleet.report(stats))
     }
 
-    /// The share of the slots that is in use, and from 1.0 up to 2.0 as the queue nears its capacity or its longest
-    /// wait. With keys, one that hogs the queue counts for little.
+    /// Returns a live measure of the share of slots in use.
+    ///
+    /// When requests queue, it rises from 1.0 to 2.0 as the queue nears its capacity or its `max_wait`. With keys, a
+    /// single key that fills the queue adds little, because keys take turns and it does not delay the others.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }
 
-    /// Whether the limit finds the backend's capacity by itself. [`Stats::limit`] has its value.
+    /// Returns whether the limit is adaptive. [`Stats::limit`] has the limit's current value.
     pub fn is_adaptive(&self) -> bool {
         self.state.pool.is_adaptive()
     }
 
-    /// How many requests may wait, and for how long. A capacity of 0 means no queue.
+    /// Returns the queue's capacity and its longest wait. A capacity of 0 means that there is no queue.
     pub fn queue(&self) -> (usize, Duration) {
         let bounds = self.state.pool.bounds();
         (bounds.capacity, bounds.max_wait.into())
     }
 
-    /// The limit for each key on the default plan, if there is one.
+    /// Returns the per-key limit of the default plan, if there is one.
     pub fn limit_per_key(&self) -> Option<usize> {
         Some(self.state.pool.per_key.limit.get()).filter(|&limit| limit < usize::MAX)
     }
 
-    /// Fixes the limit, also one that was adaptive. Requests in progress go on, so a lower limit is reached as they end.
+    /// Sets a fixed limit, replacing an adaptive one if there is one.
+    ///
+    /// Requests in progress are not interrupted, so a lower limit takes effect as they finish.
     pub fn set_limit(&self, limit: usize) {
         self.state.pool.set_limit(Limit::Fixed(limit));
     }
 
-    /// Makes the limit adaptive, and starts its search afresh. It fails if the layer has a store.
+    /// Makes the limit adaptive, starting again from its initial value. It fails if a setting is invalid, or if the
+    /// layer has a store.
     pub fn set_adaptive(&self, adaptive: Adaptive<impl Algorithm>) -> Result<(), ConfigError> {
         if self.state.fleet.is_some() {
             return Err(self.state.common.subject().error("adaptive", NOT_WITH_A_STORE));
@@ -281,7 +287,7 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         Ok(())
     }
 
-    /// Changes the limit for each key on the default plan. It fails if the layer has no key.
+    /// Changes the per-key limit of the default plan. It fails if the layer has no key.
     pub fn set_limit_per_key(&self, limit: usize) -> Result<(), ConfigError> {
         let per_key = &self.state.pool.per_key;
         if !per_key.table.is_keyed() {
@@ -291,9 +297,10 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         Ok(())
     }
 
-    /// Changes the queue's bounds for requests that arrive from now on. A capacity of 0 means no queue.
+    /// Changes the queue's capacity and longest wait, for requests that arrive from now on. A capacity of 0 removes the
+    /// queue.
     ///
-    /// A layer with a store can have no queue, so it logs an error and changes nothing.
+    /// A layer with a store cannot have a queue. On such a layer, a capacity above 0 logs an error and changes nothing.
     pub fn set_queue(&self, capacity: usize, max_wait: Duration) {
         if self.state.fleet.is_some() && capacity > 0 {
             return tracing::error!(target: "tower_weir::concurrency_limit", layer = self.name(), "a queue {NOT_WITH_A_STORE}");

@@ -1,12 +1,4 @@
-//! Caps how many requests are in progress at once.
-//!
-//! A slot returns when the response's head is ready, so a streaming body is not counted unless you ask for
-//! [`hold_through_body`](ConcurrencyLimitBuilder::hold_through_body). Without a
-//! [`queue`](ConcurrencyLimitBuilder::queue), a request that finds no free slot is refused at once, whatever its
-//! priority. Work that does not go through tower can [`acquire`](ConcurrencyLimitLayer::acquire) a slot too.
-//!
-//! Each process counts on its own, unless the limit has a [`store`](ConcurrencyLimitBuilder::store). A WebSocket counts
-//! only if its handler keeps an [`UpgradeSlot`].
+//! Limit how many requests are in progress at once.
 //!
 //! ```
 //! use std::time::Duration;
@@ -16,6 +8,16 @@
 //! assert_eq!(workers.stats().limit, Some(64));
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! Each request holds a slot while it runs. Without a [`queue`](ConcurrencyLimitBuilder::queue), a request that finds
+//! no free slot is refused at once with a 503, whatever its priority. If you do not know the right limit, use an
+//! [`Adaptive`] one.
+//!
+//! A slot is freed as soon as the response's head is ready. To count a streaming body too, set
+//! [`hold_through_body`](ConcurrencyLimitBuilder::hold_through_body). To count a WebSocket, keep an [`UpgradeSlot`] in
+//! its handler. Work that does not go through tower can [`acquire`](ConcurrencyLimitLayer::acquire) a slot directly.
+//!
+//! Each process counts on its own, unless you give the limit a [`store`](ConcurrencyLimitBuilder::store).
 
 mod adaptive;
 mod builder;

@@ -17,7 +17,7 @@ use crate::request::priority::Priority;
 use crate::request::protocol::{Protocol, Refusal};
 use crate::request::rejection::{Reason, Rejection};
 
-/// One slot of a concurrency limit, which returns when this is dropped. See [`ConcurrencyLimitLayer::acquire`].
+/// One slot of a concurrency limit. Dropping the permit frees the slot. See [`ConcurrencyLimitLayer::acquire`].
 #[must_use = "the slot returns at once if the permit is not kept"]
 pub struct Permit {
     /// `None` if the job runs only because the layer does not enforce.
@@ -26,7 +26,9 @@ pub struct Permit {
 }
 
 impl Permit {
-    /// Says what an adaptive limit is told when the permit is dropped. The default is a success, unless the job panics.
+    /// Sets the outcome that is reported to an adaptive limit when the permit is dropped.
+    ///
+    /// The default is `Success`, which is reported as `Cancelled` if the job panics.
     pub fn set_outcome(&mut self, outcome: Outcome) {
         self.outcome = outcome;
     }
@@ -48,10 +50,13 @@ impl fmt::Debug for Permit {
 }
 
 impl<P: Protocol> ConcurrencyLimitLayer<P> {
-    /// Takes a slot for a job, and waits for it in the same queue as requests do. A layer without keys ignores `key`.
+    /// Takes a slot for a job that does not go through tower, waiting in the same queue as requests.
     ///
-    /// The place in line is taken by this call, before the future is polled. Dropping the future gives it up. A job is
-    /// on the default plan, and with a store it holds a lease as a request does.
+    /// It fails when a request would be refused, such as when the queue is full. A layer without keys ignores `key`.
+    /// The job is on the default plan. With a store, it holds a lease just as a request does.
+    ///
+    /// The call takes its place in the queue immediately, before the future is polled. Dropping the future gives up the
+    /// place.
     ///
     /// ```
     /// use std::time::Duration;
@@ -87,9 +92,10 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         }
     }
 
-    /// As [`acquire`](Self::acquire), but it fails unless a slot is free and nobody waits for it. It needs no runtime.
+    /// Takes a slot for a job without waiting. It fails unless a slot is free and nobody is waiting for it.
     ///
-    /// It cannot wait for a store, so with one it fails as [`Reason::Misconfigured`].
+    /// Unlike [`acquire`](Self::acquire), it needs no runtime. It cannot wait for a store, so on a layer with a store
+    /// it fails with [`Reason::Misconfigured`].
     pub fn try_acquire(&self, key: impl Into<Key>) -> Result<Permit, Rejection> {
         let key = self.state.keying.shape.key(key.into());
         let decided = match self.state.admit_job(&key, None) {

@@ -9,11 +9,11 @@ use http::{Extensions, Method};
 use super::custody::Custody;
 use crate::request::protocol::Head;
 
-/// A request's slot, kept for as long as its WebSocket or other upgraded connection is open.
+/// A request's slot, held for as long as its WebSocket or other upgraded connection is open.
 ///
-/// Build the limit with [`hold_through_upgrade`](super::ConcurrencyLimitBuilder::hold_through_upgrade). The handler
-/// takes the slot before it answers, and moves it into the task that serves the connection. The slot returns when this
-/// is dropped. With the `axum` feature it is also an extractor.
+/// Build the limit with [`hold_through_upgrade`](super::ConcurrencyLimitBuilder::hold_through_upgrade). In the handler,
+/// take the slot before you respond, and move it into the task that serves the connection. Dropping it frees the slot.
+/// With the `axum` feature, `UpgradeSlot` is also an extractor.
 ///
 /// ```
 /// use axum::{Router, extract::Request, http::StatusCode, routing::get};
@@ -42,13 +42,15 @@ pub struct UpgradeSlot(Vec<Arc<Custody>>);
 struct Offers(Vec<Weak<Custody>>);
 
 impl UpgradeSlot {
-    /// Takes the request's slot in every limit that has `hold_through_upgrade`.
+    /// Takes the request's slot from every concurrency limit that was built with `hold_through_upgrade`.
     pub fn take(request: &Extensions) -> Self {
         Self(request.get::<Offers>().iter().flat_map(|offers| &offers.0).filter_map(Weak::upgrade).collect())
     }
 
-    /// Whether there was no slot to take. The request asks for no upgrade or has been answered already, or the limit
-    /// lacks `hold_through_upgrade` or let the request pass uncounted.
+    /// Returns true if there was no slot to take.
+    ///
+    /// That happens if the request asks for no upgrade or has already been answered. It also happens if the limit was
+    /// built without `hold_through_upgrade`, or let the request pass uncounted.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -17,7 +17,7 @@ pub struct ConnectionLimitBuilder {
 }
 
 impl ConnectionLimit {
-    /// Starts a builder.
+    /// Returns a builder for a connection limit.
     pub fn builder() -> ConnectionLimitBuilder {
         let common = CommonSettings::new("connection limit");
         ConnectionLimitBuilder { common, limit: None, limit_per_address: usize::MAX, ipv6_prefix: None }
@@ -25,25 +25,27 @@ impl ConnectionLimit {
 }
 
 impl ConnectionLimitBuilder {
-    /// The name in logs and rejections.
+    /// Sets the name that appears in logs and rejections. The default is `connection_limit`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.common.name = name.into();
         self
     }
 
-    /// Whether connections over a cap are closed. The default is [`Enforcement::Enforce`].
+    /// Sets whether connections over a limit are closed. The default is [`Enforcement::Enforce`], which closes them.
     pub fn enforcement(mut self, enforcement: Enforcement) -> Self {
         self.common.enforcement = enforcement;
         self
     }
 
-    /// The most connections that may be open. Keep it below the process's limit on open files. 0 refuses all.
+    /// Sets the most connections that may be open. A limit of 0 refuses every connection.
+    ///
+    /// Keep it below the process's limit on open files.
     pub fn limit(mut self, connections: usize) -> Self {
         self.limit = Some(connections);
         self
     }
 
-    /// The most connections that one address may have open. By default only the total is capped.
+    /// Sets the most connections that one address may have open. By default only the total is limited.
     ///
     /// The address is the socket's peer, so leave this unset behind a proxy.
     pub fn limit_per_address(mut self, connections: usize) -> Self {
@@ -51,13 +53,13 @@ impl ConnectionLimitBuilder {
         self
     }
 
-    /// How many leading bits of an IPv6 address make one client. The default is 64.
+    /// Sets how many leading bits of an IPv6 address identify one client, from 0 to 128. The default is 64.
     pub fn ipv6_prefix(mut self, bits: u8) -> Self {
         self.ipv6_prefix = Some(bits);
         self
     }
 
-    /// Checks the settings and makes the limit, with the state that all its clones and listeners share.
+    /// Builds the limit, or returns an error if a setting is invalid. All its clones and listeners share one count.
     pub fn build(self) -> Result<ConnectionLimit, ConfigError> {
         let subject = self.common.subject();
         let limit = self.limit.ok_or_else(|| subject.error("limit", "is missing; give the most that may be open"))?;

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::ConnectionPermit;
 
-/// A TCP stream that holds its place under the limit until it is dropped, through TLS and upgrades too.
+/// A TCP stream that counts against the connection limit until it is dropped, even after a TLS handshake or an upgrade.
 #[derive(Debug)]
 pub struct Connection {
     pub(super) stream: TcpStream,
@@ -19,12 +19,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The peer's address.
+    /// Returns the peer's address.
     pub fn peer_addr(&self) -> SocketAddr {
         self.peer
     }
 
-    /// The socket, for setting its options.
+    /// Returns the underlying socket, so that you can set its options.
     pub fn get_ref(&self) -> &TcpStream {
         &self.stream
     }

@@ -59,7 +59,9 @@ impl State {
     }
 }
 
-/// A cap on open connections, and its own handle. Every clone and every listener draws on one budget.
+/// A limit on open connections. The [module](crate::connections) has an example.
+///
+/// All clones and listeners share one count. Keep a clone to read its stats or change it while the server runs.
 #[derive(Clone)]
 pub struct ConnectionLimit {
     state: Arc<State>,
@@ -81,7 +83,8 @@ impl ConnectionLimit {
         Self { state, pressure: Pressure::new(move || Reading::occupancy(watched.open.get(), watched.limit.get())) }
     }
 
-    /// Decides on one connection from `peer`, for a listener of your own. Keep the permit while it is open.
+    /// Admits or refuses one connection from `peer`, for use in your own listener. Keep the permit for as long as the
+    /// connection is open.
     pub fn admit(&self, peer: IpAddr) -> Result<ConnectionPermit, Rejection> {
         let State { common, grouping, .. } = &*self.state;
         let (address, enforcement) = (grouping.key(peer), common.enforcement());
@@ -101,22 +104,25 @@ impl ConnectionLimit {
         Ok(ConnectionPermit(place))
     }
 
-    /// The name in logs and rejections.
+    /// Returns the name that appears in logs and rejections.
     pub fn name(&self) -> &str {
         self.state.common.name.as_str()
     }
 
-    /// Counts of connections. `in_flight` is those open now, and `keys` the addresses that hold them.
+    /// Returns the connection counters. `in_flight` is the number of open connections, and `keys` is the number of
+    /// addresses that have one.
     ///
-    /// A refusal is for [`Reason::OverConcurrency`] at the total cap, and [`Reason::KeyConcurrencyExceeded`] at an
-    /// address's. A connection that passed only because the limit was off or in shadow holds no place.
+    /// A refusal at the total limit counts as [`Reason::OverConcurrency`], and one at an address's limit as
+    /// [`Reason::KeyConcurrencyExceeded`]. Connections that passed only because the limit was off or in shadow mode are
+    /// not included in `in_flight`.
     pub fn stats(&self) -> Stats {
         let State { common, limit, open, by_address, .. } = &*self.state;
         let keys = by_address.lock().len();
         Stats { in_flight: open.get(), limit: Some(limit.get()), keys, ..common.counters.snapshot() }
     }
 
-    /// How often the operating system has failed to accept a connection, as when the process is out of files.
+    /// Returns how often the operating system has failed to accept a connection, such as when the process has run out
+    /// of file descriptors.
     pub fn accept_errors(&self) -> u64 {
         self.state.accept_errors.load(Relaxed)
     }
@@ -125,27 +131,27 @@ impl ConnectionLimit {
         self.state.accept_errors.fetch_add(1, Relaxed);
     }
 
-    /// The share of the total cap that is in use.
+    /// Returns a live measure of the share of the total limit in use.
     pub fn pressure(&self) -> Pressure {
         self.pressure.clone()
     }
 
-    /// Changes the total cap. Lowering it closes nothing that is open.
+    /// Changes the total limit. Lowering it does not close connections that are already open.
     pub fn set_limit(&self, connections: usize) {
         self.state.limit.set(connections);
     }
 
-    /// Changes the cap for each address. Connections that are open count towards it.
+    /// Changes the limit per address. Connections that are already open count towards the new limit.
     pub fn set_limit_per_address(&self, connections: usize) {
         self.state.limit_per_address.set(connections);
     }
 
-    /// Whether connections over a cap are closed.
+    /// Returns whether the limit is enforcing, in shadow mode or off.
     pub fn enforcement(&self) -> Enforcement {
         self.state.common.enforcement()
     }
 
-    /// Changes whether connections over a cap are closed.
+    /// Switches the limit between enforcing, shadow mode and off. Only an enforcing limit closes connections.
     pub fn set_enforcement(&self, enforcement: Enforcement) {
         self.state.common.set_enforcement(enforcement);
     }
@@ -157,7 +163,7 @@ impl fmt::Debug for ConnectionLimit {
     }
 }
 
-/// One connection's place under a [`ConnectionLimit`]. Dropping it frees the place.
+/// Counts one connection against a [`ConnectionLimit`] until it is dropped.
 #[must_use]
 pub struct ConnectionPermit(Option<(Arc<State>, Key)>);
 

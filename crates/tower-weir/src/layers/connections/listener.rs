@@ -17,10 +17,12 @@ use super::{Connection, ConnectionLimit};
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// A TCP listener under a [`ConnectionLimit`]. As a [`Stream`] it suits tonic's `serve_with_incoming`.
+/// A TCP listener that enforces a [`ConnectionLimit`]. It is also a [`Stream`], for tonic's `serve_with_incoming`.
 ///
-/// It never fails and never ends. After an error such as running out of files it logs once, and pauses for 5 ms,
-/// doubling to 1 s, until it can accept again. It sets `TCP_NODELAY`, which tonic leaves to a listener that it is given.
+/// The listener never returns an error and never ends. If accepting fails, such as when the process has run out of file
+/// descriptors, it logs one error and keeps trying. The pause between tries starts at 5 ms and doubles up to 1 s.
+///
+/// It sets `TCP_NODELAY` on each connection, because tonic does not do that when you supply the listener.
 #[derive(Debug)]
 pub struct LimitedListener {
     listener: TcpListener,
@@ -31,26 +33,28 @@ pub struct LimitedListener {
 }
 
 impl ConnectionLimit {
-    /// Puts `listener` under this limit.
+    /// Wraps `listener` so that it enforces this limit.
     pub fn listener(&self, listener: TcpListener) -> LimitedListener {
         LimitedListener { listener, limit: self.clone(), last_pause: Duration::ZERO, pause: None }
     }
 }
 
 impl LimitedListener {
-    /// The next connection that fits, and its peer. It is safe to cancel.
+    /// Waits for the next connection that is within the limits, and returns it with its peer's address. This method is
+    /// cancel safe.
     pub async fn accept(&mut self) -> (Connection, SocketAddr) {
         let connection = poll_fn(|cx| self.poll_accept(cx)).await;
         let peer = connection.peer_addr();
         (connection, peer)
     }
 
-    /// The address that it listens on.
+    /// Returns the address that the listener is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         self.listener.local_addr()
     }
 
-    /// The listener for `axum::serve`, which works with `into_make_service_with_connect_info::<SocketAddr>()`.
+    /// Converts the listener for `axum::serve`. The result works with
+    /// `into_make_service_with_connect_info::<SocketAddr>()`.
     #[cfg(feature = "axum")]
     pub fn into_axum(self) -> axum::serve::TapIo<Self, fn(&mut Connection)> {
         // axum gives a `SocketAddr` for its own listener types only, and `TapIo` is the one that wraps another.

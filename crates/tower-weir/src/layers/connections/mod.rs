@@ -1,8 +1,4 @@
-//! Caps open connections, in total and for each address.
-//!
-//! A layer sees only requests, so it cannot stop a client that opens connections and sends nothing. This cap sits in
-//! the listener, and closes a connection over it before reading a byte. It never closes one that it has admitted, so
-//! give the server a timeout for idle connections too.
+//! Limit how many connections are open, in total and per client address.
 //!
 //! ```no_run
 //! use tokio::net::TcpListener;
@@ -18,7 +14,11 @@
 //! # }
 //! ```
 //!
-//! | Server | How to mount the [`LimitedListener`] |
+//! A layer sees only requests, so it cannot stop a client that opens connections and sends nothing. This limit works in
+//! the listener instead, and closes an excess connection before reading from it. It never closes a connection that it
+//! has admitted, so give the server an idle timeout as well.
+//!
+//! | Server | How to use the [`LimitedListener`] |
 //! |---|---|
 //! | axum | `axum::serve(listener.into_axum(), app)`, with the `axum` feature |
 //! | tonic | `serve_with_incoming(listener)`, with the `tonic` feature |

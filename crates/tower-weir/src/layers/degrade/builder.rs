@@ -53,8 +53,9 @@ pub struct DegradeBuilder<P: Protocol = HttpServer> {
 common_settings!(DegradeBuilder, DegradeLayer);
 key_settings!(
     DegradeBuilder,
-    "Keeps last good replies for each user, and so also for requests with credentials and for `private` replies. The \
-     key must be one that your sign-in has checked, since whoever presents it is given those replies."
+    "Caches last good responses separately for each user. This allows caching for requests with credentials, and of \
+     `private` responses. Use only a key that your authentication has verified, because whoever presents a key gets \
+     its cached responses."
 );
 
 impl DegradeBuilder {
@@ -81,15 +82,18 @@ impl DegradeBuilder {
         }
     }
 
-    /// Switches the feature off while this pressure is high. Given several times, the greatest counts.
+    /// Switches the feature off while this pressure is high. If you add several pressures, the highest applies.
     pub fn pressure(mut self, pressure: Pressure) -> Self {
         self.pressure = self.pressure.max(pressure);
         self
     }
 
-    /// How much the feature matters. The least important switch off first and return last. The default is `NORMAL`.
+    /// Sets how important the feature is. The default is `NORMAL`. The least important features switch off first and
+    /// return last.
     ///
-    /// | Grade | Off when the pressure's half-second average reaches | May return below |
+    /// The thresholds apply to the pressure's average over about half a second:
+    ///
+    /// | Grade | Switches off at | May return below |
     /// |---|---|---|
     /// | `BACKGROUND` | 0.82 | 0.65 |
     /// | `LOW` | 0.87 | 0.7 |
@@ -101,24 +105,31 @@ impl DegradeBuilder {
         self
     }
 
-    /// How long the pressure must stay low before the feature returns, and so the least time that it is off. The
-    /// default is 5 s. Each grade below `HIGH` adds a quarter of a second, which keeps their order.
+    /// Sets how long the pressure must stay low before the feature returns. The default is 5 s.
+    ///
+    /// This is also the shortest time that the feature stays off. Each grade below `HIGH` waits a further quarter of a
+    /// second, so that features return in order of importance.
     pub fn min_stay(mut self, time: Duration) -> Self {
         self.min_stay = time;
         self
     }
 
-    /// Steps in when the response's head takes longer than this, and cancels the call. With nothing to offer, the
-    /// layer goes on waiting. Each call then needs a timer.
+    /// Sets how long to wait for the response's head before answering from the cache or the fallback. By default there
+    /// is no limit.
+    ///
+    /// When the layer answers, it cancels the call. If it has no cached response or fallback, it keeps waiting. A time
+    /// budget costs each call a timer.
     pub fn time_budget(mut self, time: Duration) -> Self {
         self.time_budget = Some(time);
         self
     }
 
-    /// Answers an HTTP request that has no last good reply. The closure gives a response, or an `Option` of one to be
-    /// able to decline. It is asked for every method, so take care not to report a write as done.
+    /// Sets a closure that answers an HTTP request when there is no last good response.
     ///
-    /// The response gets `Cache-Control: no-store` unless it has a `Cache-Control` of its own.
+    /// The closure returns a response, or an `Option` in which `None` declines to answer. It is called for every
+    /// method, so take care not to report a write as done.
+    ///
+    /// The response gets `Cache-Control: no-store` unless it has its own `Cache-Control`.
     pub fn fallback<R>(self, fallback: impl Fn(&Head<'_>, Cause) -> R + Send + Sync + 'static) -> Self
     where
         R: Into<Option<Response<Bytes>>>,
@@ -126,8 +137,8 @@ impl DegradeBuilder {
         self.async_fallback(move |parts, cause| ready(fallback(&(&parts).into(), cause).into()))
     }
 
-    /// As [`fallback`](Self::fallback), for one that must wait. It is taken to decline after the
-    /// [`ready_timeout`](Self::ready_timeout).
+    /// Like [`fallback`](Self::fallback), but the closure returns a future. If the future takes longer than
+    /// [`ready_timeout`](Self::ready_timeout), it counts as declining.
     pub fn async_fallback<F>(mut self, fallback: impl Fn(Parts, Cause) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output: Into<Option<Response<Bytes>>>> + Send + 'static,
@@ -136,10 +147,11 @@ impl DegradeBuilder {
         self
     }
 
-    /// Answers a gRPC call with one encoded message, as from prost's `encode_to_vec`, or declines with `None`.
+    /// Sets a closure that answers a gRPC call with one encoded message, such as the output of prost's `encode_to_vec`.
+    /// Return `None` to decline.
     ///
-    /// A stream that fails after it has begun cannot be replaced. Nor can a call in gRPC-Web's text form, unless this
-    /// layer is mounted inside the one that translates it.
+    /// The fallback cannot replace a stream that fails after it has begun. It can answer a call in gRPC-Web's text form
+    /// only if this layer is mounted inside the layer that translates gRPC-Web.
     pub fn grpc_fallback<R>(self, fallback: impl Fn(&Head<'_>, Cause) -> R + Send + Sync + 'static) -> Self
     where
         R: Into<Option<Bytes>>,
@@ -147,7 +159,7 @@ impl DegradeBuilder {
         self.async_grpc_fallback(move |parts, cause| ready(fallback(&(&parts).into(), cause).into()))
     }
 
-    /// As [`grpc_fallback`](Self::grpc_fallback), for one that must wait.
+    /// Like [`grpc_fallback`](Self::grpc_fallback), but the closure returns a future.
     pub fn async_grpc_fallback<F>(mut self, fallback: impl Fn(Parts, Cause) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output: Into<Option<Bytes>>> + Send + 'static,
@@ -156,97 +168,122 @@ impl DegradeBuilder {
         self
     }
 
-    /// Promises that the fallbacks read only the method, the URI and these headers.
+    /// Declares that the fallbacks read only the method, the URI and these headers, which makes each request cheaper.
     ///
-    /// A fallback may be needed after the backend has taken the request, so the layer copies the head of each request
-    /// that has one. This saves copying the other headers and the extensions.
+    /// A fallback may be needed after the backend has consumed the request, so a layer with a fallback copies the head
+    /// of every request. With this setting it does not copy the other headers or the extensions.
     pub fn fallback_reads(mut self, headers: impl IntoIterator<Item = HeaderName>) -> Self {
         self.fallback_reads = Some(headers.into_iter().collect());
         self
     }
 
-    /// Keeps the last good reply to each GET, and replays it to a GET or HEAD, with an `Age`, until it is `max_age` old.
+    /// Caches the last good response to each GET, for use when the layer has to answer in the backend's place.
     ///
-    /// - It follows the rules of a shared cache: `Vary`, `no-store`, `no-cache`, `private`, `must-revalidate`,
-    ///   `s-maxage` and `stale-if-error`. A write that succeeds through this layer drops the replies for its URI,
-    ///   its `Location` and its `Content-Location`. A 304, or a reply to HEAD, renews the reply that it matches.
-    /// - It keeps only a complete 200, 203 or 204 that has no trailers, and hands out no cookie, session or token
-    ///   in its headers. Nothing is held back for it. A later redirect, 401, 403, 404 or 410 drops it.
-    /// - Without a [`key`](Self::key), it leaves alone any request with a cookie or a credential: a header that is
-    ///   marked sensitive, is a [`credential_header`](Self::credential_header), or has a word such as `auth`, `token`,
-    ///   `key`, `session` or `user` in its name. A credential in the query is part of the URI, and so is safe.
-    ///   The log names each such header once, and [`non_credential_header`](Self::non_credential_header) exempts one.
+    /// A cached response answers a GET or a HEAD, with an `Age` header, until it is `max_age` old.
+    ///
+    /// - **Cache rules.** The layer follows the rules of a shared HTTP cache: `Vary`, `no-store`, `no-cache`,
+    ///   `private`, `must-revalidate`, `s-maxage` and `stale-if-error`.
+    /// - **What is cached.** Only a complete 200, 203 or 204 is cached, and only if it has no trailers and no header
+    ///   that hands out a cookie, session or token. The response is copied as it streams, so caching does not delay it.
+    /// - **Refreshing.** A 304, or a response to HEAD, refreshes the cached response that it matches.
+    /// - **Invalidation.** A write that succeeds through this layer removes the cached responses for its URI, its
+    ///   `Location` and its `Content-Location`. A later redirect, 401, 403, 404, 410 or 451 also removes the cached
+    ///   response.
+    /// - **Credentials.** Without a [`key`](Self::key), a request with a cookie or a credential does not use the cache.
+    ///   A header is a credential if it is marked sensitive, is named in
+    ///   [`credential_header`](Self::credential_header), or has a word such as `auth`, `token`, `key`, `session` or
+    ///   `user` in its name. Each such header is logged once, and
+    ///   [`non_credential_header`](Self::non_credential_header) exempts one. A credential in the query string is safe,
+    ///   because it is part of the cached URI.
     ///
     /// **Inside a nested axum router, turn on the `axum` feature.** Without it the layer cannot see the prefix that
-    /// axum removed, and takes `/a/items` and `/b/items` for one resource.
+    /// axum removed, and treats `/a/items` and `/b/items` as the same resource.
     pub fn last_good(mut self, max_age: Duration) -> Self {
         self.last_good = Some(max_age);
         self
     }
 
-    /// The most that the cache holds. The default is 32 MiB. Replies that are still arriving can take as much again.
+    /// Sets the size of the last-good cache, in bytes. The default is 32 MiB.
+    ///
+    /// Responses that are still being received can use the same amount again.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.cache_bytes = bytes;
         self
     }
 
-    /// The largest body that is kept. The default is 1 MiB, or a quarter of a smaller cache.
+    /// Sets the size of the largest body to cache, in bytes. It may be at most half of
+    /// [`cache_bytes`](Self::cache_bytes).
+    ///
+    /// The default is 1 MiB, or a quarter of the cache if that is less.
     pub fn max_body_bytes(mut self, bytes: usize) -> Self {
         self.max_body_bytes = Some(bytes);
         self
     }
 
-    /// Names one more header that says who is asking.
+    /// Treats this header as a credential, in addition to those that [`last_good`](Self::last_good) recognizes by name.
     pub fn credential_header(mut self, name: HeaderName) -> Self {
         self.credentials.named.push(name);
         self
     }
 
-    /// Names a header that looks like a credential but has no bearing on the reply, such as the `l5d-client-id` or
-    /// `x-forwarded-client-cert` that a service mesh adds. Callers then share replies, whatever its value, unless a
-    /// reply names it in `Vary`. `Authorization`, `Proxy-Authorization`, `Cookie` and `Set-Cookie` cannot be named.
+    /// Declares that this header does not affect the response, although its name looks like a credential.
+    ///
+    /// Use it for a header that a service mesh adds, such as `l5d-client-id` or `x-forwarded-client-cert`. Callers then
+    /// share cached responses whatever the header's value, unless a response lists it in `Vary`.
+    ///
+    /// `build` fails if you name `Authorization`, `Proxy-Authorization`, `Cookie` or `Set-Cookie`.
     pub fn non_credential_header(mut self, name: HeaderName) -> Self {
         self.credentials.exempt.push(name);
         self
     }
 
-    /// Lets identical GETs that overlap make one call. It needs [`last_good`](Self::last_good), whose rules decide which
-    /// requests are identical and which replies may be shared.
+    /// Merges concurrent identical GETs into one backend call.
     ///
-    /// The first request is the leader. Those that arrive before its response's head follow it, and get a copy of its
-    /// reply or its failure. If the reply may not be shared, they all call the backend. **A follower that gets a copy
-    /// skips every layer further in**, so mount access checks, and limits that must count each request, further out.
+    /// This needs [`last_good`](Self::last_good), whose rules decide which requests are identical and which responses
+    /// may be shared.
     ///
-    /// The copy is made as the leader's caller reads the body. Followers wait for that as long as the head took, and
-    /// at least half a second. Then one of them calls again, and if its body is late too, they all do.
+    /// The first request is the *leader*. Identical requests that arrive before the head of its response are
+    /// *followers*, and get a copy of its response or its failure. If the response may not be shared, each follower
+    /// calls the backend itself.
+    ///
+    /// **A follower that gets a copy skips every layer further in.** So mount access checks, and limits that must count
+    /// every request, outside this layer.
+    ///
+    /// The copy is made while the leader's caller reads the body. Followers wait for it for as long as the head took,
+    /// and for at least half a second. After that, one of them becomes the new leader. If its body is late too, they
+    /// all call the backend.
     pub fn merge_reads(mut self) -> Self {
         self.merges_reads = true;
         self
     }
 
-    /// The most requests that wait for another's reply, over all URIs. Further ones call the backend. The default is
-    /// 10,000.
+    /// Sets the most requests that may wait for a leader's response, over all URIs. The default is 10,000. Further
+    /// requests call the backend themselves.
     pub fn max_followers(mut self, requests: usize) -> Self {
         self.max_followers = Some(requests);
         self
     }
 
-    /// How long a request waits for others' replies before it calls the backend itself. The default is 10 s.
+    /// Sets how long a follower waits for a leader's response before it calls the backend itself. The default is 10 s.
     pub fn max_follower_wait(mut self, time: Duration) -> Self {
         self.max_follower_wait = Some(time);
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<DegradeLayer, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either share that state, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// A feature that is off, by hand or by pressure, stays off. Last good replies stay, within the new limits, but
-    /// none is replayed under other credential headers, and no user's under a key that is read from elsewhere.
+    /// The old and the new layer share that state. If a setting is invalid, this returns an error and `previous` is
+    /// unchanged.
+    ///
+    /// - A feature that is off, by hand or by pressure, stays off.
+    /// - Cached responses are kept, within the new limits.
+    /// - If you change which headers are credentials, no earlier cached response is used. If you change the key source,
+    ///   no earlier per-user response is used.
     pub fn rebuild(
         self,
         previous: &DegradeLayer<impl Protocol<Built = HttpServer>>,

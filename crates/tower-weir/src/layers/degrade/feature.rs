@@ -15,16 +15,17 @@ const THRESHOLDS: [(f64, f64); Priority::LEVELS] =
 /// Each grade returns this much after the one above it, even if the pressure vanishes at once.
 const STAGGER: Nanos = Nanos::from_millis(250);
 
-/// The manual switch of a feature.
+/// The manual override that switches a feature on or off. See
+/// [`DegradeLayer::set_switch`](crate::DegradeLayer::set_switch).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Switch {
-    /// The pressure decides.
+    /// The pressure decides whether the feature is on. This is the default.
     #[default]
     Auto,
-    /// On, whatever the pressure. Failures are still covered.
+    /// The feature is on, whatever the pressure. The layer still answers in the backend's place when it fails.
     On,
-    /// Off.
+    /// The feature is off, and its backend is not called.
     Off,
 }
 

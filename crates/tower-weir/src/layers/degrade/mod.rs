@@ -1,13 +1,5 @@
-//! Lets a feature step aside, and answers for it with its last good reply or a fallback.
-//!
-//! It steps in when the feature is switched off, by hand or by pressure, and the backend is then not called at all. It
-//! also steps in when the backend fails, when a layer further in refuses with a 5xx, and when a
-//! [`time_budget`](DegradeBuilder::time_budget) runs out. Mount it outermost, so that it sees those refusals.
-//!
-//! Its replies carry `x-degraded: stale` or `x-degraded: fallback`, and a [`Degraded`] extension. With neither to
-//! give, a feature that is off answers 503, and a failure reaches the caller as it was.
-//!
-//! With [`merge_reads`](DegradeBuilder::merge_reads), identical GETs that overlap make one call.
+//! Answer from a cache or a fallback when a feature fails, or when it is switched off to make room for more important
+//! work.
 //!
 //! ```
 //! use std::time::Duration;
@@ -26,6 +18,23 @@
 //!     .route("/reviews", get(r#"["Fine."]"#).layer(reviews));
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! The layer answers in the backend's place in these cases:
+//!
+//! - The feature is switched off, by hand or because the pressure is high. The backend is then not called at all.
+//! - The backend fails.
+//! - A layer further in refuses the request with a 5xx. Mount Degrade outermost, so that it sees those refusals.
+//! - The [`time_budget`](DegradeBuilder::time_budget) runs out.
+//!
+//! It sends the [last good response](DegradeBuilder::last_good) if it has one, and otherwise your
+//! [fallback](DegradeBuilder::fallback). These responses have the header `x-degraded: stale` or `x-degraded: fallback`,
+//! and a [`Degraded`] extension. If the layer has neither, a feature that is off answers 503, and a failure reaches the
+//! caller unchanged.
+//!
+//! The fallback is called for every method. On a route that accepts writes, decline those, or they appear to succeed.
+//!
+//! With [`merge_reads`](DegradeBuilder::merge_reads), the layer also merges concurrent identical GETs into one backend
+//! call.
 
 mod builder;
 mod cache;

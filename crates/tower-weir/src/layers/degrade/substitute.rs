@@ -16,29 +16,29 @@ use crate::request::rejection::Reason;
 
 pub(super) const X_DEGRADED: HeaderName = HeaderName::from_static("x-degraded");
 
-/// Why a request is not answered by its backend.
+/// Why the layer answered a request in the backend's place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
     /// The feature was switched off by hand.
     SwitchedOff,
-    /// The feature has stepped aside under pressure.
+    /// The feature was switched off because the pressure is high.
     Pressure,
-    /// The backend gave an error, a 5xx or a server-side gRPC status.
+    /// The backend returned an error, a 5xx, or a gRPC status that means a server fault.
     Failure,
     /// A layer further in refused the request.
     Refused(Reason),
-    /// The backend overran the time budget, or never became ready.
+    /// The backend exceeded the time budget, or never became ready.
     Slow,
 }
 
-/// In the extensions of a response that did not come from the backend just now.
+/// A response extension that marks a response as coming from the last-good cache or the fallback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Degraded {
-    /// Why.
+    /// Why the backend's own response was not used.
     pub cause: Cause,
-    /// Whether it is a last good reply, rather than the fallback's.
+    /// True if the response came from the last-good cache, and false if it came from the fallback.
     pub is_stale: bool,
 }
 

@@ -28,7 +28,7 @@ pub struct LeakyQueueBuilder<P: Protocol = HttpServer> {
 }
 
 common_settings!(LeakyQueueBuilder, LeakyQueueLayer, Plain);
-key_settings!(LeakyQueueBuilder, "Gives each key a rate and a queue of its own.", when_missing);
+key_settings!(LeakyQueueBuilder, "Gives each key its own rate and its own queue.", when_missing);
 urgency_settings!(LeakyQueueBuilder);
 
 impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
@@ -45,58 +45,68 @@ impl<P: Protocol<Built = P>> LeakyQueueBuilder<P> {
         }
     }
 
-    /// Lets `count` requests out in each `period`, evenly spaced. A count of 0 refuses everything.
+    /// Releases `count` requests in each `period`, evenly spaced. A count of 0 refuses every request.
     pub fn rate(mut self, count: u64, period: Duration) -> Self {
         self.rate = Some((count, period));
         self
     }
 
-    /// How many requests an idle queue lets through at once. The default, and the least, is 1.
+    /// Sets how many requests an idle queue lets through at once before it starts to delay them. The default and the
+    /// minimum are 1.
     pub fn without_delay(mut self, requests: u64) -> Self {
         self.without_delay = requests;
         self
     }
 
-    /// How many requests may wait. The default is 1,000. A full queue drops its lowest priority for a higher one.
+    /// Sets how many requests may wait. The default is 1,000.
+    ///
+    /// When the queue is full, a new request displaces a waiting one of lower priority, or else is refused with a 503.
     pub fn capacity(mut self, requests: usize) -> Self {
         self.bounds.capacity = requests;
         self
     }
 
-    /// The longest that a request may wait. The default is 30 s.
+    /// Sets the longest that a request may wait. The default is 30 s.
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.bounds.max_wait = wait.into();
         self
     }
 
-    /// Who goes first within a priority. The default is [`QueueOrder::Arrival`].
+    /// Sets the order in which waiting requests of the same priority are served. The default is
+    /// [`QueueOrder::Arrival`].
     pub fn order(mut self, order: QueueOrder) -> Self {
         self.bounds.order = order;
         self
     }
 
-    /// The most keys to track. The default is 1,000,000. Beyond that, new keys are refused with a 503.
+    /// Sets the most keys to track at once. The default is 1,000,000. Requests with further keys are refused
+    /// with a 503.
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.max_keys = keys;
         self
     }
 
-    /// With keys, the most requests that may wait over all of them. The default is 100,000.
+    /// Sets the most requests that may wait over all keys together. The default is 100,000. It applies only with a key.
     pub fn max_waiting(mut self, requests: usize) -> Self {
         self.max_waiting = requests;
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<LeakyQueueLayer<P>, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// Turns that were taken stay taken. Waiters keep their places and go at the new rate, or at once if the new layer
-    /// is in shadow or off. If the key changes, they stay in the queue that they joined, and a new key has a new queue.
+    /// Requests through the old and the new layer share one rate. If a setting is invalid, this returns an error and
+    /// `previous` is unchanged.
+    ///
+    /// - Requests that were already released still count against the rate.
+    /// - Waiting requests keep their places, and are released at the new rate. If the new layer is in shadow mode or
+    ///   off, they are admitted at once.
+    /// - If you change the key source, waiting requests stay in the queue that they joined, and each new key gets a new
+    ///   queue.
     pub fn rebuild(
         self,
         previous: &LeakyQueueLayer<impl Protocol<Built = P>>,

@@ -17,7 +17,8 @@ use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
 layer!(
-    /// Lets requests out at a steady rate. See the [module](crate::leaky_queue).
+    /// A layer that queues requests and releases them at a steady rate. The [module](crate::leaky_queue) has an
+    /// example.
     LeakyQueueLayer, LeakyQueue, State
 );
 
@@ -87,36 +88,38 @@ impl<P: Protocol> Gate<P> for State<P> {
 }
 
 impl<P: Protocol> LeakyQueueLayer<P> {
-    /// The layer's counts.
+    /// Returns the layer's counters and current load.
     pub fn stats(&self) -> Stats {
         let shaper = &self.state.shaper;
         let (keys, table_full) = shaper.table.counts();
         Stats { keys, table_full, waiting: shaper.waiting(), ..self.state.common.counters.snapshot() }
     }
 
-    /// 0 while nobody waits, and then from 1.0 up to 2.0 as the queue nears its capacity or its longest wait. With
-    /// keys, the share of `max_waiting` that is in use.
+    /// Returns a live measure of how full the queue is.
+    ///
+    /// It is 0 while no request waits. Otherwise it rises from 1.0 to 2.0 as the queue nears its capacity or its
+    /// `max_wait`. With keys, it is instead the share of `max_waiting` in use.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }
 
-    /// How many requests go out in what period.
+    /// Returns the rate, as a count and a period.
     pub fn rate(&self) -> (u64, Duration) {
         let Rate { count, period, .. } = self.state.shaper.pace().rate;
         (count, period)
     }
 
-    /// How many requests may wait.
+    /// Returns how many requests may wait.
     pub fn capacity(&self) -> usize {
         self.state.shaper.pace().bounds.capacity
     }
 
-    /// The longest that a request may wait.
+    /// Returns the longest that a request may wait.
     pub fn max_wait(&self) -> Duration {
         self.state.shaper.pace().bounds.max_wait.into()
     }
 
-    /// Changes the rate, also for those who are waiting.
+    /// Changes the rate, also for requests that are already waiting. It fails if the rate is invalid.
     pub fn set_rate(&self, count: u64, period: Duration) -> Result<(), ConfigError> {
         let rate = Rate { count, period, ..self.state.shaper.pace().rate };
         let bucket = rate.bucket(self.state.common.subject())?;
@@ -124,12 +127,12 @@ impl<P: Protocol> LeakyQueueLayer<P> {
         Ok(())
     }
 
-    /// Changes how many may wait. Those who are waiting keep their places.
+    /// Changes how many requests may wait. Requests that are already waiting keep their places.
     pub fn set_capacity(&self, capacity: usize) {
         self.state.shaper.set_pace(|pace| Pace { bounds: Bounds { capacity, ..pace.bounds }, ..pace });
     }
 
-    /// Changes the longest wait of requests that arrive from now on.
+    /// Changes the longest wait, for requests that arrive from now on.
     pub fn set_max_wait(&self, wait: Duration) {
         self.state.shaper.set_pace(|pace| Pace { bounds: Bounds { max_wait: wait.into(), ..pace.bounds }, ..pace });
     }

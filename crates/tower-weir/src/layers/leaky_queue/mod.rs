@@ -1,7 +1,4 @@
-//! Lets requests out at a steady rate, and makes the rest wait their turn.
-//!
-//! A request that would wait too long is refused at once. Higher priorities go first, so a waiter can still be
-//! overtaken, and is then refused when its time is up.
+//! Smooth out bursts by queueing requests and releasing them at a steady rate.
 //!
 //! ```
 //! use std::time::Duration;
@@ -15,7 +12,10 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 //!
-//! With a key, this is nginx's `limit_req`:
+//! A request that would have to wait longer than `max_wait` is refused at once with a 503. Higher priorities are served
+//! first, so a request that joined the queue can still be overtaken. It is then refused when its `max_wait` runs out.
+//!
+//! With a key, this layer works like nginx's `limit_req`. The settings translate as follows:
 //!
 //! | nginx | `without_delay` | `capacity` |
 //! |---|---|---|

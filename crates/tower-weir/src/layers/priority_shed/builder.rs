@@ -30,8 +30,8 @@ pub struct PriorityShedBuilder<P: Protocol = HttpServer> {
 common_settings!(PriorityShedBuilder, PriorityShedLayer, Plain);
 key_settings!(
     PriorityShedBuilder,
-    "Sheds the same users each time within a priority, so that some finish their several steps rather than all being \
-     refused halfway. Requests without a key are shed evenly."
+    "Identifies each user by a key, so that the same users are shed each time within a priority. Some users can then \
+     finish a task of several requests, instead of all being refused halfway. Requests without a key are shed evenly."
 );
 
 impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
@@ -46,47 +46,57 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
         }
     }
 
-    /// The pressure to act on. Given several times, the greatest counts.
+    /// Adds a pressure for the layer to act on. If you add several, the highest applies.
     pub fn pressure(mut self, pressure: Pressure) -> Self {
         self.pressure = Some(self.pressure.unwrap_or_default().max(pressure));
         self
     }
 
-    /// Gives each request its priority, which every queue further in obeys too. Plain requests cannot carry it, so
-    /// give their queues the same closure.
+    /// Sets a closure that returns each request's priority. Every queue further in uses that priority too.
     ///
-    /// Without this, a request has the [`Priority`] in its extensions, or `NORMAL`. No header is ever read for it.
-    /// A priority that a trusted caller in a [chain](crate::chain) has given is kept, and the closure is not called.
+    /// By default a request has the [`Priority`] in its extensions, or `NORMAL`. The layer never takes a priority from
+    /// a request header. If a trusted caller in a [chain](crate::chain) has sent a priority, that one is kept and the
+    /// closure is not called.
+    ///
+    /// Requests that are not HTTP have no extensions to carry the priority, so give the same closure to each queue's
+    /// `priority`.
     pub fn classify(mut self, classify: impl Fn(&P::Head<'_>) -> Priority + Send + Sync + 'static) -> Self {
         self.classify = Some(Box::new(classify));
         self
     }
 
-    /// With a key, the time in which every user has had a turn at being served. The default is 10 minutes.
+    /// Sets how quickly the set of shed users changes. The default is 10 minutes. It applies only with a key.
     ///
-    /// When a fifth of a priority is served, each user is served for a fifth of this time at a stretch.
+    /// Every user is served at some point in each rotation. For example, when a fifth of a priority is being served,
+    /// each user is served for a fifth of this time without a break.
     pub fn rotation(mut self, time: Duration) -> Self {
         self.rotation = time;
         self
     }
 
-    /// Keeps `share` of the requests that are served, such as 0.05, for this priority when it would be shed. Those
-    /// go first in the queues further in, if they are HTTP or gRPC. Unused shares are not wasted.
+    /// Guarantees `priority` a share of the requests that are served, such as 0.05, even while it would otherwise be
+    /// shed.
+    ///
+    /// HTTP and gRPC requests admitted in this way go first in the queues further in. A share that is not used goes to
+    /// the other priorities. The shares must add up to less than 1.
     pub fn guarantee(mut self, priority: Priority, share: f64) -> Self {
         self.shares[priority.rank()] = Some(share);
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<PriorityShedLayer<P>, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either share that state, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// A layer that is shedding goes on doing so, to the same users, and guaranteed priorities keep their credit. The
-    /// recent average belongs to the [`Pressure`], so give a clone of the same one, or that of a rebuilt layer.
+    /// The old and the new layer share that state. If a setting is invalid, this returns an error and `previous` is
+    /// unchanged.
+    ///
+    /// A layer that is shedding continues to shed the same users, and a priority with a guarantee keeps the share that
+    /// it has saved up. The recent average is stored in the [`Pressure`]. To keep it, pass a clone of the same
+    /// pressure, or the pressure of a layer that was itself rebuilt.
     pub fn rebuild(
         self,
         previous: &PriorityShedLayer<impl Protocol<Built = P>>,

@@ -19,7 +19,8 @@ use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
 layer!(
-    /// Refuses the lowest priority first as pressure rises. See the [module](crate::priority_shed).
+    /// A layer that refuses the lowest priorities first as pressure rises. The [module](crate::priority_shed) has an
+    /// example.
     PriorityShedLayer, PriorityShed, State
 );
 
@@ -182,12 +183,12 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> PriorityShedLayer<P> {
-    /// The layer's counts.
+    /// Returns the layer's counters.
     pub fn stats(&self) -> Stats {
         self.state.common.counters.snapshot()
     }
 
-    /// The pressure that the layer acts on.
+    /// Returns the pressure that the layer acts on.
     pub fn pressure(&self) -> Pressure {
         self.state.gauge.pressure.clone()
     }

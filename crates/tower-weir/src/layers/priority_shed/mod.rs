@@ -1,8 +1,4 @@
-//! Gives each request a priority, and refuses the lowest first as pressure rises.
-//!
-//! Mount it outside the layers whose [`Pressure`](crate::Pressure) it reads. Their queues then obey the same
-//! priorities. It works best on a limit with a queue: it sheds only while requests wait, so no capacity is wasted, and
-//! an important request waits for the next free slot. Without a queue it must keep some slots empty instead.
+//! Keep serving important requests under overload by refusing the least important ones first.
 //!
 //! ```
 //! use std::time::Duration;
@@ -18,22 +14,31 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 //!
+//! Mount the shedder outside the layers whose [`Pressure`](crate::Pressure) it reads, so that their queues use the same
+//! priorities.
+//!
+//! It works best in front of a limit that has a queue. It then sheds only while requests are waiting, so no capacity is
+//! wasted, and an important request can wait for the next free slot. Without a queue, the shedder has to keep some
+//! slots empty for important requests.
+//!
 //! # When it sheds
 //!
-//! Shedding starts once the pressure's average over about half a second reaches 0.85, or the pressure itself 1.5. It
-//! stops when the average is back under 0.7. In between, the pressure of the moment decides how much of each priority
-//! is shed, from none to all over these ranges:
+//! Shedding starts when the pressure's average over about half a second reaches 0.85, or when the current pressure
+//! reaches 1.5. It stops when the average falls below 0.7.
+//!
+//! While the layer is shedding, the current pressure decides what share of each priority is refused with a 503. The
+//! share rises from none to all across these ranges:
 //!
 //! | Priority | Pressure of a queue | Any other pressure |
 //! |---|---|---|
 //! | `BACKGROUND` | 1.0 to 1.05 | 0.8 to 0.84 |
 //! | `LOW` | 1.05 to 1.1 | 0.84 to 0.88 |
 //! | `NORMAL` | 1.1 to 1.3 | 0.88 to 0.96 |
-//! | `HIGH` | left to the queue | 1.0 to 1.5 |
-//! | `CRITICAL` | left to the queue | never |
+//! | `HIGH` | not shed; the queue decides | 1.0 to 1.5 |
+//! | `CRITICAL` | not shed; the queue decides | never shed |
 //!
-//! The pressure of an [`OutboundLayer`](crate::chain::OutboundLayer) is different: it sheds at once, and exactly what the
-//! service behind it would refuse.
+//! These thresholds do not apply to the pressure of an [`OutboundLayer`](crate::chain::OutboundLayer). With that
+//! pressure, the layer immediately sheds exactly the requests that the downstream service would refuse.
 
 mod builder;
 mod cohort;

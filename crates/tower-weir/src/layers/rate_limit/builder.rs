@@ -35,7 +35,7 @@ pub struct RateLimitBuilder<P: Protocol = HttpServer> {
 }
 
 common_settings!(RateLimitBuilder, RateLimitLayer, Plain);
-key_settings!(RateLimitBuilder, "Gives each key a budget of its own, in place of one for all.", when_missing);
+key_settings!(RateLimitBuilder, "Gives each key its own budget. By default all requests share one.", when_missing);
 
 impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
     fn new() -> Self {
@@ -57,20 +57,24 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
 
     limiter_settings!();
 
-    /// Names the [`plan`](Self::plan) of each request. The name may be borrowed from the request.
+    /// Sets a closure that returns the name of each request's [`plan`](Self::plan). The name may borrow from the
+    /// request.
     ///
-    /// An unknown name gets the default plan. The first is logged, cut to 64 characters.
+    /// A request with an unknown plan name gets the default plan. The first unknown name is logged, cut to 64
+    /// characters.
     pub fn plan_fn(mut self, plan: impl for<'a> Fn(&'a P::Head<'_>) -> &'a str + Send + Sync + 'static) -> Self {
         self.rules.plan = Some(Box::new(plan));
         self
     }
 
-    /// Takes each caller's own quotas from its request, in place of its plan's. `None` leaves it to its plan, and an
-    /// empty list is unlimited. A key is held to what its latest request brought, and a change keeps what it has spent.
+    /// Sets a closure that reads a caller's own quotas from the request. They replace the quotas of the caller's plan.
     ///
-    /// An override comes before these quotas. If they are wrong, over 8, or of a kind that the store cannot keep, the
-    /// plan applies, and the first such case is logged. Each such key counts towards [`max_keys`](Self::max_keys), also
-    /// with a store.
+    /// Return `None` to use the plan, or an empty list for no limit. The quotas from a key's latest request apply, and
+    /// the key's usage carries over when they change. An override for the key takes precedence over them.
+    ///
+    /// The plan applies instead if the quotas are invalid, if there are more than 8, or if the store does not support
+    /// them. The first such case is logged. Each key with its own quotas counts towards [`max_keys`](Self::max_keys),
+    /// even with a store.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -96,29 +100,35 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         self
     }
 
-    /// Lets these requests pass uncounted, without needing a key: health checks, say, or browser preflights.
+    /// Lets a request pass uncounted if `skips` returns true, even if it has no key. Use it for health checks or
+    /// browser preflights.
     pub fn skip_if(mut self, skips: impl Fn(&P::Head<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.rules.skip.push(Box::new(skips));
         self
     }
 
-    /// Refuses these requests with a 403. This comes before every other rule.
+    /// Refuses a request with a 403 if `denies` returns true. This is checked before every other rule.
     pub fn deny_if(mut self, denies: impl Fn(&P::Head<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.rules.deny.push(Box::new(denies));
         self
     }
 
-    /// What each request costs. The default is 1. One that costs more than a quota can ever hold gets a 400.
+    /// Sets a closure that returns how much quota each request uses. The default is 1.
+    ///
+    /// A request that costs more than a quota could ever allow is refused with a 400.
     pub fn cost(mut self, cost: impl Fn(&P::Head<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.rules.cost = Some(Box::new(cost));
         self
     }
 
-    /// Corrects the cost once the reply is known. The closure gets the reply and what was charged, and gives what the
-    /// request should have cost. The difference is refunded, or charged even if it does not fit.
+    /// Sets a closure that corrects a request's cost once the response is known.
     ///
-    /// A request that is cancelled, or refused further in, keeps its first cost. Charging first means that parallel
-    /// attempts cannot slip past the limit.
+    /// The closure receives the response and the amount already charged, and returns the true cost. The difference is
+    /// refunded, or is charged even if that overdraws the quota. The first cost is still charged up front, so that
+    /// parallel attempts cannot slip past the limit. A request that is cancelled, or is refused by a layer further in,
+    /// keeps its first cost.
+    ///
+    /// This limit counts only failed logins:
     ///
     /// ```
     /// # use std::time::Duration;
@@ -135,7 +145,7 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         self
     }
 
-    /// Gives the quota back when a layer further in refuses the request.
+    /// Refunds a request's cost when a layer further in refuses it.
     ///
     /// This is off by default, because it lets a client retry without limit for as long as the service is overloaded.
     pub fn refund_inner_refusals(mut self) -> Self {
@@ -143,37 +153,40 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
         self
     }
 
-    /// Holds back a request that will fit within this time, and before its deadline. One that will not is refused at
-    /// once. By default nothing waits.
+    /// Lets a request that is over the limit wait up to this long for quota. By default no request waits.
     ///
-    /// Waiters go in order of arrival. For priorities, use [`LeakyQueueLayer`](crate::LeakyQueueLayer).
+    /// A request is refused at once if it would have to wait longer, or past its deadline. Requests wait in order of
+    /// arrival. To serve them by priority, use a [`LeakyQueueLayer`](crate::LeakyQueueLayer).
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.options.max_wait = wait.into();
         self.limiter.max_wait = wait.into();
         self
     }
 
-    /// The most requests that may wait at once, over all keys. The default is 10,000.
+    /// Sets the most requests that may wait at once, over all keys. The default is 10,000.
     pub fn max_waiting(mut self, requests: usize) -> Self {
         self.options.max_waiting = requests;
         self
     }
 
-    /// Checks the settings and makes the layer, with the state that all its clones share.
+    /// Builds the layer, or returns an error if a setting is invalid. All clones of the layer share its state.
     pub fn build(self) -> Result<RateLimitLayer<P>, ConfigError> {
         self.make(None)
     }
 
-    /// As [`build`](Self::build), but the layer goes on from the state and counts of `previous`. Requests through
-    /// either draw on one budget, so this can replace a layer under load. An error changes nothing.
+    /// Builds a layer that takes over the state and counters of `previous`, so that you can change settings under load.
     ///
-    /// - What each key has spent carries over as in [`RateLimitLayer::set_quotas`]. Plans are matched by name, and
-    ///   one that is unchanged visits no key.
-    /// - This builder's overrides replace the previous builder's. One that was set through the
-    ///   [`limiter`](RateLimitLayer::limiter) stays, until a builder says something new of that key.
-    /// - A key that was not in use before has a fresh budget. So has every key in a store that is new to it, or under
-    ///   another [`name`](Self::name) there, and in memory once the store is taken away.
-    /// - Waiters keep their times, unless the new layer is in shadow or off, which lets them go.
+    /// Requests through the old and the new layer use the same budgets. If a setting is invalid, this returns an error
+    /// and `previous` is unchanged.
+    ///
+    /// - Each key's usage carries over as in [`RateLimitLayer::set_quotas`]. Plans are matched by name. The keys of a
+    ///   plan that has not changed do not have to be converted.
+    /// - This builder's overrides replace those of the previous builder. An override that was set at run time through
+    ///   the [`limiter`](RateLimitLayer::limiter) stays, until a builder adds or changes an override for that key.
+    /// - A key that was not in use before starts with a full budget. So does every key if you move to a new store,
+    ///   change the limit's [`name`](Self::name) in the store, or remove the store.
+    /// - Waiting requests keep their scheduled times. If the new layer is in shadow mode or off, they are admitted at
+    ///   once.
     pub fn rebuild(
         self,
         previous: &RateLimitLayer<impl Protocol<Built = P>>,
@@ -235,25 +248,31 @@ impl<P: Protocol<Built = P>> RateLimitBuilder<P> {
 }
 
 impl RateLimitBuilder {
-    /// Gives each request a [`Meter`](super::Meter), with which its handler or its body reports the true cost. The
-    /// request is settled when its response body ends.
+    /// Gives each request a [`Meter`](super::Meter), through which the handler or the response body reports the true
+    /// cost.
     ///
-    /// [`cost`](Self::cost) is then an estimate, and its default is 0: the layer refuses only a key that has overspent,
-    /// and the handler [reserves](super::Meter::reserve) what it needs. [`final_cost`](Self::final_cost) and
-    /// [`refund_inner_refusals`](Self::refund_inner_refusals) apply to requests that report nothing.
+    /// The cost is settled when the response body ends. [`cost`](Self::cost) becomes an estimate, and its default
+    /// becomes 0. With that default the layer refuses only a key that is already overdrawn, and the handler
+    /// [reserves](super::Meter::reserve) what it needs.
+    ///
+    /// [`final_cost`](Self::final_cost) and [`refund_inner_refusals`](Self::refund_inner_refusals) apply only to
+    /// requests that report no cost.
     pub fn metered(mut self) -> Self {
         self.is_metered = true;
         self
     }
 
-    /// Sends `RateLimit` and `RateLimit-Policy` on admitted replies too. Rate refusals always carry them.
+    /// Adds the `RateLimit` and `RateLimit-Policy` headers to the responses of admitted requests. By default only
+    /// refusals for exceeding a quota have them.
     pub fn headers_on_admitted(mut self) -> Self {
         self.options.headers_on_admitted = true;
         self
     }
 
-    /// Adds `X-RateLimit-Limit`, `-Remaining` and `-Reset` wherever the `RateLimit` header goes. They describe the
-    /// quota that has the least left.
+    /// Adds `X-RateLimit-Limit`, `X-RateLimit-Remaining` and `X-RateLimit-Reset` to every response that gets a
+    /// `RateLimit` header.
+    ///
+    /// If there are several quotas, these headers describe the one with the least remaining.
     pub fn legacy_headers(mut self, reset: LegacyReset) -> Self {
         self.options.legacy_headers = Some(reset);
         self

@@ -15,15 +15,17 @@ use crate::request::rejection::{Budget, Reason, Rejection};
 use crate::stats::Stats;
 use crate::store::WhenStoreDown;
 
-/// What a new key meets when the table is full of keys that are all still limited. Either way it is counted in
-/// [`Stats::table_full`](crate::Stats::table_full).
+/// What happens to a request with a new key when the limit already tracks `max_keys` keys, and none can be forgotten
+/// yet.
+///
+/// Whichever you choose, the request is counted in [`Stats::table_full`](crate::Stats::table_full).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It is refused with a 503.
+    /// The request is refused with a 503. This is the default.
     #[default]
     Refuse,
-    /// It passes, and nothing is recorded for it.
+    /// The request passes, and is not counted against the limit.
     Allow,
 }
 

@@ -18,13 +18,13 @@ const MAX_INTEGER: u64 = 999_999_999_999_999;
 
 pub(super) type Headers = Vec<(HeaderName, HeaderValue)>;
 
-/// What `X-RateLimit-Reset` holds. There is no standard, and clients expect one or the other.
+/// The format of the `X-RateLimit-Reset` header. It has no standard, so choose the one that your clients expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LegacyReset {
-    /// The seconds until there is more quota, as Envoy sends.
+    /// The number of seconds until more quota is available, as Envoy sends it.
     SecondsLeft,
-    /// The Unix time, in seconds, at which there is more quota.
+    /// The Unix time, in seconds, at which more quota is available.
     UnixTime,
 }
 

@@ -29,7 +29,8 @@ use crate::request::rejection::Reason;
 use crate::stats::Stats;
 
 layer!(
-    /// Holds each caller to a count in a period. See the [module](crate::rate_limit).
+    /// A layer that limits how many requests each caller may make in a period. The [module](crate::rate_limit) has an
+    /// example.
     RateLimitLayer, RateLimit, State
 );
 
@@ -270,29 +271,31 @@ impl<P: Protocol> State<P> {
 }
 
 impl<P: Protocol> RateLimitLayer<P> {
-    /// The layer's counts.
+    /// Returns the layer's counters and current load.
     pub fn stats(&self) -> Stats {
         let stats = Stats { waiting: self.state.waiting.count(), ..self.state.common.counters.snapshot() };
         self.state.limiter.engine.report(stats)
     }
 
-    /// Without keys, the share that is spent of the default plan's tightest quota. With keys, the share of `max_keys`
-    /// that is in use.
+    /// Returns a live measure of how close the layer is to its limit.
+    ///
+    /// Without keys, it is the share used of the default plan's tightest quota. With keys, it is the share of
+    /// `max_keys` in use.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
     }
 
-    /// Whether each key has a budget of its own, rather than all requests sharing one.
+    /// Returns whether each key has its own budget. Otherwise all requests share one.
     pub fn is_keyed(&self) -> bool {
         self.state.keying.is_keyed()
     }
 
-    /// The limiter behind the layer, to look at a key, reset it, or change plans and overrides.
+    /// Returns the limiter behind the layer. Use it to inspect or reset a key, or to change plans and overrides.
     pub fn limiter(&self) -> &RateLimiter {
         &self.state.limiter
     }
 
-    /// Replaces the default plan's quotas, and keeps what has been spent. See [`RateLimiter::set_quotas`].
+    /// Replaces the default plan's quotas, and keeps each key's usage. See [`RateLimiter::set_quotas`].
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
         self.state.limiter.set_quotas(quotas)
     }

@@ -24,9 +24,10 @@ use crate::request::quota::Quota;
 use crate::request::rejection::{Reason, Rejection};
 use crate::stats::Stats;
 
-/// The engine of [`RateLimitLayer`](crate::RateLimitLayer), for code that is not a tower service.
+/// A rate limiter for code that is not a tower service. [`RateLimitLayer`](crate::RateLimitLayer) is built on it.
 ///
-/// Each method takes a key, which is `()` for one budget for all, and a cost. Clones share their state.
+/// To use quota, pass a key and a cost. For a single budget that all callers share, pass `()` as the key. Clones of a
+/// limiter share their state.
 ///
 /// ```
 /// use std::time::Duration;
@@ -46,17 +47,18 @@ use crate::stats::Stats;
 ///
 /// # With a store
 ///
-/// No method acts on this process alone:
+/// When the limiter has a [`store`](super::RateLimiterBuilder::store), no method bypasses it. So the methods that
+/// cannot wait for its answer do not work:
 ///
-/// | Methods | With a [`store`](super::RateLimiterBuilder::store) |
+/// | Methods | With a store |
 /// |---|---|
-/// | `acquire`, `acquire_within`, `pace_stream`, `pace_body`, and those that end in `_async` | ask the store |
-/// | `charge`, `reset`, and a reservation's `settle` and `cancel` | tell the store, without waiting for it |
-/// | `try_acquire`, `reserve`, `reserve_within` | refuse with [`Reason::Misconfigured`], and log an error once |
-/// | `status` | is empty, and logs that error |
+/// | `acquire`, `acquire_within`, `pace_stream`, `pace_body`, and all `_async` methods | wait for the store's answer |
+/// | `charge`, `reset`, and a reservation's `settle` and `cancel` | update the store without waiting for it |
+/// | `try_acquire`, `reserve`, `reserve_within` | fail with [`Reason::Misconfigured`], and log an error once |
+/// | `status` | returns an empty list, and logs the same error |
 ///
-/// Quotas and overrides are settings, which each process holds for itself. For overrides that hold on every
-/// instance, see [`shared_overrides`](Self::shared_overrides).
+/// The store shares only usage. Changing quotas or overrides on a limiter affects only this process. For overrides that
+/// apply on every instance, use [`shared_overrides`](Self::shared_overrides).
 #[derive(Clone)]
 pub struct RateLimiter {
     pub(super) engine: Arc<Engine>,
@@ -68,13 +70,14 @@ impl RateLimiter {
         Self { engine, plan: PlanId::DEFAULT }
     }
 
-    /// This limiter, acting on the plan with this name, if there is one.
+    /// Returns a handle to this limiter whose methods act on the named plan, or `None` if there is no such plan.
     pub fn plan(&self, name: &str) -> Option<Self> {
         Some(Self { plan: self.engine.plan_id(name)?, engine: self.engine.clone() })
     }
 
-    /// The key of the caller with this name, as the layer's [source](crate::key::KeySource::key) gives it. Every method
-    /// does this with the key that it is given. Use it to show a key, since a bearer token does not show in it.
+    /// Converts a caller's name to its key, as the layer's [key source](crate::key::KeySource::key) does.
+    ///
+    /// The other methods do this for you. Use it to display a caller safely: the key of a bearer token is a hash.
     pub fn key(&self, name: impl Into<Key>) -> Key {
         self.engine.shape.key(name.into())
     }
@@ -85,7 +88,9 @@ impl RateLimiter {
         (key, self.engine.ranges.plan_of(&key).unwrap_or(self.plan))
     }
 
-    /// Spends `cost` if it fits now. A refusal spends nothing.
+    /// Takes `cost` from the key's quotas if they all have room now. Otherwise it returns a refusal and takes nothing.
+    ///
+    /// With a store, use [`try_acquire_async`](Self::try_acquire_async).
     #[inline]
     pub fn try_acquire(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
         if let Some(remote) = &self.engine.remote {
@@ -118,19 +123,21 @@ impl RateLimiter {
         self.engine.check(&key, plan, &self.engine.decide(&key, Ask::now(plan, cost), now, false))
     }
 
-    /// Waits until `cost` fits, and spends it. It fails at once if the cost can never fit, a count is 0, or the key is
-    /// turned away.
+    /// Waits until the key's quotas have room for `cost`, and takes it.
     ///
-    /// A loop of calls keeps the quota's rate even where that is faster than the timer ticks: calls that follow a late
-    /// wake-up make up for up to 50 ms of missed turns.
+    /// It fails at once if waiting cannot help: the cost is more than a quota could ever allow, a quota's count is 0,
+    /// the key is denied, or there is no room to track the key.
     ///
-    /// The place in line is taken by this call, before the future is polled. Dropping the future cancels it, as
-    /// [`Reservation::cancel`] does.
+    /// The call takes its place in line immediately, before the future is polled. Dropping the future cancels the
+    /// booking, as [`Reservation::cancel`] does.
+    ///
+    /// A loop of calls reaches the quota's rate even if that is faster than the timer ticks. After a late wake-up, the
+    /// following calls catch up on up to 50 ms of missed quota.
     pub fn acquire<K: Into<Key>>(&self, key: K, cost: u64) -> impl Future<Output = Result<(), Rejection>> + use<K> {
         self.acquire_within(key, cost, Duration::MAX)
     }
 
-    /// As [`acquire`](Self::acquire), but refuses at once if the wait would be longer than `timeout`.
+    /// Like [`acquire`](Self::acquire), but fails at once if the wait would be longer than `timeout`.
     pub fn acquire_within<K: Into<Key>>(
         &self,
         key: K,
@@ -141,12 +148,15 @@ impl RateLimiter {
         AcquireFuture::new(&self.engine, key, plan, cost, timeout)
     }
 
-    /// Books `cost` for the first time at which it fits, and leaves the waiting to the caller.
+    /// Books `cost` for the earliest time at which the key's quotas have room, and returns without waiting.
+    ///
+    /// You must wait for the reservation's [`delay`](Reservation::delay) before you do the work. With a store, use
+    /// [`reserve_async`](Self::reserve_async).
     pub fn reserve(&self, key: impl Into<Key>, cost: u64) -> Result<Reservation, Rejection> {
         self.reserve_within(key, cost, Duration::MAX)
     }
 
-    /// As [`reserve`](Self::reserve), but refuses if that time is more than `timeout` away.
+    /// Like [`reserve`](Self::reserve), but fails if the delay would be longer than `timeout`.
     pub fn reserve_within(&self, key: impl Into<Key>, cost: u64, timeout: Duration) -> Result<Reservation, Rejection> {
         if let Some(remote) = &self.engine.remote {
             return Err(self.cannot_wait(remote, if timeout == Duration::MAX { "reserve" } else { "reserve_within" }));
@@ -156,10 +166,10 @@ impl RateLimiter {
         Reservation::new(&self.engine, &key, ask, self.engine.book(&key, ask))
     }
 
-    /// Paces a consumer: each item of `stream` costs `key` 1, and is held back until that fits.
+    /// Wraps `stream` so that it yields items no faster than the key's quotas allow. Each item costs 1.
     ///
-    /// No item is dropped. While the key is shut out (a count of 0, denied, or a full table) the stream pauses, and asks
-    /// again every 100 ms.
+    /// No item is dropped. If the key cannot get any quota, the stream pauses and tries again every 100 ms. That
+    /// happens when a quota's count is 0, the key is denied, or there is no room to track the key.
     ///
     /// ```
     /// use std::time::Duration;
@@ -179,10 +189,11 @@ impl RateLimiter {
         PacedStream::new(stream, self.engine.clone(), self.caller(key))
     }
 
-    /// Limits bandwidth: each byte of `body` costs `key` 1. Bodies with the same key share its quota.
+    /// Wraps `body` to limit its bandwidth. Each byte costs 1, and bodies with the same key share that key's quotas.
     ///
-    /// A chunk that is more than the quota can hold is split, without copying. If the key is shut out (a count of 0,
-    /// denied, or a full table) the body fails with a [`Rejection`](crate::Rejection).
+    /// A chunk that is larger than the quota allows at once is split, without copying. If the key cannot get any quota,
+    /// the body fails with a [`Rejection`](crate::Rejection). That happens when a quota's count is 0, the key is
+    /// denied, or there is no room to track the key.
     ///
     /// ```
     /// use std::time::Duration;
@@ -198,13 +209,17 @@ impl RateLimiter {
         PacedBody::new(body, self.engine.clone(), self.caller(key))
     }
 
-    /// Spends `amount` whether it fits or not, for a cost that is known only afterwards.
+    /// Takes `amount` from the key's quotas, even if that overdraws them. Use it for a cost that is known only
+    /// afterwards.
     pub fn charge(&self, key: impl Into<Key>, amount: u64) {
         let (key, plan) = self.caller(key);
         self.engine.charge(&key, plan, amount);
     }
 
-    /// Where a key stands with each of its quotas, without spending. Empty for a key that has no quotas.
+    /// Returns how much the key has left of each quota, without using any. The list is empty for a key that has no
+    /// quotas.
+    ///
+    /// With a store, use [`status_async`](Self::status_async).
     pub fn status(&self, key: impl Into<Key>) -> Vec<QuotaStatus> {
         if let Some(remote) = &self.engine.remote {
             remote.misused("status");
@@ -214,22 +229,25 @@ impl RateLimiter {
         self.engine.memory.status(&key, plan, self.engine.clock.now())
     }
 
-    /// Forgets what a key has spent, on every plan, and ends its lockout.
+    /// Clears the key's usage on every plan, and ends its lockout.
     pub fn reset(&self, key: impl Into<Key>) {
         let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());
         self.engine.remote.iter().for_each(|remote| remote.reset_soon(key));
     }
 
-    /// This plan's quotas.
+    /// Returns this plan's quotas.
     pub fn quotas(&self) -> Vec<Quota> {
         self.engine.memory.plan(self.plan).quotas().to_vec()
     }
 
-    /// Replaces this plan's quotas. Only a plan other than the default may have none, which makes it unlimited.
+    /// Replaces this plan's quotas, and keeps each key's usage.
     ///
-    /// What each key has spent carries over to the new quota of the same period, or else of the same position. This
-    /// visits every live key, and holds up one shard of the table at a time.
+    /// An empty list makes the plan unlimited, but is an error for the default plan. An invalid quota is an error too.
+    ///
+    /// Usage carries over from each old quota to the new quota with the same period, or else to the one at the same
+    /// position in the list. This converts every tracked key, and blocks one shard of the key table at a time while it
+    /// does so.
     pub fn set_quotas(&self, quotas: impl IntoIterator<Item = Quota>) -> Result<(), ConfigError> {
         let (setting, plan) = match self.plan {
             PlanId::DEFAULT => ("quota", Ok(limited(self.subject(), "quota", quotas)?)),
@@ -242,10 +260,10 @@ impl RateLimiter {
         Ok(())
     }
 
-    /// Gives one key quotas of its own, whatever its plan, and keeps what it has spent. With none it is unlimited.
+    /// Gives one key its own quotas in place of its plan's, and keeps its usage. An empty list makes the key unlimited.
     ///
-    /// This and [`deny`](Self::deny) take at most 100,000 keys, beside those of the builder, and as many
-    /// [ranges](crate::key::range). A range can be made unlimited here, but gets quotas only from a builder.
+    /// This method and [`deny`](Self::deny) together accept up to 100,000 keys and 100,000 [ranges](crate::key::range),
+    /// in addition to the builder's. For a range, the list must be empty: only a builder can give a range quotas.
     pub fn set_quotas_for(
         &self,
         key: impl Into<Key>,
@@ -254,12 +272,12 @@ impl RateLimiter {
         self.set_override("quotas_for", &self.key(key), Plan::new(quotas))
     }
 
-    /// Refuses one key from now on, as [`Reason::Denied`].
+    /// Refuses the key from now on, with [`Reason::Denied`]. [`clear_override`](Self::clear_override) undoes this.
     pub fn deny(&self, key: impl Into<Key>) -> Result<(), ConfigError> {
         self.set_override("deny", &self.key(key), Ok(Plan::denying()))
     }
 
-    /// Returns a key that was denied, allowed or given its own quotas to its plan.
+    /// Removes the override of a key that was denied, allowed or given its own quotas, so that its plan applies again.
     pub fn clear_override(&self, key: impl Into<Key>) {
         let key = self.key(key);
         match key.range_prefix() {
@@ -268,14 +286,15 @@ impl RateLimiter {
         }
     }
 
-    /// The overrides of the whole fleet, if the builder asked to [share](super::RateLimiterBuilder::share_overrides)
-    /// them.
+    /// Returns the overrides that all instances share, or `None` unless the builder called
+    /// [`share_overrides`](super::RateLimiterBuilder::share_overrides).
     pub fn shared_overrides(&self) -> Option<SharedOverrides> {
         let follower = self.engine.remote.as_ref()?.follower.clone()?;
         Some(SharedOverrides::new(follower, self.engine.shape.clone(), KIND))
     }
 
-    /// The counts of the key table and the store. Only a layer counts requests.
+    /// Returns the counters for keys and store calls. The request counters stay 0, because only a layer counts
+    /// requests.
     pub fn stats(&self) -> Stats {
         self.engine.report(Stats::default())
     }
@@ -305,22 +324,22 @@ impl RateLimiter {
     }
 }
 
-/// These work with a [`store`](super::RateLimiterBuilder::store) and without one. A call that has reached the store
-/// takes effect even if its future is dropped.
+/// These methods work both with and without a [`store`](super::RateLimiterBuilder::store). Once a call has reached the
+/// store, it takes effect even if you drop its future.
 impl RateLimiter {
-    /// As [`try_acquire`](Self::try_acquire).
+    /// Like [`try_acquire`](Self::try_acquire), but also works with a store.
     pub async fn try_acquire_async(&self, key: impl Into<Key>, cost: u64) -> Result<(), Rejection> {
         let Some(remote) = &self.engine.remote else { return self.try_acquire(key, cost) };
         let (key, plan) = self.caller(key);
         self.engine.check(&key, plan, &remote.book(&key, Ask::now(plan, cost), false).await)
     }
 
-    /// As [`reserve`](Self::reserve).
+    /// Like [`reserve`](Self::reserve), but also works with a store.
     pub async fn reserve_async(&self, key: impl Into<Key>, cost: u64) -> Result<Reservation, Rejection> {
         self.reserve_within_async(key, cost, Duration::MAX).await
     }
 
-    /// As [`reserve_within`](Self::reserve_within).
+    /// Like [`reserve_within`](Self::reserve_within), but also works with a store.
     pub async fn reserve_within_async(
         &self,
         key: impl Into<Key>,
@@ -333,14 +352,15 @@ impl RateLimiter {
         Reservation::new(&self.engine, &key, ask, remote.book(&key, ask, false).await)
     }
 
-    /// As [`status`](Self::status). It fails with [`Reason::StoreDown`] if the store does.
+    /// Like [`status`](Self::status), but also works with a store. If the store fails, it returns
+    /// [`Reason::StoreDown`].
     pub async fn status_async(&self, key: impl Into<Key>) -> Result<Vec<QuotaStatus>, Rejection> {
         let Some(remote) = &self.engine.remote else { return Ok(self.status(key)) };
         let (key, plan) = self.caller(key);
         remote.status(&key, plan).await.map_err(|down| self.store_down(down))
     }
 
-    /// As [`charge`](Self::charge). It fails with [`Reason::StoreDown`] if the store does.
+    /// Like [`charge`](Self::charge), but waits for the store. If the store fails, it returns [`Reason::StoreDown`].
     pub async fn charge_async(&self, key: impl Into<Key>, amount: u64) -> Result<(), Rejection> {
         let Some(remote) = &self.engine.remote else {
             self.charge(key, amount);
@@ -350,7 +370,7 @@ impl RateLimiter {
         remote.charge(&key, plan, amount).await.map_err(|down| self.store_down(down))
     }
 
-    /// As [`reset`](Self::reset). It fails with [`Reason::StoreDown`] if the store does.
+    /// Like [`reset`](Self::reset), but waits for the store. If the store fails, it returns [`Reason::StoreDown`].
     pub async fn reset_async(&self, key: impl Into<Key>) -> Result<(), Rejection> {
         let key = self.key(key);
         self.engine.memory.reset(&key, self.engine.clock.now());

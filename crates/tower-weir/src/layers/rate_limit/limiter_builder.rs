@@ -12,24 +12,26 @@ use crate::stats::Meter;
 /// The methods of a builder with a field `limiter`.
 macro_rules! limiter_settings {
     () => {
-        /// Adds a quota to the default plan. A request must fit all of them, and is charged to all or none. At most 8.
+        /// Adds a quota to the default plan, which can have up to 8.
+        ///
+        /// A request passes only if every quota has room for it. It is charged to all of them or to none.
         pub fn quota(mut self, quota: $crate::Quota) -> Self {
             self.limiter.quotas.push(quota);
             self
         }
 
-        /// Adds a plan beside the one named `default`. With no quotas it is unlimited. At most 64.
+        /// Adds a named set of quotas, such as a paid tier. A plan with no quotas is unlimited.
         ///
-        /// A key has a separate budget on each plan.
+        /// You can add up to 64 plans besides the one named `default`. A key has a separate budget on each plan.
         pub fn plan(mut self, name: impl Into<String>, quotas: impl IntoIterator<Item = $crate::Quota>) -> Self {
             self.limiter.plans.push((name.into(), quotas.into_iter().collect()));
             self
         }
 
-        /// Gives one key quotas of its own, whatever its plan. At most 100,000 keys, with those allowed and denied.
+        /// Gives one key its own quotas, in place of its plan's.
         ///
-        /// Here and in `allow` and `deny`, the key may be a [range](crate::key::range) such as `"10.0.0.0/8"`. Each
-        /// client in it has these quotas to itself.
+        /// This method, `allow` and `deny` together accept up to 100,000 keys. In all three, the key may be an address
+        /// [range](crate::key::range) such as `"10.0.0.0/8"`. Each client in a range gets a separate budget.
         pub fn quotas_for(
             mut self,
             key: impl Into<$crate::Key>,
@@ -39,7 +41,7 @@ macro_rules! limiter_settings {
             self
         }
 
-        /// Never limits this key.
+        /// Exempts this key from the limit.
         pub fn allow(self, key: impl Into<$crate::Key>) -> Self {
             self.quotas_for(key, [])
         }
@@ -50,83 +52,101 @@ macro_rules! limiter_settings {
             self
         }
 
-        /// Refuses a key for this long once it goes over its quota, however soon the quota returns. Further tries do not
-        /// lengthen a lockout, and [`reset`](crate::RateLimiter::reset) ends it. By default there is none.
+        /// Locks a key out for this long when it exceeds its quota, even if the quota refills sooner. By default there
+        /// is no lockout.
         ///
-        /// It applies on every plan and override. A request that waits for its turn is not over its quota.
+        /// Requests during a lockout do not extend it, and [`reset`](crate::RateLimiter::reset) ends it. Lockouts apply
+        /// on every plan and override. A request that is allowed to wait for quota does not start one.
         pub fn lockout(mut self, length: std::time::Duration) -> Self {
             self.limiter.lockout = Some(length);
             self
         }
 
-        /// The most keys to track. The default is 1,000,000.
+        /// Sets the most keys to track at once. The default is 1,000,000.
         ///
-        /// Memory is taken only for live keys. A key is forgotten once it has regained all its quota, never before.
+        /// Only keys in use take memory. A key is forgotten once it has regained all its quota, and never earlier.
         pub fn max_keys(mut self, keys: usize) -> Self {
             self.limiter.max_keys = Some(keys);
             self
         }
 
-        /// What a new key meets when there are `max_keys` already. By default it is refused.
+        /// Sets what happens to a request with a new key when `max_keys` keys are already tracked. By default it is
+        /// refused with a 503.
         pub fn when_full(mut self, choice: $crate::rate_limit::WhenFull) -> Self {
             self.limiter.when_full = choice;
             self
         }
 
-        /// Keeps the budgets in a [`Store`](crate::store::Store), where every limit of this [`name`](Self::name) shares
-        /// them. `build` refuses a quota that the store cannot keep, and does not need the store to be up.
+        /// Keeps usage in a [`Store`](crate::store::Store), so that all processes with a limit of this
+        /// [`name`](Self::name) share the budgets.
+        ///
+        /// `build` fails if the store does not support one of the quotas. The store does not have to be reachable at
+        /// that time.
         pub fn store(mut self, store: impl $crate::store::Store) -> Self {
             self.limiter.store.store = Some(std::sync::Arc::new(store));
             self
         }
 
-        /// Keeps [`SharedOverrides`](crate::rate_limit::SharedOverrides) in the store, for every limit of this name. A
-        /// task reads their changes twice a second. `build` fails if the store cannot keep them.
+        /// Turns on [`SharedOverrides`](crate::rate_limit::SharedOverrides), which are kept in the store and apply to
+        /// every limit with this name.
+        ///
+        /// A background task polls for changes twice a second. `build` fails if there is no store, or if the store does
+        /// not support overrides.
         pub fn share_overrides(mut self) -> Self {
             self.limiter.shares_overrides = true;
             self
         }
 
-        /// How long a call to the store may take before it counts as failed. The default is 250 ms.
+        /// Sets how long a call to the store may take before it counts as failed. The default is 250 ms.
         pub fn store_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.limiter.store.timeout = timeout;
             self
         }
 
-        /// What a request meets when the store fails. By default this process limits it on its own.
+        /// Sets what happens to requests while the store is failing. By default each process enforces the limit on its
+        /// own.
         pub fn when_store_down(mut self, choice: $crate::rate_limit::WhenStoreDown) -> Self {
             self.limiter.store.when_down = choice;
             self
         }
 
-        /// For how long, at most, a refusal by the store is repeated without asking it again. The default is 1 s, and 0
-        /// always asks. A refund or reset by another process can go unseen for this long. It covers 10,000 keys.
+        /// Sets how long, at most, this process goes on refusing a key that the store has refused, without asking the
+        /// store again.
+        ///
+        /// The default is 1 s, and with 0 the store is always asked. A refund or reset by another process can go
+        /// unnoticed for this long. Refusals are remembered for up to 10,000 keys.
         pub fn remember_refusals(mut self, longest: std::time::Duration) -> Self {
             self.limiter.store.remember_refusals = longest;
             self
         }
 
-        /// Books a busy key's quota in the store in batches of up to `largest_batch`, and spends them in this process
-        /// without a round trip. By default, and without a store, there are no batches.
+        /// Takes a busy key's quota from the store in batches of up to `largest_batch`, so that most of its requests
+        /// need no round trip.
         ///
-        /// The total is never exceeded, and a key that is cold or nearly spent is decided by the store. But a batch is
-        /// held for up to 1 s, so a sliding window or a burst can be off by one batch for each process, and a crash
-        /// leaves its batches spent. `build` refuses this beside a lockout, or a smooth or warming quota.
+        /// This is off by default, and has no effect without a store. The total is never exceeded, and the store still
+        /// decides each request of a key that is rarely used or has little quota left.
+        ///
+        /// A process holds a batch for up to 1 s, so a sliding window or a burst can be off by one batch per process.
+        /// If a process crashes, the rest of its batches is not refunded.
+        ///
+        /// `build` fails if `largest_batch` is below 2, or if the limit has a lockout or a `smooth` or `warming_up`
+        /// quota.
         pub fn prepay(mut self, largest_batch: u64) -> Self {
             self.limiter.store.prepay = Some(largest_batch);
             self
         }
 
-        /// Says what the date and time are at `build`, for tests of calendar windows in paused time.
+        /// Sets the date and time that the limiter assumes at `build`, for testing calendar windows in paused time.
         ///
-        /// Either way the limiter reads the date once, and follows a monotonic clock from there, also through a
-        /// `rebuild`.
+        /// By default the limiter reads the system clock at `build`. In both cases it follows a monotonic clock from
+        /// then on, even across a `rebuild`.
         pub fn starting_at(mut self, time: std::time::SystemTime) -> Self {
             self.limiter.wall_clock = Some(time);
             self
         }
 
-        /// Reads the CPU's counter, which is faster than tokio's clock but does not stop in paused time.
+        /// Reads time from the CPU's counter. That is faster than tokio's clock, but keeps running when a test pauses
+        /// time.
         #[cfg(feature = "quanta")]
         pub fn cpu_clock(mut self) -> Self {
             self.limiter.cpu_clock = true;
@@ -137,7 +157,7 @@ macro_rules! limiter_settings {
 
 pub(super) use limiter_settings;
 
-/// Builds a [`RateLimiter`].
+/// Builds a [`RateLimiter`]. It needs at least one [`quota`](Self::quota).
 #[must_use]
 pub struct RateLimiterBuilder {
     common: CommonSettings,
@@ -145,14 +165,16 @@ pub struct RateLimiterBuilder {
 }
 
 impl RateLimiter {
-    /// Starts to build a limiter.
+    /// Returns a builder for a limiter.
     pub fn builder() -> RateLimiterBuilder {
         RateLimiterBuilder { common: CommonSettings::new(KIND), limiter: LimiterSettings::default() }
     }
 }
 
 impl RateLimiterBuilder {
-    /// Names the limiter in its refusals: up to 63 printable ASCII characters, without quotes or backslashes.
+    /// Sets the name that identifies the limiter in its refusals and in a store. The default is `rate_limit`.
+    ///
+    /// A name has 1 to 63 printable ASCII characters, without quotes or backslashes.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.common.name = name.into();
         self
@@ -160,7 +182,7 @@ impl RateLimiterBuilder {
 
     limiter_settings!();
 
-    /// Checks the settings and makes the limiter.
+    /// Builds the limiter, or returns an error if a setting is invalid.
     pub fn build(self) -> Result<RateLimiter, ConfigError> {
         let name = self.common.checked_name()?;
         let layout = self.limiter.layout(self.common.subject(), Some(&Shape::Any))?;

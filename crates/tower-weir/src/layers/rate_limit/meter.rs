@@ -17,8 +17,9 @@ use crate::request::rejection::{Reason, Rejection};
 /// An abandoned reservation that takes longer is waiting for its turn, and dropping it cancels that.
 const LATEST_ANSWER: Duration = Duration::from_secs(1);
 
-/// Reserves and reports a request's cost. A [`metered`](super::RateLimitBuilder::metered) limit puts it in the
-/// request's extensions.
+/// A handle through which a handler reserves quota and reports what its request really cost.
+///
+/// A [`metered`](super::RateLimitBuilder::metered) rate limit puts one in each request's extensions.
 ///
 /// ```
 /// use std::convert::Infallible;
@@ -43,11 +44,12 @@ const LATEST_ANSWER: Duration = Duration::from_secs(1);
 /// # Ok::<(), tower_weir::ConfigError>(())
 /// ```
 ///
-/// The request is settled once, when its response body ends, fails or is dropped, or when it is cancelled. It then
-/// costs what was reported, or its estimate if nothing was. Later reports are ignored.
+/// The cost is settled once: when the response body ends, fails or is dropped, or when the request is cancelled. The
+/// request then costs the amount that was reported, or its estimate if there was no report. Later reports are ignored.
 ///
-/// Clones share their state. Under several metered limits the handle acts on all of them, and [`of`](Self::of) picks
-/// one. A limit that is off or skips the request still gives the handle, and counts nothing.
+/// Clones share their state. If the request passed several metered limits, the handle acts on all of them, and
+/// [`of`](Self::of) selects one. A limit that is off, or that skips the request, still provides the handle but counts
+/// nothing.
 #[derive(Clone)]
 pub struct Meter {
     /// Outermost first.
@@ -61,13 +63,15 @@ impl Meter {
         extensions.insert(Self { tabs });
     }
 
-    /// Books `amount` and adds it to the request's estimate, on every limit or on none.
+    /// Takes `amount` from the caller's quota, and adds it to the request's estimate. With several limits, it takes the
+    /// amount from all of them or from none.
     ///
-    /// It waits and refuses as the layer does. Return the rejection from the handler, and the caller gets the layer's
-    /// own 429, or its 400 if the amount can never fit. In shadow a refusal is only counted.
+    /// It waits and refuses by the same rules as the layer. If you return the rejection from the handler, the caller
+    /// gets the layer's usual 429, or a 400 if the amount is more than the quota could ever allow. In shadow mode a
+    /// refusal is only counted.
     ///
-    /// A stream may reserve as it goes. Only the latest 64 reservations can be refunded, and none that is made after
-    /// the request was settled.
+    /// A streaming response may reserve repeatedly as it goes. Only the latest 64 reservations can be refunded. A
+    /// reservation made after the request was settled is never refunded.
     pub async fn reserve(&self, amount: u64) -> Result<(), Rejection> {
         let mut granted = AllOrNone(Vec::new());
         for tab in self.tabs.iter().filter(|tab| tab.counts()) {
@@ -86,22 +90,24 @@ impl Meter {
         Ok(())
     }
 
-    /// Says that the request has cost `total` in all, in place of the estimate and any earlier report. It may be more
-    /// than the estimate, and is then charged even if it does not fit.
+    /// Reports the request's total cost, which replaces the estimate and any earlier report.
+    ///
+    /// A total above the estimate is charged in full, even if that overdraws the quota.
     pub fn report(&self, total: u64) {
         self.tabs.iter().for_each(|tab| tab.report(|_| total));
     }
 
-    /// Adds `amount` to what has been reported, which starts at 0. It does not call the store.
+    /// Adds `amount` to the reported cost, which starts at 0. This does not call the store.
     pub fn add(&self, amount: u64) {
         self.tabs.iter().for_each(|tab| tab.report(|total| total.saturating_add(amount)));
     }
 
-    /// What the caller has left of its tightest quota, less the estimates of requests that are still running. It is
-    /// `None` for a caller that has no quota or no key.
+    /// Returns how much the caller has left of its tightest quota, or `None` if the caller has no quota or no key.
     ///
-    /// While a store is down it reads the local limit. Under another [`WhenStoreDown`](super::WhenStoreDown) it fails
-    /// with [`Reason::StoreDown`].
+    /// The estimates of requests that are still running are already deducted.
+    ///
+    /// While the store is down, this reads the process's own limit. If you chose a
+    /// [`WhenStoreDown`](super::WhenStoreDown) other than `LimitLocally`, it fails with [`Reason::StoreDown`] instead.
     pub async fn remaining(&self) -> Result<Option<u64>, Rejection> {
         let mut least = None;
         for tab in self.tabs.iter() {
@@ -113,8 +119,9 @@ impl Meter {
         Ok(least)
     }
 
-    /// The handle for only the limit with this name, for limits that count different things. It is `None` if the
-    /// request has passed no such metered limit.
+    /// Returns a handle for only the limit with this name, or `None` if the request passed no such metered limit.
+    ///
+    /// Use it when several limits count different things.
     pub fn of(&self, limit: &str) -> Option<Self> {
         let tabs: Arc<[_]> = self.tabs.iter().filter(|tab| name(tab) == limit).cloned().collect();
         (!tabs.is_empty()).then_some(Self { tabs })

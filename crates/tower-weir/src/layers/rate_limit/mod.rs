@@ -1,6 +1,4 @@
-//! Holds each caller to a count in a period.
-//!
-//! Mount a CORS layer outside this one, or browsers cannot read its refusals and their preflights spend quota.
+//! Limit how many requests each caller may make in a period.
 //!
 //! ```
 //! use std::time::Duration;
@@ -20,6 +18,12 @@
 //! assert_eq!(per_buyer.limiter().status("alice")[0].remaining, 5);
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! A request over the limit gets a 429 with `Retry-After`. Each process counts on its own, unless you give the limit a
+//! [`store`](RateLimitBuilder::store). To limit work that is not a tower service, use a [`RateLimiter`].
+//!
+//! If you use a CORS layer, mount it outside this one. Otherwise browsers cannot read the refusals, and their preflight
+//! requests use up quota.
 
 mod acquire;
 mod applicant;

@@ -27,7 +27,7 @@ enum Stage {
 pin_project! {
     /// The stream that [`pace_stream`](super::RateLimiter::pace_stream) makes.
     ///
-    /// It reads one item ahead, so an idle stream spends nothing.
+    /// It takes quota only after the inner stream has yielded an item, so an idle stream uses none.
     #[must_use = "streams do nothing unless polled"]
     pub struct PacedStream<S: Stream> {
         #[pin]
@@ -45,7 +45,7 @@ impl<S: Stream> PacedStream<S> {
         Self { stream, engine, key, plan, held: None, turn: Stage::Unasked }
     }
 
-    /// Stops pacing, and gives back the item that was waiting for its turn, if any, and the rest of the stream.
+    /// Stops pacing. Returns the item that was waiting for quota, if any, and the rest of the stream.
     pub fn into_parts(self) -> (Option<S::Item>, S) {
         (self.held, self.stream)
     }

@@ -103,7 +103,7 @@ impl Drop for Wait {
     }
 }
 
-/// Quota that is booked for now or for later. Dropping it leaves the quota spent.
+/// Quota that has been booked for now or for a later time. Dropping a reservation does not refund it.
 #[must_use = "the quota is spent, and may be used only after the delay"]
 pub struct Reservation {
     pub(super) booking: Booking,
@@ -117,24 +117,26 @@ impl Reservation {
         Ok(Self { delay: booking.at - now, booking })
     }
 
-    /// How long after it was made the reservation may be used.
+    /// Returns how long to wait before doing the work, counted from when the reservation was made.
     pub fn delay(&self) -> Duration {
         self.delay.into()
     }
 
-    /// Waits until the reservation may be used. Dropping the future cancels it.
+    /// Waits until the reserved time. Dropping the future cancels the reservation.
     pub fn wait(self) -> impl Future<Output = ()> {
         let wait = self.booking.wait();
         async move { drop(wait.await) }
     }
 
-    /// Gives back a reservation whose time has not come, unless a later one stands behind it. The next caller would
-    /// otherwise be given the same time as that one, and the two would exceed the quota together.
+    /// Refunds the reservation, unless its time has passed or a later reservation follows it.
+    ///
+    /// A refund in that last case would give the next caller the same time as the later reservation, and together they
+    /// would exceed the quota.
     pub fn cancel(self) {
         self.booking.cancel();
     }
 
-    /// Corrects the cost once the work is done: charges the rest of `actual`, or refunds what was not needed.
+    /// Corrects the cost to `actual` once the work is done, by charging or refunding the difference.
     pub fn settle(self, actual: u64) {
         self.booking.settle(actual);
     }

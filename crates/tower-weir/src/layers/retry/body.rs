@@ -59,10 +59,10 @@ impl<B> Recording<B> {
     }
 }
 
-/// A request body that keeps what it has sent, up to a limit, so that a retry can send it again.
+/// A request body that keeps a copy of what it has sent, up to a limit, so that a retry can send it again.
 ///
-/// It streams as the body inside it does, and reads nothing ahead. A retry sends what was kept and then goes on with the
-/// rest. A body that outgrows the limit is still sent whole, but not retried.
+/// It streams like the body that it wraps, and does not read ahead. A retry sends the copy and then continues with the
+/// rest of the body. A body that exceeds the limit is still sent in full, but its request is not retried.
 pub struct ReplayBody<B> {
     recording: Arc<Mutex<Recording<B>>>,
     /// The least and the most bytes of the whole body.
@@ -73,9 +73,10 @@ pub struct ReplayBody<B> {
 }
 
 impl<B: Body> ReplayBody<B> {
-    /// Keeps up to `max_bytes` of `body`. A chunk counts as at least 64 bytes.
+    /// Wraps `body`, and keeps up to `max_bytes` of it for retries. Each chunk counts as at least 64 bytes.
     ///
-    /// Only a policy that is given to `tower::retry` needs this. Used as a layer, it wraps bodies itself.
+    /// You need this only if you pass a [`RetryPolicy`](super::RetryPolicy) to `tower::retry`. When you use the policy
+    /// as a layer, it wraps bodies itself.
     pub fn new(body: B, max_bytes: usize) -> Self {
         let whole_size = (body.size_hint().lower(), body.size_hint().upper());
         let recording = Recording {

@@ -15,7 +15,8 @@ const BUDGET_WINDOW: Duration = Duration::from_secs(10);
 const SMALLEST_SHARE: f64 = 0.001;
 const MOST_PER_SECOND: u32 = 100_000;
 
-/// Whether a request may run twice by HTTP's rules: its method is idempotent, or it has an `Idempotency-Key`.
+/// Returns whether HTTP allows this request to run twice: its method is idempotent, or it has an `Idempotency-Key`
+/// header.
 pub fn is_idempotent(head: &Head<'_>) -> bool {
     let is_blank = |key: &[u8]| matches!(key.trim_ascii(), b"" | b"\"\"");
     head.method().is_idempotent() || head.headers().get("idempotency-key").is_some_and(|key| !is_blank(key.as_bytes()))
@@ -30,7 +31,7 @@ pub struct RetryBuilder {
 }
 
 impl RetryPolicy {
-    /// Starts a builder.
+    /// Returns a builder for a retry policy.
     pub fn builder() -> RetryBuilder {
         let settings = Settings {
             max_attempts: 3,
@@ -45,58 +46,62 @@ impl RetryPolicy {
 }
 
 impl RetryBuilder {
-    /// The most times that one request is sent, the first included: 1 to 100. The default is 3.
+    /// Sets the most times that one request is sent, including the first, from 1 to 100. The default is 3.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.max_attempts = attempts;
         self
     }
 
-    /// The wait before the first retry, which doubles for each further one. The default is 100 ms.
+    /// Sets the wait before the first retry, which doubles for each further retry. The default is 100 ms.
     ///
-    /// Each wait is drawn from between half of that and all of it.
+    /// Each actual wait is random, between half and all of that value.
     pub fn backoff(mut self, first: Duration) -> Self {
         self.settings.backoff = first;
         self
     }
 
-    /// The longest wait before a retry. If the server asks for more, there is no retry. The default is 10 s.
+    /// Sets the longest wait before a retry. The default is 10 s. If the server asks for a longer wait, the request is
+    /// not retried.
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.settings.max_wait = wait;
         self
     }
 
-    /// Over the last 10 s, allows retries for `share` of the calls, and `per_second` more so that a quiet client can
-    /// retry too. The default is 0.1 and 1.
+    /// Limits retries to `share` of the calls in the last 10 s, plus `per_second` each second so that a quiet client
+    /// can retry too. The defaults are 0.1 and 1.
     ///
-    /// The share is 0, or from 0.001 to 1, and is rounded down to one in a whole number of calls.
+    /// `share` must be 0, or from 0.001 to 1. It is rounded down to one retry in a whole number of calls, so 0.3
+    /// becomes one in four. `per_second` may be at most 100,000.
     pub fn budget(mut self, share: f64, per_second: u32) -> Self {
         (self.budget_share, self.budget_per_second) = (share, per_second);
         self
     }
 
-    /// How much of a request's body the layer keeps for a retry. The default is 64 KiB.
+    /// Sets how many bytes of a request's body are kept for a retry. The default is 64 KiB. A request that has sent
+    /// more is not retried.
     pub fn max_body_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_body_bytes = bytes;
         self
     }
 
-    /// Which requests do no harm if they run twice. It replaces the default, [`is_idempotent`].
+    /// Sets a closure that decides which requests are safe to run twice. It replaces the default, [`is_idempotent`].
     pub fn repeatable_if(mut self, rule: impl Fn(&Head<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.settings.is_repeatable = Box::new(rule);
         self
     }
 
-    /// Takes a 429 or 503 with `Retry-After`, or gRPC pushback, as proof that the server did no work, so that any
-    /// request is sent again. Off by default.
+    /// Also retries requests that are not repeatable, when the server refused them and said when to retry. This is off
+    /// by default.
     ///
-    /// That holds for this crate's layers. It does not for a handler that passes on a refusal after doing half its job,
-    /// nor when redirects are followed inside this layer, since the refusal may then be the second request's.
+    /// It treats a 429 or 503 with `Retry-After`, or gRPC pushback, as proof that the server did no work. That is true
+    /// of this crate's layers. It is not true of a handler that passes on a refusal after doing half of its job. Nor is
+    /// it safe if redirects are followed inside this layer, because the refusal may then belong to the second request.
     pub fn trust_refusals(mut self) -> Self {
         self.settings.trusts_refusals = true;
         self
     }
 
-    /// Checks the settings and makes the policy, with the budget that all its clones share.
+    /// Builds the policy, or returns an error if a setting is invalid. All clones of the policy share one retry budget.
     pub fn build(self) -> Result<RetryPolicy, ConfigError> {
         let attempts = self.settings.max_attempts;
         if !(1..=MOST_ATTEMPTS).contains(&attempts) {

@@ -1,8 +1,4 @@
-//! Retries for HTTP and gRPC clients that do not make an overload worse.
-//!
-//! A [`RetryPolicy`] repeats a request only when that is safe, waits as long as the server asks, and keeps retries to a
-//! share of all calls. Every gRPC call is a POST, so say which are safe with
-//! [`repeatable_if`](RetryBuilder::repeatable_if).
+//! Retry HTTP and gRPC calls without making an overload worse.
 //!
 //! ```
 //! use tower::{ServiceBuilder, ServiceExt, service_fn};
@@ -20,19 +16,28 @@
 //! # }
 //! ```
 //!
-//! | How an attempt ended | What is sent again |
-//! |---|---|
-//! | a [`Rejection`](crate::Rejection) with a retry delay, from a layer in this process | any request whose body is unread, or a repeatable one |
-//! | the connection was refused | the same |
-//! | 408, 429, 502, 503, 504, any other error, or a layer's timeout | a repeatable request |
-//! | UNAVAILABLE, or RESOURCE_EXHAUSTED with pushback, before any message | a repeatable request |
-//! | anything else, or a wait that cannot be read, or negative pushback | nothing |
+//! A [`RetryPolicy`] retries a request only when that is safe, waits as long as the server asks, and limits retries to
+//! a share of all calls. When it gives up, the caller gets the last response or error unchanged.
 //!
-//! In a [chain](crate::chain), only the service nearest to a failure retries it, and nobody retries a call that was
+//! A request is *repeatable* if running it twice is harmless, which by default means that it [is
+//! idempotent](is_idempotent). Every gRPC call is a POST, so name the safe methods with
+//! [`repeatable_if`](RetryBuilder::repeatable_if).
+//!
+//! | How the attempt ended | Which requests are retried |
+//! |---|---|
+//! | a layer in this process refused it, with a retry delay | repeatable ones, and any whose body is unread |
+//! | the connection was refused | repeatable ones, and any whose body is unread |
+//! | 408, 429, 502, 503, 504, any other error, or a layer's timeout | repeatable ones |
+//! | UNAVAILABLE, or RESOURCE_EXHAUSTED with pushback, before any message | repeatable ones |
+//! | the server asked for a delay that cannot be parsed, or sent negative pushback | none |
+//! | anything else | none |
+//!
+//! Pushback is gRPC's `grpc-retry-pushback-ms` header.
+//!
+//! In a [chain](crate::chain), only the service nearest to a failure retries it, and no service retries a call that was
 //! refused by a cut-off.
 //!
-//! Mount it inside a layer that follows redirects, so that each request is retried on its own.
-//! When it gives up, the caller gets the last response or error as it came.
+//! If you follow redirects, mount the policy inside the layer that does so. Each request is then retried on its own.
 
 mod body;
 mod builder;

@@ -19,17 +19,17 @@ use crate::request::protocol::{BoxError, Delay, Flavor, Head, HeadFn, HttpServer
 /// A stated wait is stretched by up to this share, so that clients that were refused together return apart.
 const SPREAD: f64 = 0.2;
 
-/// A policy's counts since it was built.
+/// A retry policy's counters since it was built.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RetryStats {
-    /// Requests that callers made.
+    /// Requests that callers made, not counting retries.
     pub calls: u64,
-    /// Further attempts.
+    /// Retries that were made.
     pub retries: u64,
-    /// Retries not made because the budget was spent.
+    /// Retries that were skipped because the retry budget was used up.
     pub over_budget: u64,
-    /// Retries not made because the body had outgrown its limit, or had failed.
+    /// Retries that were skipped because the request's body had exceeded `max_body_bytes`, or had failed.
     pub body_lost: u64,
 }
 
@@ -48,10 +48,10 @@ struct State {
     stats: Mutex<RetryStats>,
 }
 
-/// When to retry. Every clone draws on one budget.
+/// A layer that retries HTTP and gRPC calls when that is safe. The [module](crate::retry) has an example.
 ///
-/// It is a layer, which takes any request body and any error. It is also a [`Policy`] for `tower::retry`, over a service
-/// that takes a [`ReplayBody`] and fails with a `BoxError`.
+/// All clones share one retry budget. As a layer, it accepts any request body and any error type. It is also a
+/// [`Policy`] for `tower::retry`, around a service that takes a [`ReplayBody`] and fails with a `BoxError`.
 #[derive(Clone)]
 pub struct RetryPolicy {
     state: Arc<State>,
@@ -64,7 +64,7 @@ impl RetryPolicy {
         Self { state: Arc::new(State { settings, budget, stats: Mutex::default() }), retries_made: 0 }
     }
 
-    /// What this policy and its clones have done so far.
+    /// Returns the counters of this policy and all its clones.
     pub fn stats(&self) -> RetryStats {
         self.state.stats.lock().clone()
     }

@@ -21,7 +21,7 @@ impl<S> Layer<S> for RetryPolicy {
     }
 }
 
-/// A client that retries by a [`RetryPolicy`]. It hands the inner service each body as a [`ReplayBody`].
+/// A client wrapped in a [`RetryPolicy`]. The inner service receives each request body as a [`ReplayBody`].
 #[derive(Clone, Debug)]
 pub struct Retry<S> {
     inner: S,

@@ -1,6 +1,4 @@
-//! Pressure from the machine: its CPU, its memory, and the tokio runtime's lag.
-//!
-//! CPU use is an average, so it takes a few seconds to notice a surge. Lag shows one at once. Use both.
+//! Shed load when the machine is busy, as measured by its CPU use, its memory use or the tokio runtime's lag.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -15,8 +13,11 @@
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
 //!
-//! Each signal has a thread of its own, which a busy runtime cannot starve. A request only loads the last result. The
-//! thread ends when the last clone of its [`Pressure`] is dropped. All of it runs in real time, not tokio's.
+//! CPU use is an average, so it takes a few seconds to show a surge. Runtime lag shows a surge at once. Use both.
+//!
+//! Each signal is sampled on its own thread, so a busy runtime cannot delay it, and a request only reads the latest
+//! sample. The thread ends when the last clone of its [`Pressure`] is dropped. Sampling runs in real time, even when
+//! tokio's time is paused.
 
 mod cgroup;
 mod cpu;
@@ -34,7 +35,9 @@ use self::sampler::{SUBJECT, lacking};
 use crate::base::config::ConfigError;
 use crate::pressure::{Pressure, Signal};
 
-/// Where the signals are read. Each method starts a sampler, so call it once and clone the [`Pressure`].
+/// A source of [`Pressure`] readings for a machine or container.
+///
+/// Every call to `cpu`, `memory` or `runtime_lag` starts a sampling thread, so call each once and clone the result.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Machine {
@@ -48,39 +51,49 @@ impl Default for Machine {
 }
 
 impl Machine {
-    /// The machine or container that this process runs in.
+    /// Returns the machine or container that this process runs in.
     pub fn new() -> Self {
         Self::under("/")
     }
 
-    /// Reads `proc` and the cgroup mounts under `root` and not under `/`, such as a directory that a test fills.
+    /// Returns a machine that reads `proc` and the cgroup mounts under `root` instead of `/`. A test can fill that
+    /// directory with its own files.
     pub fn under(root: impl Into<PathBuf>) -> Self {
         Self { root: root.into() }
     }
 
-    /// The share of the usable CPU time that is spent, averaged over about a second. It needs Linux.
+    /// Measures the share of the available CPU time that is in use, averaged over about a second. It needs Linux, and
+    /// returns an error elsewhere.
     ///
-    /// Each cgroup with a quota, from this process's up to the top, is measured against that quota, and the fullest
-    /// counts. Unless a quota is below the number of CPUs that the process may run on, the use of those CPUs by any
-    /// process counts too. Limits are read again for each sample, ten times a second.
+    /// The reading is the highest of these:
+    ///
+    /// - For each cgroup with a CPU quota, from this process's cgroup up to the root, the share of that quota in use.
+    /// - The load that all processes put on the CPUs that this process may run on. This is left out if a quota is below
+    ///   the number of those CPUs.
+    ///
+    /// It is sampled ten times a second, and the quotas are read again each time.
     pub fn cpu(&self) -> Result<Pressure, ConfigError> {
         let sample = cpu::gauge(self.root.clone()).map_err(|problem| lacking("cpu", &problem))?;
         // The usual period of a quota, so that a sample holds one burst and its throttled rest.
         sampler::start("cpu", Signal::Steady, Duration::from_millis(100), sample)
     }
 
-    /// The share of the usable memory that is taken, leaving out file cache that is not in use. It needs Linux.
+    /// Measures the share of the available memory that is in use. It needs Linux, and returns an error elsewhere.
     ///
-    /// The fullest of the machine and of each cgroup with a limit counts. It is sampled four times a second.
-    /// Refusing requests lowers it only if your allocator gives memory back.
+    /// Memory that the kernel can reclaim, such as file cache, does not count. The reading is the highest share among
+    /// the machine and each cgroup that has a memory limit. It is sampled four times a second. Refusing requests lowers
+    /// it only if your allocator returns memory to the system.
     pub fn memory(&self) -> Result<Pressure, ConfigError> {
         sampler::start("memory", Signal::Steady, Duration::from_millis(250), memory::gauge(&self.root))
     }
 
-    /// How long a task that is ready waits to run on the current tokio runtime. It is sampled every 10 ms.
+    /// Measures how long a ready task waits before the current tokio runtime runs it. It is sampled every 10 ms.
     ///
-    /// Ready tasks are a queue, and this reads like one: 1.0 at a lag of `busy_at`, and 2.0 from `full_at` on.
-    /// [`PriorityShedLayer`](crate::PriorityShedLayer) sheds all up to `NORMAL` by the middle of that range.
+    /// Ready tasks form a queue, so this pressure reads like a queue's: 1.0 at a lag of `busy_at`, and 2.0 at `full_at`
+    /// or more. Halfway between the two, a [`PriorityShedLayer`](crate::PriorityShedLayer) is already shedding every
+    /// request of priority `NORMAL` or lower.
+    ///
+    /// It fails outside a tokio runtime, and unless `busy_at` is above zero and below `full_at`.
     pub fn runtime_lag(&self, busy_at: Duration, full_at: Duration) -> Result<Pressure, ConfigError> {
         SUBJECT.not_zero("runtime_lag", busy_at)?;
         if full_at <= busy_at {

@@ -26,8 +26,9 @@ thread_local! {
 
 /// The priority, cohort and deadline of the request that is being handled.
 ///
-/// An [`InboundLayer`](crate::chain::InboundLayer) makes it current while the handler runs, and an
-/// [`OutboundLayer`](crate::chain::OutboundLayer) sends it on. Carry it into a task that you spawn:
+/// An [`InboundLayer`](crate::chain::InboundLayer) makes the context current while the handler runs, and an
+/// [`OutboundLayer`](crate::chain::OutboundLayer) sends it with each call that the handler makes. A task that you spawn
+/// starts without a context, so pass it in:
 ///
 /// ```
 /// use tower_weir::chain::Context;
@@ -39,7 +40,8 @@ thread_local! {
 /// }
 /// ```
 ///
-/// Its calls are refused once the request's deadline has passed, so leave it out of work that must outlast the request.
+/// The task's calls are refused once the request's deadline has passed. So do not pass the context to work that must
+/// outlast the request.
 #[derive(Clone, Default)]
 pub struct Context(Arc<Shared>);
 
@@ -99,7 +101,7 @@ impl Context {
         Self(Arc::new(Shared { deadline, is_inherited: inherited.priority.is_some(), has_listeners, notes }))
     }
 
-    /// The context of the request that this code is running for. Outside any request it is empty.
+    /// Returns the context of the request that this code is handling. Outside a request, it returns an empty context.
     pub fn current() -> Self {
         Self::find(&Extensions::new()).unwrap_or_default()
     }
@@ -109,23 +111,25 @@ impl Context {
         extensions.get().cloned().or_else(|| CURRENT.try_with(|current| current.borrow().clone()).ok()?)
     }
 
-    /// Makes this the current context whenever `future` runs.
+    /// Wraps `future` so that this context is the current one whenever the future is polled.
     pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
         Scoped { context: self, future: future.into_future() }
     }
 
-    /// The request's priority.
+    /// Returns the request's priority.
     pub fn priority(&self) -> Priority {
         self.notes().standing.priority.unwrap_or_default()
     }
 
-    /// When the request's caller stops waiting, if that is known.
+    /// Returns the time at which the request's caller stops waiting, if that is known.
     pub fn deadline(&self) -> Option<Deadline> {
         self.0.deadline
     }
 
-    /// The headers that carry this context, for a client that takes no tower layer. They hold the time that is left
-    /// now, so make them for each call. Send them only to your own services.
+    /// Returns the headers that carry this context, for a client that cannot use a tower layer.
+    ///
+    /// The headers include the time left at this moment, so create them again for each call. Send them only to your own
+    /// services.
     pub fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         self.notes().standing.write_to(&mut headers);
@@ -169,7 +173,7 @@ impl Drop for Scope {
 }
 
 pin_project! {
-    /// The future of [`Context::scope`].
+    /// The future that [`Context::scope`] returns.
     #[derive(Debug)]
     #[must_use = "futures do nothing unless polled"]
     pub struct Scoped<F> {

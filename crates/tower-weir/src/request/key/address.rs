@@ -13,7 +13,11 @@ use crate::request::protocol::Head;
 /// No real chain of proxies is longer.
 const MAX_HOPS: usize = 32;
 
-/// The client's address: the socket's peer, unless that is a proxy that you trust.
+/// Uses the client's IP address as the key.
+///
+/// By default this is the socket's peer address. Behind a proxy, call
+/// [`trusted_proxies`](ClientAddress::trusted_proxies), or all clients share the proxy's key. The server must provide
+/// the peer address:
 ///
 /// | Server | What it needs |
 /// |---|---|
@@ -21,8 +25,8 @@ const MAX_HOPS: usize = 32;
 /// | tonic | the `tonic` feature |
 /// | hyper | the peer's [`SocketAddr`] in each request's extensions |
 ///
-/// Without a peer address every request gets a 500, and one error is logged. A proxy on a Unix socket has none, so
-/// trust it with [`trusted_hops`](ClientAddress::trusted_hops).
+/// Without a peer address, every request gets a 500 and one error is logged. A proxy on a Unix socket has no address,
+/// so trust it with [`trusted_hops`](ClientAddress::trusted_hops).
 pub fn address() -> ClientAddress {
     ClientAddress {
         trusted: Vec::new(),
@@ -33,7 +37,7 @@ pub fn address() -> ClientAddress {
     }
 }
 
-/// How to find the client's address. [`address`] makes one.
+/// A key source that finds the client's IP address, also behind proxies. Create one with [`address`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientAddress {
@@ -45,10 +49,10 @@ pub struct ClientAddress {
 }
 
 impl ClientAddress {
-    /// Believes what these proxies forward. Each is an address or a range, as in `10.0.0.0/8`.
+    /// Trusts the client address that these proxies forward. Each entry is an address, or a range such as `10.0.0.0/8`.
     ///
-    /// The header is read from the right, and the first address that is not a trusted proxy is the client. If a proxy
-    /// wrote something that is no address, that proxy counts as the client.
+    /// The [forwarding header](Self::proxy_header) is read from right to left, and the first address that is not a
+    /// trusted proxy is the client. If a proxy wrote something other than an address, that proxy counts as the client.
     pub fn trusted_proxies(mut self, proxies: impl IntoIterator<Item: AsRef<str>>) -> Self {
         for proxy in proxies {
             let proxy = proxy.as_ref().trim();
@@ -60,10 +64,11 @@ impl ClientAddress {
         self
     }
 
-    /// Believes the nearest `hops` proxies whatever their addresses, the socket's peer first. At most 32. They
-    /// need not have an address, so this also serves a proxy on a Unix socket.
+    /// Trusts the nearest `hops` proxies, whatever their addresses. The socket's peer is the first hop, and the maximum
+    /// is 32.
     ///
-    /// Use this only where nobody can reach the server except through them.
+    /// This also works for a proxy on a Unix socket, which has no address. Use it only if nobody can reach the server
+    /// except through those proxies.
     pub fn trusted_hops(mut self, hops: usize) -> Self {
         if hops > MAX_HOPS {
             self.problem = Some(format!("trusts {hops} hops; give the number of your proxies, at most {MAX_HOPS}"));
@@ -72,8 +77,10 @@ impl ClientAddress {
         self
     }
 
-    /// The one header that your proxies set. The default is `x-forwarded-for`. `forwarded` is read as RFC 7239 says,
-    /// and any other, such as `x-real-ip`, as a list of addresses.
+    /// Sets the header in which your proxies forward the client's address. The default is `x-forwarded-for`.
+    ///
+    /// Only this one header is read. `forwarded` is parsed as in RFC 7239. Any other header, such as `x-real-ip`, is
+    /// parsed as a list of addresses.
     pub fn proxy_header(mut self, name: impl AsRef<str>) -> Self {
         match header_name(name.as_ref()) {
             Ok(header) => self.header = header,
@@ -82,7 +89,7 @@ impl ClientAddress {
         self
     }
 
-    /// How many leading bits of an IPv6 address make one client. The default is 64.
+    /// Sets how many leading bits of an IPv6 address identify one client, from 0 to 128. The default is 64.
     pub fn ipv6_prefix(mut self, bits: u8) -> Self {
         if bits > 128 {
             self.problem = Some(format!("groups IPv6 by /{bits}; give a prefix from 0 to 128"));
@@ -91,13 +98,13 @@ impl ClientAddress {
         self
     }
 
-    /// One key for each pair of address and `other`. See [`KeySource::and`].
+    /// Combines the address with `other`, so that each pair of values is a separate key. See [`KeySource::and`].
     pub fn and(self, other: impl Into<KeySource>) -> KeySource {
         KeySource::from(self).and(other)
     }
 
-    /// The address of a request's client, for rules of your own. `None` if neither the server nor a trusted
-    /// proxy gives one.
+    /// Returns the address of a request's client, for use in your own code. It is `None` if neither the server nor a
+    /// trusted proxy provides one.
     pub fn of<'a>(&self, head: impl Into<Head<'a>>) -> Option<IpAddr> {
         let head = head.into();
         let is_proxy = |address: IpAddr| self.trusted.iter().any(|net| net.contains(&address));
@@ -124,7 +131,7 @@ impl ClientAddress {
         self.problem.as_deref()
     }
 
-    /// The key of the client at `address`, grouped by this source's IPv6 prefix.
+    /// Returns the key of the client at `address`, using this source's IPv6 prefix.
     #[inline]
     pub fn key(&self, address: IpAddr) -> Key {
         Key::address(address, self.ipv6_prefix)

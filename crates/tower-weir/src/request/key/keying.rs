@@ -14,12 +14,12 @@ use crate::request::reason::Reason;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenMissing {
-    /// It is refused with a 400.
+    /// The request is refused with a 400. This is the default.
     #[default]
     Refuse,
-    /// It is free of whatever the layer does for each key.
+    /// The request is exempt from whatever the layer does per key.
     Skip,
-    /// All such requests share the key `()`.
+    /// All requests without a key share the key `()`.
     Share,
 }
 

@@ -1,7 +1,4 @@
-//! Who a request comes from.
-//!
-//! A key is only as good as its source. A client can write any header, so key by one only where your sign-in or your
-//! gateway has set it; otherwise use an [`extension`] or the [`address`].
+//! Identify the caller of each request, so that every caller gets a separate limit.
 //!
 //! ```
 //! use std::time::Duration;
@@ -14,6 +11,10 @@
 //!     .build()?;
 //! # Ok::<(), tower_weir::ConfigError>(())
 //! ```
+//!
+//! A client can send any value in a header, and each new value gets a fresh budget. So use a header as the key only if
+//! your authentication or your gateway has set or checked it. Otherwise use an [`extension`] or the client's
+//! [`address`].
 
 mod address;
 mod authority;

@@ -7,10 +7,12 @@ use ipnet::IpNet;
 use super::Key;
 use crate::base::config::{ConfigError, Subject};
 
-/// Names every client in a range such as `10.0.0.0/8` or `2001:db8::/32`, for a rate limit's `allow`, `deny`,
-/// `quotas_for` and `clear_override`. It may be part of a pair.
+/// Returns a key that stands for every client in an address range, such as `10.0.0.0/8` or `2001:db8::/32`.
 ///
-/// A key's own override comes first, and then that of the narrowest range around it.
+/// Pass it to a rate limit's `allow`, `deny`, `quotas_for` or `clear_override`, alone or as part of a pair. It fails if
+/// the text is neither a range nor an address.
+///
+/// If several overrides match a client, the one for its own key wins, and then the one for the narrowest range.
 ///
 /// ```
 /// use std::net::Ipv4Addr;

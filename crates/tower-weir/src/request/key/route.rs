@@ -13,10 +13,13 @@ use tower_service::Service;
 
 use super::{Key, KeySource, Shape};
 
-/// The route template that axum matched, such as `/users/{id}`. Unmatched paths share the key `unmatched`.
+/// Uses the route template that axum matched as the key, such as `/users/{id}`.
 ///
-/// Mount the layer inside the router, with `layer` or `route_layer`. Around the router, nothing has matched yet. The
-/// paths below a `nest_service` have its prefix as their key, such as `/v1`.
+/// Mount the layer inside the router, with `layer` or `route_layer`. A layer wrapped around the router runs before any
+/// route has matched.
+///
+/// All unmatched paths share the key `unmatched`. All paths under a `nest_service` share its prefix as their key, such
+/// as `/v1`.
 pub fn route() -> KeySource {
     KeySource::new(Shape::Text, |head| {
         Ok(match head.extensions().get::<MatchedPath>() {

@@ -35,7 +35,9 @@ impl Origin {
     }
 }
 
-/// Where in a request its key is found. A mistake in making one is reported by the layer's `build`.
+/// Tells a layer where to find each request's key. Create one with a function of [this module](crate::key).
+///
+/// Creating a source never fails. A mistake, such as an invalid header name, is reported by the layer's `build`.
 #[derive(Clone)]
 pub struct KeySource(pub(super) Result<(Extract, Origin), String>, pub(super) Shape);
 
@@ -71,7 +73,9 @@ impl KeySource {
         }
     }
 
-    /// One key for each pair of values, such as user and route. It equals `Key::from((first, second))`.
+    /// Combines two sources, such as user and route, so that each pair of values is a separate key.
+    ///
+    /// The resulting key equals `Key::from((first, second))`.
     #[must_use]
     pub fn and(self, other: impl Into<Self>) -> Self {
         let other: Self = other.into();
@@ -79,10 +83,11 @@ impl KeySource {
         self.combine(other, shape, |first, second, head| Ok(first(head)?.join(&second(head)?)))
     }
 
-    /// This key, or `other` for a request without it.
+    /// Uses this source's key if the request has one, and otherwise the key from `other`.
     ///
-    /// So that neither can pose as the other, a key from `other` equals `Key::from(((), value))`, unless it is an
-    /// address or a bearer token. Each further alternative has one more `()` before its value.
+    /// Keys from the two sources are kept apart, so that a caller cannot use one to pose as a caller of the other. To
+    /// name a key from `other`, write `Key::from(((), value))`, and wrap it in one more `((), ..)` for each further
+    /// `or`. Addresses and bearer tokens need no wrapping.
     #[must_use]
     pub fn or(self, other: impl Into<Self>) -> Self {
         let other: Self = other.into();
@@ -94,15 +99,18 @@ impl KeySource {
         })
     }
 
-    /// The key of a request, as a layer would read it. A handler can look up what its caller has left with this.
+    /// Returns the key that a layer would read from this request, or `None` if it is missing or malformed.
+    ///
+    /// A handler can use it to look up its caller's remaining quota.
     pub fn key_of<'a>(&self, head: impl Into<Head<'a>>) -> Option<Key> {
         self.0.as_ref().ok()?.0(&head.into()).ok()
     }
 
-    /// The key that this source gives to the caller with this name, such as an address, a host or a bearer token.
+    /// Converts a caller's name, such as an address, a host or a bearer token, to the key that this source produces for
+    /// that caller.
     ///
-    /// A layer does this with every name that it is given. Call it yourself for the parts of a pair with more than
-    /// 40 bytes of text, since a long pair is hashed as soon as it is made.
+    /// Layers do this for every name that you pass them, so you rarely need it. The exception is a pair with more than
+    /// 40 bytes of text. Such a pair is hashed as soon as it is created, so convert each part with this method first.
     pub fn key(&self, name: impl Into<Key>) -> Key {
         let key = self.1.key(name.into());
         if matches!(self.1, Shape::Text) { key.only_text() } else { key }
@@ -129,7 +137,9 @@ fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<&'a str, 
     if value.is_empty() { Err(KeyError::Missing) } else { str::from_utf8(value).map_err(|_| KeyError::Malformed) }
 }
 
-/// The value of a header. An empty one is missing. One that is repeated, or is not UTF-8, is refused with a 400.
+/// Uses the value of a request header as the key.
+///
+/// An empty header counts as missing. If the header is repeated or is not UTF-8, the request is refused with a 400.
 pub fn header(name: impl AsRef<str>) -> KeySource {
     match header_name(name.as_ref()) {
         Ok(name) => {
@@ -140,12 +150,15 @@ pub fn header(name: impl AsRef<str>) -> KeySource {
     }
 }
 
-/// The token in `Authorization: Bearer TOKEN`, whatever the scheme's case and the spaces after it.
+/// Uses the token in `Authorization: Bearer TOKEN` as the key.
 ///
-/// The key is a hash, so the token shows in no store, log or console. To name the caller, as in `deny` or `reset`, give
-/// the token. A request with another scheme has no key, and one with a space inside its token is refused with a 400.
+/// A client can invent tokens, and each one gets a fresh budget, so verify tokens before the request reaches the layer.
 ///
-/// A client can invent tokens, and each gets a fresh budget, so check them before the layer.
+/// The key is a hash, so the token never appears in a store, a log or the console. Methods that name a caller, such as
+/// `deny` and `reset`, take the token itself.
+///
+/// The case of `Bearer` and the number of spaces after it do not matter. A request with another scheme has no key. A
+/// request with a space inside its token is refused with a 400.
 pub fn bearer() -> KeySource {
     KeySource::new(Shape::Bearer, |head| {
         let token = token::in_credentials(only_value(head.headers(), &AUTHORIZATION)?).ok_or(KeyError::Missing)?;
@@ -154,10 +167,11 @@ pub fn bearer() -> KeySource {
     })
 }
 
-/// The host that the request is for, with its port unless that is the default, as in `payments.example:8443`.
+/// Uses the host that the request is addressed to as the key, such as `payments.example:8443`.
 ///
-/// Case, a final dot, needless percent-encoding and the spelling of an IPv6 address make no difference. Where the
-/// request has no scheme, as with a `Host` header, both 80 and 443 count as the default port.
+/// The port is left out if it is the scheme's default. If the request has no scheme, as with a `Host` header, both 80
+/// and 443 count as the default. Different spellings of a host give the same key: case, a final dot, needless
+/// percent-encoding and the form of an IPv6 address are ignored.
 pub fn host() -> KeySource {
     KeySource::new(Shape::Host, |head| match head.uri().authority() {
         Some(authority) => Ok(authority::key(authority.as_str(), head.uri().scheme_str())),
@@ -165,7 +179,7 @@ pub fn host() -> KeySource {
     })
 }
 
-/// A key taken from one of the request's extensions, such as the user that your sign-in put there.
+/// Takes the key from one of the request's extensions, such as the user that your authentication layer put there.
 ///
 /// ```
 /// #[derive(Clone)]
@@ -181,7 +195,9 @@ where
     from_fn(move |head| head.extensions().get().map(&key))
 }
 
-/// A key from a closure. To key by borrowed text without copying it, return `Key::from(text)`.
+/// Takes the key from a closure, which returns `None` for a request without one.
+///
+/// To use text borrowed from the request without allocating, return `Key::from(text)`.
 pub fn from_fn<K: Into<Key>>(key: impl Fn(&Head<'_>) -> Option<K> + Send + Sync + 'static) -> KeySource {
     KeySource::new(Shape::Any, move |head| key(head).map(Into::into).ok_or(KeyError::Missing))
 }

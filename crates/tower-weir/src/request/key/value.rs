@@ -48,14 +48,14 @@ const UNMATCHABLE: u8 = 9;
 
 pub(super) const DEFAULT_IPV6_PREFIX: u8 = 64;
 
-/// Who a request comes from. Make one with `into()` from text, bytes, a number, an address, or a pair of these.
+/// The identity of a caller. Create one with `into()` from text, bytes, a number, an IP address, or a pair of these.
 ///
-/// - A key has a fixed size and never allocates. Text over 62 bytes is kept as its start and its SHA-256.
-/// - A number is the same key as its decimal text.
-/// - An IPv6 address stands for its /64, or for the prefix that the layer groups by. One that carries a client's IPv4
-///   address (mapped, NAT64, 6to4 or Teredo) stands for that address.
+/// - A key has a fixed size and never allocates. Text over 62 bytes is stored as its first bytes and its SHA-256 hash.
+/// - A number and its decimal text are the same key.
+/// - All IPv6 addresses in one /64 are the same key, unless the layer sets another prefix. An IPv6 address that embeds
+///   a client's IPv4 address (mapped, NAT64, 6to4 or Teredo) is the same key as that IPv4 address.
 /// - The pair `("ab", "c")` differs from `("a", "bc")`.
-/// - `()` is the one key of a limit that has no keys.
+/// - A limit without keys counts every request under the key `()`.
 #[derive(Clone, Copy)]
 // Aligned, so that it keeps its place in words when it is moved out of an `Option` or a `Result`.
 #[repr(align(8))]
@@ -262,7 +262,7 @@ fn write_key(f: &mut fmt::Formatter<'_>, encoded: &[u8]) -> fmt::Result {
     }
 }
 
-/// For people to read, with control characters escaped. Distinct keys can look the same.
+/// Formats the key for people to read, with control characters escaped. Different keys can look the same.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_key(f, self.encoded())

@@ -7,7 +7,7 @@ use super::grpc;
 use crate::request::deadline::Deadline;
 use crate::request::priority::{Guaranteed, Priority};
 
-/// What closures see of an HTTP or gRPC request: all but its body.
+/// A borrowed view of an HTTP or gRPC request without its body. The closures that you give to a builder receive this.
 #[derive(Clone, Copy, Debug)]
 pub struct Head<'a> {
     method: &'a Method,

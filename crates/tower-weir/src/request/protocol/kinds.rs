@@ -11,24 +11,33 @@ use super::reply::{BoxError, Reply, ReplyOutcome};
 /// A user's closure that looks at a request.
 pub(crate) type HeadFn<P, T> = Box<dyn Fn(&<P as Protocol>::Head<'_>) -> T + Send + Sync>;
 
-/// For servers: a refusal is a response, HTTP or gRPC by the request's content type, and the error type is unchanged.
+/// The [`Protocol`] of a layer on an HTTP or gRPC server.
+///
+/// A refusal is a response, so the service's error type does not change. The request's content type decides whether it
+/// is an HTTP or a gRPC response.
 #[derive(Debug)]
 pub enum HttpServer {}
 
-/// For clients: a refusal is an error that holds a [`Rejection`](crate::Rejection). A gRPC call gets a response instead, since tonic
-/// reports any other error as `Unknown`.
+/// The [`Protocol`] of a layer on an HTTP or gRPC client.
+///
+/// A refused HTTP call returns an error that holds a [`Rejection`](crate::Rejection). A refused gRPC call returns a
+/// response with a gRPC status instead, because tonic would report the error as `Unknown`.
 #[derive(Debug)]
 pub enum HttpClient {}
 
-/// For any other service: a refusal is an error that holds a [`Rejection`](crate::Rejection).
+/// The [`Protocol`] of a layer on any other service, with requests `Req` and responses `Res`.
+///
+/// A refusal is an error that holds a [`Rejection`](crate::Rejection).
 #[derive(Debug)]
 pub struct Plain<Req, Res>(PhantomData<fn(Req) -> Res>);
 
-/// The kind of service that a layer wraps: [`HttpServer`], [`HttpClient`] or [`Plain`]. It is sealed.
+/// The kind of service that a layer wraps: [`HttpServer`], [`HttpClient`] or [`Plain`]. You cannot implement this
+/// trait.
 pub trait Protocol: Sealed {
-    /// What closures see of a request: a [`Head`], or the `Req` of a plain service.
+    /// The view of a request that your closures receive: a [`Head`], or the `Req` of a plain service.
     type Head<'a>;
-    /// What closures see of a reply: a [`Reply`], or a `Result<&Res, &BoxError>` for a plain service.
+    /// The view of a result that your closures receive: a [`Reply`], or a `Result<&Res, &BoxError>` for a plain
+    /// service.
     type Reply<'a>;
 
     /// The protocol whose builder made the layer. A client's layer shares its state with a server's.

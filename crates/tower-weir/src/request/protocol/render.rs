@@ -13,7 +13,9 @@ use crate::base::clock::whole_seconds;
 use crate::request::rejection::{Body, Reason, Rejection};
 
 impl Rejection {
-    /// The response that a layer would refuse this request with: gRPC if its content type says so, and else HTTP.
+    /// Builds the response that a layer would send for this refusal.
+    ///
+    /// It is a gRPC response if the content type in `request_headers` is gRPC, and an HTTP response otherwise.
     ///
     /// ```
     /// use tower_weir::{Reason, Rejection};

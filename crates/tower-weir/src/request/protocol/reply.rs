@@ -50,7 +50,9 @@ impl ReplyOutcome {
     }
 }
 
-/// What closures see of how an HTTP or gRPC request ended: a response's head, a gRPC stream's trailers, or an error.
+/// A borrowed view of how an HTTP or gRPC request ended, for closures such as a circuit breaker's `classify`.
+///
+/// It holds a response's head, the trailers of a gRPC stream, or the inner service's error.
 #[derive(Clone, Copy, Debug)]
 pub struct Reply<'a>(Kind<'a>);
 
@@ -75,7 +77,7 @@ impl<'a> Reply<'a> {
         Self(Kind::Error(error))
     }
 
-    /// The HTTP status, or `None` for an error.
+    /// Returns the HTTP status, or `None` if the inner service returned an error.
     pub fn status(&self) -> Option<StatusCode> {
         match self.0 {
             Kind::Head(status, ..) => Some(status),
@@ -84,12 +86,12 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// The gRPC status code, if this is a gRPC reply.
+    /// Returns the gRPC status code, if this is a gRPC response.
     pub fn grpc_status(&self) -> Option<u16> {
         grpc::status(self.headers()?)
     }
 
-    /// The response's headers, or the trailers when they hold the gRPC status.
+    /// Returns the response's headers, or its trailers if the gRPC status came in those. It is `None` for an error.
     pub fn headers(&self) -> Option<&'a HeaderMap> {
         match self.0 {
             Kind::Head(_, headers, _) | Kind::Trailers(headers) => Some(headers),
@@ -97,23 +99,28 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// One of the response's extensions. They are gone by the time that gRPC trailers arrive.
+    /// Returns the response's extension of type `T`. Extensions are not available when the gRPC status came in
+    /// trailers.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&'a T> {
         let Kind::Head(_, _, extensions) = self.0 else { return None };
         extensions.get()
     }
 
-    /// The inner service's error, if it is an `E` or a `BoxError` that holds one.
+    /// Returns the inner service's error, if it is an `E` or a `BoxError` that holds an `E`.
     pub fn error<E: Error + 'static>(&self) -> Option<&'a E> {
         let Kind::Error(error) = self.0 else { return None };
         error.downcast_ref().or_else(|| error.downcast_ref::<BoxError>()?.downcast_ref())
     }
 
-    /// Whether this is a fault of the backend: an error, a 5xx, or a gRPC status of UNKNOWN, DEADLINE_EXCEEDED,
-    /// INTERNAL, UNAVAILABLE or DATA_LOSS.
+    /// Returns whether the backend is at fault.
     ///
-    /// These are none: a refusal that says when to come back, a reply or error that blames the request, and a refusal
-    /// by a layer further in, unless the backend timed out or never became ready.
+    /// An error, a 5xx, and the gRPC statuses UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE and DATA_LOSS are
+    /// failures, with these exceptions:
+    ///
+    /// - The backend refused the request and said when to retry, as in a 503 with `Retry-After`.
+    /// - The response or error shows that the request was at fault, as with a 501 or a 505.
+    /// - A layer further in refused the request. That is still a failure if the backend timed out or never became
+    ///   ready.
     pub fn is_failure(&self) -> bool {
         self.judge().blames_backend()
     }

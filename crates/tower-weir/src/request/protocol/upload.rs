@@ -12,13 +12,16 @@ use parking_lot::Mutex;
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-/// Wraps a request's body, so that the layers further in do not blame the backend for a slow or broken upload.
+/// Wraps a request's body so that the layers further in do not blame the backend for a slow or broken upload.
 ///
-/// A layer hands a body on untouched, and so cannot see this by itself. With it, a breaker and an adaptive limit leave
-/// out the time spent waiting for the body, and a timeout if that wait took over half of the time. Once the body has
-/// broken, no failure counts, and Degrade does not cover it.
+/// The layers pass request bodies on untouched, so by themselves they cannot tell a slow client from a slow backend.
+/// With this wrapper:
 ///
-/// It costs a few allocations for each request with a body.
+/// - A circuit breaker and an adaptive limit do not count the time spent waiting for the body.
+/// - A timeout is not a failure if over half of the time went to waiting for the body.
+/// - Once the body has broken, a failure is not counted, and Degrade does not replace the response.
+///
+/// It costs a few allocations for each request that has a body.
 ///
 /// ```
 /// use std::time::Duration;

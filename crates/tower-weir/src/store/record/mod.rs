@@ -19,10 +19,11 @@ const VERSION: u64 = 1;
 /// A value that starts with a greater number is not a record at all.
 const LAST_VERSION: u64 = 255;
 
-/// What one key has spent on one plan, with the algorithms that the limiter runs in memory.
+/// One key's usage on one plan, with the same algorithms that the limiter runs in memory.
 ///
-/// A store that can only read and write values loads a record, [applies](Self::apply) calls to it, and writes it back
-/// under a lock or by compare-and-swap. The default is a key that has spent nothing.
+/// Use it to implement a [`Store`](super::Store) that can only read and write bytes. Load the record,
+/// [apply](Self::apply) the call to it, and write it back under a lock or with compare-and-swap. For a key that is not
+/// stored yet, start from `Record::default()`.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     current: Spent,
@@ -34,7 +35,9 @@ pub struct Record {
 }
 
 impl Record {
-    /// Does what `call` asks. A `now` that is earlier than that of the last change is read as that time.
+    /// Performs the operation in `call` on this record, and returns the answer for the limiter.
+    ///
+    /// Time never runs backwards: if `now` is earlier than the record's last change, the time of that change is used.
     pub fn apply(&mut self, call: &Call, now: SystemTime) -> Answer {
         let (plan, now) = (&call.plan, Moment::of(now).max(self.latest));
         if !plan.has_rules_of(&self.current.plan) {
@@ -80,18 +83,20 @@ impl Record {
         answer(outcome, plan, self.locked, usages, now)
     }
 
-    /// Whether it must be written back.
+    /// Returns whether the record has changed, and so must be written back.
     pub fn is_changed(&self) -> bool {
         self.is_changed
     }
 
-    /// How long from `now` until it is as good as the default, and may expire.
+    /// Returns how long from `now` the store must keep the record. After that it is equivalent to an empty record, and
+    /// may expire.
     pub fn keep_for(&self, now: SystemTime) -> Duration {
         (self.current.idle_at().max(self.spares.idle_at()).max(self.locked.retry_at) - Moment::of(now)).into()
     }
 
-    /// The record with a format version. A sliding window takes 16 bytes for each slot in use, and an exact quota for
-    /// each request.
+    /// Encodes the record, with a format version.
+    ///
+    /// A sliding window takes 16 bytes for each slot in use, and an exact quota takes 16 bytes for each request.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut words = vec![VERSION, self.latest.0];
         self.current.write(&mut words);
@@ -99,7 +104,8 @@ impl Record {
         words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    /// Decodes the output of [`to_bytes`](Self::to_bytes). It fails if the bytes are not a record, or have a newer
+    /// format version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, StoreError> {
         let (words, rest) = bytes.as_chunks();
         let mut words = words.iter().copied().map(u64::from_le_bytes).peekable();

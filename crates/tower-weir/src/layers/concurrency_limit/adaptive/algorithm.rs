@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::clock::{Moment, Nanos};
 
-/// A rule of your own for an adaptive limit. Give it to [`Adaptive::custom`](crate::Adaptive::custom).
+/// Your own rule for adjusting an adaptive limit. Pass it to [`Adaptive::custom`](crate::Adaptive::custom).
 ///
 /// ```
 /// use std::time::Duration;
@@ -29,34 +29,39 @@ use crate::base::clock::{Moment, Nanos};
 /// # Ok::<(), tower_weir::ConfigError>(())
 /// ```
 pub trait Algorithm: Send + Sync + 'static {
-    /// Gives the next limit, after a call has ended. Its whole part is enforced, and the fraction is kept for the next
-    /// update. It is clamped to `min` and `max`. After NaN or a panic the limit stays as it was.
+    /// Returns the new limit, given the current limit and a call that has just ended.
     ///
-    /// It runs on the thread that ended the call, so keep it quick. No other request waits for it, and it may use the
-    /// layer. Calls that end meanwhile, up to 1,024 of them, are reported when the next call ends.
+    /// The result is clamped to `min` and `max`. The layer enforces its whole part, and keeps the fraction for the next
+    /// update. If the method returns NaN or panics, the limit does not change.
+    ///
+    /// The method runs on the thread that ended the call, so keep it quick. It does not block other requests, and it
+    /// may call the layer's methods. Up to 1,024 calls that end while it runs are kept, and are reported when the next
+    /// call ends.
     fn update(&mut self, limit: f64, sample: &Sample) -> f64;
 }
 
-/// Stands for no algorithm of your own, in the built-in kinds of [`Adaptive`](crate::Adaptive).
+/// A placeholder for the type parameter of [`Adaptive`](crate::Adaptive) when it uses a built-in algorithm.
 impl Algorithm for Infallible {
     fn update(&mut self, _: f64, _: &Sample) -> f64 {
         match *self {}
     }
 }
 
-/// How a call ended.
+/// How a call ended, as reported to an adaptive limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The backend did its job.
+    /// The backend handled the call.
     Success,
     /// The backend failed, timed out or said that it is overloaded.
     Failure,
-    /// The caller gave up, or panicked, before the reply.
+    /// The caller gave up or panicked before the response arrived.
     Cancelled,
 }
 
-/// One call that reached the backend. Bad requests and refusals by layers further in give no sample.
+/// The measurements of one call that reached the backend, for an [`Algorithm`].
+///
+/// There is no sample for a bad request, or for one that a layer further in refused.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
     pub(crate) outcome: Outcome,
@@ -77,17 +82,17 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// How the call ended.
+    /// Returns how the call ended.
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }
 
-    /// The time from getting the slot until the response's head. A wait in the queue is not part of it.
+    /// Returns the time from getting the slot until the response's head. Time in the queue is not included.
     pub fn latency(&self) -> Duration {
         self.latency.into()
     }
 
-    /// How many calls were in flight when this one started, itself included.
+    /// Returns how many calls were in flight when this one started, including itself.
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }

@@ -12,18 +12,19 @@ const DEFAULT_MIN: usize = 1;
 const DEFAULT_AIMD_MIN: usize = 2;
 const DEFAULT_MAX: usize = 10_000;
 
-/// A concurrency limit that finds the backend's capacity by itself, and follows it.
+/// The settings of a concurrency limit that adjusts itself to the backend's capacity.
 ///
-/// The default needs no tuning, also when several instances share one backend. It learns the backend's latency when
-/// nothing queues there, and under overload keeps the limit where latency is a little above that. So the backend is
-/// always busy, and the real queue forms here, where priorities count.
+/// `Adaptive::default()` needs no tuning, even when several instances share one backend. It learns the backend's
+/// latency when nothing is queued there. Under overload, it sets the limit so that latency stays a little above that
+/// baseline. The backend stays busy, and the excess requests wait in this layer's queue, where priorities apply.
 ///
-/// - It judges by averages, so one very quick or very slow reply does not move it.
-/// - While the demand is met, it accepts a latency that has risen and levelled off, and makes room for it.
-/// - Under overload it now and then lowers the limit for a few round trips, to measure the latency afresh. Instances
-///   do that at the same moments of the wall clock, so keep their clocks in step.
-/// - Calls that fail or are cancelled late lower the limit. Refusals further in are ignored, and so are quick
-///   failures, unless they fill the limit before any call has succeeded.
+/// - It works from averages, so a single very fast or very slow response does not move the limit.
+/// - If latency rises and then levels off while all demand is met, it accepts the new latency and raises the limit to
+///   match.
+/// - Under overload, it occasionally lowers the limit for a few round trips to measure the baseline again. All
+///   instances do this at the same wall-clock times, so keep their clocks synchronized.
+/// - Calls that fail or are cancelled after a long time lower the limit. Refusals by layers further in are ignored.
+///   Quick failures are ignored too, unless they fill the limit before any call has succeeded.
 ///
 /// ```
 /// use std::time::Duration;
@@ -51,15 +52,18 @@ impl Default for Adaptive {
 }
 
 impl Adaptive {
-    /// A simple choice, for when you know what latency is too much: the limit grows by one for each round of good
-    /// calls while it is in use, and shrinks by a tenth for each round in which a call fails or outlasts `too_slow`.
+    /// Uses additive increase and multiplicative decrease, a simple rule for when you know what latency is too high.
+    ///
+    /// While at least half of the slots are in use, the limit grows by one for each round of successful calls. A round
+    /// is as many calls as the limit. The limit shrinks by a tenth when a call fails or takes longer than `too_slow`,
+    /// at most once per round.
     pub fn aimd(too_slow: Duration) -> Self {
         Self::of(Choice::Aimd(too_slow))
     }
 }
 
 impl<A: Algorithm> Adaptive<A> {
-    /// Lets an [`Algorithm`] of your own set the limit.
+    /// Uses your own [`Algorithm`] to set the limit.
     pub fn custom(algorithm: A) -> Self {
         Self::of(Choice::Custom(algorithm))
     }
@@ -68,17 +72,17 @@ impl<A: Algorithm> Adaptive<A> {
         Self { choice, initial: None, min: None, max: None }
     }
 
-    /// The limit to start with. The default is 16, or the nearest that `min` and `max` allow.
+    /// Sets the limit to start with. The default is 16, or the nearest value that `min` and `max` allow.
     pub fn initial(self, limit: usize) -> Self {
         Self { initial: Some(limit), ..self }
     }
 
-    /// The lowest limit. The default is 1, or 2 for [`aimd`](Self::aimd).
+    /// Sets the lowest that the limit may fall. The default is 1, or 2 for [`aimd`](Self::aimd).
     pub fn min(self, limit: usize) -> Self {
         Self { min: Some(limit), ..self }
     }
 
-    /// The highest limit. The default is 10,000.
+    /// Sets the highest that the limit may rise. The default is 10,000.
     pub fn max(self, limit: usize) -> Self {
         Self { max: Some(limit), ..self }
     }

@@ -13,8 +13,9 @@ use crate::base::config::{ConfigError, Subject};
 use crate::request::key::{Key, Shape};
 use crate::store::{OverrideEntry, StoreError};
 
-/// The overrides that all instances of a limit share through its store. Get it from
-/// [`RateLimiter::shared_overrides`](crate::RateLimiter::shared_overrides).
+/// Bans, exemptions and per-key quotas that all instances of a limit share through its store.
+///
+/// Get this handle from [`RateLimiter::shared_overrides`](crate::RateLimiter::shared_overrides).
 ///
 /// ```
 /// use std::time::Duration;
@@ -25,9 +26,15 @@ use crate::store::{OverrideEntry, StoreError};
 /// }
 /// ```
 ///
-/// Each instance reads the changes twice a second, and keeps what it knows while the store is down. A shared override
-/// comes before the builder's and before a request's own quotas. One that was set on this process's
-/// [`RateLimiter`](crate::RateLimiter) comes before it. Each call to the store may take 2 s.
+/// Each instance polls for changes twice a second, and keeps the overrides that it knows while the store is down. Each
+/// call to the store times out after 2 s.
+///
+/// If a key has several sets of quotas, the first of these applies:
+///
+/// 1. An override set at run time on this process's [`RateLimiter`](crate::RateLimiter).
+/// 2. A shared override.
+/// 3. An override from the builder.
+/// 4. Quotas read from the request by [`quotas_fn`](crate::rate_limit::RateLimitBuilder::quotas_fn).
 #[derive(Clone)]
 pub struct SharedOverrides {
     follower: Arc<Follower>,
@@ -39,11 +46,11 @@ pub struct SharedOverrides {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum OverrideError {
-    /// The key or the override is wrong. Nothing has changed.
+    /// The key or the override is invalid. Nothing has changed.
     Invalid(ConfigError),
-    /// The limit has 100,000 shared overrides already. Nothing has changed.
+    /// The limit already has the maximum of 100,000 shared overrides. Nothing has changed.
     Full,
-    /// The store failed. A change may have been made all the same, and is safe to repeat.
+    /// The store failed. The change may still have been made, and it is safe to try again.
     Store(StoreError),
 }
 
@@ -52,9 +59,10 @@ impl SharedOverrides {
         Self { follower, shape, kind }
     }
 
-    /// Gives a key this override in place of its last. A [range](crate::key::range) can only be denied or allowed.
+    /// Sets a key's shared override, replacing any earlier one. A [range](crate::key::range) can only be denied or
+    /// allowed.
     ///
-    /// The change is read back before this returns, so that it holds here at once.
+    /// The change applies in this process by the time the method returns, and in the others after their next poll.
     pub async fn set(&self, key: impl Into<Key>, to: Override) -> Result<(), OverrideError> {
         let (key, subject) =
             (self.shape.key(key.into()), Subject { kind: self.kind, name: self.follower.name.as_str() });
@@ -66,14 +74,15 @@ impl SharedOverrides {
         self.write(to.to_entry(&key)).await
     }
 
-    /// Ends a key's shared override, if it has one.
+    /// Removes a key's shared override, if it has one.
     pub async fn clear(&self, key: impl Into<Key>) -> Result<(), OverrideError> {
         let key = self.shape.key(key.into()).encoded().to_vec();
         self.write(OverrideEntry { key, value: None, expires_in: None }).await
     }
 
-    /// The overrides in the store, in no particular order, each with the time that it has left. Any that this release
-    /// cannot read are left out.
+    /// Returns the overrides in the store, in no particular order, each with its remaining time.
+    ///
+    /// Overrides in a format that this release cannot read are left out.
     pub async fn list(&self) -> Result<Vec<(Key, Override)>, OverrideError> {
         let (mut found, mut cursor) = (HashMap::new(), String::new());
         for _ in 0..MAX_PAGES {
@@ -95,7 +104,9 @@ impl SharedOverrides {
         Err(OverrideError::Store(too_many_pages()))
     }
 
-    /// Reads the store's changes now. Await it before serving, so that the process never serves without them.
+    /// Reads the latest changes from the store now.
+    ///
+    /// Await this at startup, so that the process does not serve requests before it knows the overrides.
     pub async fn refresh(&self) -> Result<(), OverrideError> {
         self.follower.catch_up().await.map_err(OverrideError::Store)
     }

@@ -21,32 +21,32 @@ pub struct Override {
 }
 
 impl Override {
-    /// Refuses the key with a 403.
+    /// Creates a ban, which refuses the key with a 403.
     pub fn deny() -> Self {
         Self { quotas: None, lasts: None }
     }
 
-    /// Never limits the key.
+    /// Creates an exemption, under which the key is never limited.
     pub fn allow() -> Self {
         Self::with_quotas([])
     }
 
-    /// Holds the key to these quotas, whatever its plan, and keeps what it has spent. At most 8.
+    /// Creates an override that gives the key up to 8 quotas in place of its plan's. The key's usage carries over.
     pub fn with_quotas(quotas: impl IntoIterator<Item = Quota>) -> Self {
         Self { quotas: Some(quotas.into_iter().take(MAX_QUOTAS + 1).collect()), lasts: None }
     }
 
-    /// Ends the override this long after it is set, at most 100 years. By default it stays until it is cleared.
+    /// Makes the override expire this long after it is set, at most 100 years. By default it stays until it is cleared.
     pub fn lasting(self, time: Duration) -> Self {
         Self { lasts: Some(Nanos::from(time).into()), ..self }
     }
 
-    /// The key's quotas: `None` for a ban, and empty for an exemption.
+    /// Returns the key's quotas. This is `None` for a ban, and empty for an exemption.
     pub fn quotas(&self) -> Option<&[Quota]> {
         self.quotas.as_deref()
     }
 
-    /// The time that it has left, if it ends.
+    /// Returns the time until the override expires, or `None` if it does not expire.
     pub fn expires_in(&self) -> Option<Duration> {
         self.lasts
     }
