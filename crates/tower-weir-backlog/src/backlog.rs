@@ -20,23 +20,24 @@ const MAX_PAGE: usize = 1000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Submitted {
-    /// The handler has applied it.
+    /// The handler has already applied the job.
     Ran(JobId),
-    /// It is durably stored, and will be applied later.
+    /// The job is durably stored, and will be applied later.
     Stored(JobId),
 }
 
 impl Submitted {
-    /// The id that the handler is given with the job.
+    /// Returns the job's id, which the handler also receives.
     pub fn id(self) -> JobId {
         let (Self::Ran(id) | Self::Stored(id)) = self;
         id
     }
 }
 
-/// Applies jobs of type `J`, now or later. See the [crate](crate).
+/// A queue that applies jobs of type `J` at once if it can, and otherwise stores them for later. The [crate](crate) has
+/// an example.
 ///
-/// Clones share one backlog. Dropping the last starts a [`shutdown`](Self::shutdown).
+/// Clones share one backlog. Dropping the last clone starts a [`shutdown`](Self::shutdown).
 pub struct Backlog<J> {
     shared: Arc<Shared>,
     runtime: Handle,
@@ -46,10 +47,14 @@ pub struct Backlog<J> {
 }
 
 impl<J: Serialize + DeserializeOwned> Backlog<J> {
-    /// Runs the job at once if the feature is healthy and nothing waits. Otherwise, or if that run fails, stores it.
+    /// Runs the job at once if the feature is healthy and no other job is waiting. Otherwise, or if that run fails, it
+    /// stores the job for later.
     ///
-    /// Dropping this future, as a server does when its client leaves, never cuts a job short: one that has begun
-    /// runs on, and is stored if it fails.
+    /// It returns an error if the job cannot be stored, or if the handler rejects it with [`Failure::permanent`].
+    /// [`BacklogError`] lists the causes.
+    ///
+    /// Dropping this future, as a server does when its client disconnects, does not cancel a job that has started. The
+    /// job runs on, and is stored if it fails.
     pub async fn submit(&self, job: &J) -> Result<Submitted, BacklogError> {
         let refused = |_: &BacklogError| self.shared.counters.refused.add_one();
         let payload = self.encode(job).inspect_err(refused)?;
@@ -90,33 +95,37 @@ impl<J> Backlog<J> {
         Self { shared, runtime, stop, closed, job: PhantomData }
     }
 
-    /// Up to `limit` dead letters, and at most 1,000, in the order of their ids. For the next page, give the last id.
+    /// Returns a page of dead letters, which are the jobs that the backlog has given up on, ordered by id.
+    ///
+    /// A page holds up to `limit` of them, and at most 1,000. Pass `None` as `after` for the first page, and the last
+    /// id of a page for the next one.
     pub async fn dead_letters(&self, after: Option<JobId>, limit: usize) -> Result<Vec<DeadLetter>, BacklogError> {
         self.shared.store.dead_letters(after, limit.min(MAX_PAGE)).await
     }
 
-    /// Puts a dead letter at the back of the line, with its id. Answers whether there was one.
+    /// Moves a dead letter to the back of the queue, with the same id. Returns false if there is no such dead letter.
     pub async fn retry(&self, id: JobId) -> Result<bool, BacklogError> {
         self.shared.store.retry(id).await.inspect(|_| self.shared.arrival.notify_one())
     }
 
-    /// Deletes a dead letter for good. Answers whether there was one.
+    /// Deletes a dead letter permanently. Returns false if there is no such dead letter.
     pub async fn discard(&self, id: JobId) -> Result<bool, BacklogError> {
         self.shared.store.discard(id).await
     }
 
-    /// The name that it was built with.
+    /// Returns the backlog's name.
     pub fn name(&self) -> &str {
         &self.shared.settings.name
     }
 
-    /// The counts so far.
+    /// Returns the backlog's counters and current size.
     pub fn stats(&self) -> Stats {
         self.shared.counters.beside(self.shared.store.usage())
     }
 
-    /// Refuses new jobs, lets the attempts under way end or time out, and closes the store.
-    /// Waiting jobs stay there for the next start.
+    /// Stops accepting jobs, waits for running attempts to finish or time out, and closes the store.
+    ///
+    /// Waiting jobs stay in the store for the next start.
     pub async fn shutdown(&self) -> Result<(), BacklogError> {
         self.stop.send_replace(true);
         let outcome = self.closed.clone().wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());

@@ -29,7 +29,7 @@ pub struct BacklogBuilder<J> {
 }
 
 impl<J: Serialize + DeserializeOwned> Backlog<J> {
-    /// Starts with the default settings.
+    /// Returns a builder for a backlog.
     pub fn builder() -> BacklogBuilder<J> {
         let settings = Settings {
             name: "backlog".to_owned(),
@@ -47,19 +47,21 @@ impl<J: Serialize + DeserializeOwned> Backlog<J> {
 }
 
 impl<J: DeserializeOwned> BacklogBuilder<J> {
-    /// Names the backlog in logs and errors.
+    /// Sets the name that appears in logs and errors. The default is `backlog`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.settings.name = name.into();
         self
     }
 
-    /// Where the jobs wait. The backlog closes it when it shuts down.
+    /// Sets the store in which jobs wait. The backlog closes the store when it shuts down.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store = Some(Box::new(store));
         self
     }
 
-    /// Applies one job. It may be given the same job again, with the same id.
+    /// Sets the function that applies one job.
+    ///
+    /// It can be called more than once for the same job, always with the same id, so it must ignore duplicates.
     pub fn handler<F>(mut self, handler: impl Fn(JobId, J) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
@@ -68,8 +70,10 @@ impl<J: DeserializeOwned> BacklogBuilder<J> {
         self
     }
 
-    /// While this is true, every job is stored and the handler is not called. It must be cheap, as
-    /// `DegradeLayer::is_degraded` is. By default it is never true.
+    /// Sets a closure that tells whether the feature is degraded. By default it never is.
+    ///
+    /// While the closure returns true, every job is stored and the handler is not called. The closure must be cheap, as
+    /// `DegradeLayer::is_degraded` is.
     pub fn degraded_when(mut self, is_degraded: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.settings.is_degraded = Box::new(is_degraded);
         self
@@ -77,50 +81,58 @@ impl<J: DeserializeOwned> BacklogBuilder<J> {
 
     /// Replays at most `count` jobs in each `period`, evenly spaced. The default is 200 a second.
     ///
-    /// New jobs join the line until it is empty, so keep this well above the rate at which they come.
+    /// New jobs join the queue until it is empty. So keep this well above the rate at which jobs arrive, or the queue
+    /// never drains.
     pub fn pace(mut self, count: u64, period: Duration) -> Self {
         self.settings.pace = (count, period);
         self
     }
 
-    /// Drops an attempt that takes longer, and counts it as failed. The default is 10 s.
+    /// Sets how long one attempt at a job may take before it is cancelled and counted as failed. The default is 10 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self
     }
 
-    /// The pause after a failure, which doubles from `first` up to `max`. The default is 100 ms up to 5 s.
+    /// Sets the pause after a failed attempt. It starts at `first`, and doubles with each failure up to `max`. The
+    /// defaults are 100 ms and 5 s.
     pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
         (self.settings.first_backoff, self.settings.max_backoff) = (first, max);
         self
     }
 
-    /// How many other jobs must succeed in a row, while one keeps failing, to make that one a dead letter.
+    /// Sets how many other jobs must succeed in a row, while one job keeps failing, before that job becomes a dead
+    /// letter.
+    ///
     /// The default is 5. See [`Failure`].
     pub fn dead_after(mut self, successes: u32) -> Self {
         self.settings.dead_after = successes;
         self
     }
 
-    /// The most jobs to hold, dead letters included. The default is 1,000,000.
+    /// Sets the most jobs that the store may hold, including dead letters. The default is 1,000,000.
     pub fn max_jobs(mut self, jobs: u64) -> Self {
         self.settings.limits.jobs = jobs;
         self
     }
 
-    /// The most bytes of JSON to hold, dead letters included. The default is 256 MiB.
+    /// Sets the most bytes of job JSON that the store may hold, including dead letters. The default is 256 MiB.
     pub fn max_bytes(mut self, bytes: u64) -> Self {
         self.settings.limits.bytes = bytes;
         self
     }
 
-    /// The longest JSON of one job, up to 64 MiB. The default is 1 MiB.
+    /// Sets the maximum size of one job's JSON, in bytes. The default is 1 MiB, and the most that you can set
+    /// is 64 MiB.
     pub fn max_job_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_job_bytes = bytes;
         self
     }
 
-    /// Checks the settings, and starts the task that replays what the store holds. Call it inside a tokio runtime.
+    /// Builds the backlog, and starts the task that replays stored jobs.
+    ///
+    /// It fails outside a tokio runtime, or if a setting is invalid. Every duration must be above zero and at most a
+    /// day.
     pub fn build(self) -> Result<Backlog<J>, ConfigError> {
         let Self { settings, store, handler, .. } = self;
         let error = |setting, problem: &str| ConfigError::new(&settings.name, setting, problem);

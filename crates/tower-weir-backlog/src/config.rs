@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-/// A wrong setting. Its text names the backlog, the setting, the value and the mend.
+/// The error for an invalid setting. Its message names the backlog, the setting and the value, and says how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     backlog: String,
@@ -16,7 +16,7 @@ impl ConfigError {
         Self { backlog: backlog.to_owned(), setting, problem: problem.to_owned() }
     }
 
-    /// The builder method that was given the wrong value, or never called.
+    /// Returns the name of the builder method that was given an invalid value, or that is required and was not called.
     pub fn setting(&self) -> &'static str {
         self.setting
     }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{BacklogError, JobId};
 
-/// A job that is no longer replayed. It is kept until it is retried or discarded.
+/// A job that the backlog has given up on. It stays in the store until you retry or discard it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetter {
     id: JobId,
@@ -13,27 +13,27 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
-    /// For a [`Store`](crate::store::Store): the job that was buried for this `reason`.
+    /// Creates a dead letter for a job that failed with `reason`. Only a [`Store`](crate::store::Store) needs this.
     pub fn new(id: JobId, payload: Vec<u8>, reason: String) -> Self {
         Self { id, payload, reason }
     }
 
-    /// The id that the job has had since it was submitted.
+    /// Returns the id that the job was given when it was submitted.
     pub fn id(&self) -> JobId {
         self.id
     }
 
-    /// The job as it was stored, in JSON.
+    /// Returns the job's JSON, as it was stored.
     pub fn payload(&self) -> &[u8] {
         &self.payload
     }
 
-    /// The job, if it decodes as a `J`.
+    /// Decodes the job. It fails if the JSON is not a valid `J`.
     pub fn job<J: DeserializeOwned>(&self) -> Result<J, BacklogError> {
         serde_json::from_slice(&self.payload).map_err(BacklogError::invalid_job)
     }
 
-    /// Its last failure, cut to 1 KiB.
+    /// Returns the message of the job's last failure, cut to 1 KiB.
     pub fn reason(&self) -> &str {
         &self.reason
     }

@@ -3,42 +3,45 @@
 use std::error::Error;
 use std::fmt;
 
-/// Why a call failed. A job whose `submit` failed was not accepted.
+/// Why a call to a backlog failed.
+///
+/// If `submit` fails, the job was not accepted. After [`Unavailable`](Self::Unavailable), though, it may still have
+/// been stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BacklogError {
-    /// The backlog holds as much as it may.
+    /// The backlog has reached its size limit.
     Full {
-        /// `max_jobs` or `max_bytes`.
+        /// Which limit was reached: `max_jobs` or `max_bytes`.
         setting: &'static str,
         /// The value of that setting.
         limit: u64,
     },
     /// The store has run out of space.
     StorageFull {
-        /// What the store said, for the operator.
+        /// The store's error message, for the operator.
         cause: String,
     },
-    /// The store gave no certain answer, and the call may or may not have taken effect.
+    /// The store failed or did not answer, so the call may or may not have taken effect.
     Unavailable {
         /// What went wrong, for the operator.
         cause: String,
     },
     /// The job's JSON is longer than `max_job_bytes`.
     TooLarge {
-        /// Its length.
+        /// The length of the job's JSON, in bytes.
         bytes: usize,
-        /// The value of that setting.
+        /// The value of `max_job_bytes`.
         limit: usize,
     },
     /// The job cannot be written as JSON, or cannot be read back.
     InvalidJob {
-        /// What serde said.
+        /// serde's error message.
         cause: String,
     },
-    /// The job ran at once, and its handler answered [`Failure::permanent`](crate::Failure::permanent).
+    /// The job ran at once, and the handler returned [`Failure::permanent`](crate::Failure::permanent).
     Rejected {
-        /// What the handler said.
+        /// The reason that the handler gave.
         reason: String,
     },
     /// The backlog has shut down.

@@ -5,17 +5,19 @@ use std::fmt;
 
 const MAX_REASON_BYTES: usize = 1024;
 
-/// Why a handler could not apply a job, and whose fault that is.
+/// The error that a handler returns when it could not apply a job. It tells the backlog whether to retry.
 ///
-/// | Made by | Whose fault | What follows |
+/// | The handler | Whose fault | What happens |
 /// |---|---|---|
-/// | [`Failure::unavailable`] | the backend's | the job is retried for ever, and none passes it |
-/// | [`Failure::permanent`] | the job's | it becomes a dead letter, or in a direct run the caller's error |
-/// | `?` on any error, a panic, the timeout | unknown | the backlog finds out, as below |
+/// | returns [`Failure::unavailable`] | the backend's | the job is retried forever, and no later job overtakes it |
+/// | returns [`Failure::permanent`] | the job's | a stored job becomes a dead letter; otherwise `submit` fails |
+/// | returns another error with `?`, panics or times out | unknown | the backlog finds out, as described below |
 ///
-/// A job that fails three times for an unknown cause takes turns with the jobs behind it. It becomes a dead letter
-/// only when [`dead_after`](crate::BacklogBuilder::dead_after) of those succeed in a row while it still fails after
-/// each. In an outage none succeeds, so nothing is given up, whether or not the health signal knows of it.
+/// After a job has failed three times for an unknown cause, the backlog alternates between retrying it and running the
+/// jobs behind it. The job becomes a dead letter only if [`dead_after`](crate::BacklogBuilder::dead_after) of those
+/// succeed in a row, and it fails again after each of them.
+///
+/// During an outage no job succeeds, so none becomes a dead letter, even if `degraded_when` does not report the outage.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) fault: Fault,
@@ -30,12 +32,12 @@ pub(crate) enum Fault {
 }
 
 impl Failure {
-    /// The backend is out of reach or overloaded, and would fail any job.
+    /// Reports that the backend is unreachable or overloaded, so that any job would fail. The job is retried.
     pub fn unavailable(reason: impl fmt::Display) -> Self {
         Self::new(Fault::Backend, reason)
     }
 
-    /// This job can never succeed as it is.
+    /// Reports that this job can never succeed as it is. The job is not retried.
     pub fn permanent(reason: impl fmt::Display) -> Self {
         Self::new(Fault::Job, reason)
     }

@@ -7,9 +7,9 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-/// Names one submitted job through every attempt, restart and retry. It prints as 32 hex digits.
+/// The id of a submitted job. It stays the same through every attempt, restart and retry, and prints as 32 hex digits.
 ///
-/// Ids are unique across instances, and sort roughly by time. They are not secrets.
+/// Ids are unique across instances, and sort roughly by time. They can be guessed, so do not use them as secrets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(u128);
 
@@ -46,7 +46,7 @@ impl FromStr for JobId {
     }
 }
 
-/// The text is not a [`JobId`].
+/// The error for text that is not a valid [`JobId`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ParseJobIdError;

@@ -1,8 +1,4 @@
-//! Accepts writes while a feature is degraded, and applies them when it returns.
-//!
-//! A job runs at once if the feature is healthy and nothing waits. Otherwise it is stored before the caller is told
-//! so, and replayed later: in order, at a set pace, and **at least once**. A handler must therefore drop repeats,
-//! which it knows by their [`JobId`].
+//! Accept writes while a feature is degraded, and apply them when it recovers.
 //!
 //! ```
 //! # #[cfg(feature = "disk")]
@@ -27,8 +23,15 @@
 //! # fn main() {}
 //! ```
 //!
-//! [`Failure`] tells what becomes of a job that fails. To keep jobs somewhere else, implement [`store::Store`].
-//! The `metrics` feature gives the installed recorder `weir_backlog_depth` and `weir_backlog_dead_letters`.
+//! A job runs at once if the feature is healthy and no other job is waiting. Otherwise the job is stored before
+//! `submit` returns. Stored jobs are replayed later, in order and at a set pace.
+//!
+//! Each job is applied **at least once**, so your handler must ignore duplicates. A duplicate has the same [`JobId`].
+//!
+//! [`Failure`] explains what happens to a job that fails. To keep jobs somewhere other than a file, implement
+//! [`store::Store`].
+//!
+//! The `metrics` feature reports `weir_backlog_depth` and `weir_backlog_dead_letters` to the recorder that you install.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

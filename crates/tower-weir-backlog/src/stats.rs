@@ -4,15 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::store::Usage;
 
-/// What the store holds now, and what this instance has done since it was built.
+/// A snapshot of what the store holds now, and of what this instance has done since it was built.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Jobs that wait for replay.
+    /// Jobs waiting to be replayed.
     pub waiting: u64,
     /// Dead letters.
     pub dead: u64,
-    /// The JSON of both, in bytes.
+    /// The total size of the JSON of waiting jobs and dead letters, in bytes.
     pub bytes: u64,
     /// Jobs that ran at once and succeeded.
     pub ran: u64,
@@ -20,9 +20,9 @@ pub struct Stats {
     pub stored: u64,
     /// Jobs that were not accepted.
     pub refused: u64,
-    /// Stored jobs that succeeded.
+    /// Stored jobs that were replayed successfully.
     pub replayed: u64,
-    /// Attempts that failed, direct or replayed.
+    /// Attempts that failed, whether the job ran at once or was replayed.
     pub failed_attempts: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Where a backlog keeps its jobs. Only those who write a store need this module.
+//! Implement a store of your own for a backlog's jobs. You do not need this module to use an existing store.
 
 use std::fmt::Debug;
 use std::pin::Pin;
@@ -6,61 +6,66 @@ use std::time::Duration;
 
 use crate::{BacklogError, DeadLetter, JobId};
 
-/// The future that a [`Store`] answers with.
+/// The future that the methods of a [`Store`] return.
 pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, BacklogError>> + Send + 'a>>;
 
-/// One line of waiting jobs and one set of dead letters, which several instances may share.
+/// Storage for one queue of waiting jobs and one set of dead letters, which several instances may share.
 ///
-/// Every implementation keeps these promises:
+/// All instances submit jobs, and one of them, the *leader*, replays them. Every implementation must guarantee the
+/// following:
 ///
-/// - A change is atomic, and is durable before its reply says so.
-/// - Reading takes nothing away, so an instance that dies leaves its jobs in the line for the next leader.
-/// - Only `push` is refused for its limits.
-/// - Every call ends in bounded time. One that ends in [`BacklogError::Unavailable`] may have taken effect.
+/// - Each change is atomic, and is durable before the call returns success.
+/// - Reading a job does not remove it. If the leader dies, its jobs are still in the queue for the next leader.
+/// - Only `push` fails because of the size limits.
+/// - Every call finishes in bounded time. A call that fails with [`BacklogError::Unavailable`] may have taken effect.
 ///
-/// A method that a later release adds will have a default, so an implementation goes on compiling.
+/// Any method that a later release adds will have a default, so your implementation will keep compiling.
 pub trait Store: Debug + Send + Sync + 'static {
-    /// Adds a job at the back of the line, or fails with [`BacklogError::Full`] if `limits` do not admit it.
+    /// Adds a job at the back of the queue, or fails with [`BacklogError::Full`] if that would exceed `limits`.
     fn push(&self, id: JobId, payload: Vec<u8>, limits: Limits) -> StoreFuture<'_, ()>;
 
-    /// Whether the line holds any job. It is asked before each direct run.
+    /// Returns whether any job is waiting. The backlog calls this each time before it runs a new job at once.
     fn has_waiting(&self) -> StoreFuture<'_, bool>;
 
-    /// Takes or renews, for `term`, the sole right to replay. Answers `false` while another instance has it.
+    /// Makes this instance the leader for `term`, or renews its term. Returns false while another instance is the
+    /// leader.
     ///
-    /// It is asked before each attempt, with a term that outlasts the attempt.
+    /// The backlog calls this before each replay attempt, with a term that is longer than the attempt can take.
     fn lead(&self, term: Duration) -> StoreFuture<'_, bool>;
 
-    /// The first job in the line, or the first behind `after`, whether or not that one still waits.
+    /// Returns the first waiting job, or the first one after the position `after`. The job at `after` may already be
+    /// gone.
     fn next(&self, after: Option<Position>) -> StoreFuture<'_, Option<Waiting>>;
 
-    /// Removes a job from anywhere in the line. Does nothing if it is gone.
+    /// Removes a job from anywhere in the queue. It does nothing if the job is already gone.
     fn complete(&self, position: Position) -> StoreFuture<'_, ()>;
 
-    /// Moves a job from the line to the dead letters. Does nothing if it is gone.
+    /// Moves a job from the queue to the dead letters. It does nothing if the job is already gone.
     fn bury(&self, position: Position, reason: String) -> StoreFuture<'_, ()>;
 
-    /// Up to `limit` dead letters whose ids are above `after`, in the order of their ids.
+    /// Returns up to `limit` dead letters whose ids are greater than `after`, ordered by id.
     fn dead_letters(&self, after: Option<JobId>, limit: usize) -> StoreFuture<'_, Vec<DeadLetter>>;
 
-    /// Moves a dead letter to the back of the line. Answers whether there was one.
+    /// Moves a dead letter to the back of the queue. Returns false if there is no such dead letter.
     fn retry(&self, id: JobId) -> StoreFuture<'_, bool>;
 
-    /// Deletes a dead letter. Answers whether there was one.
+    /// Deletes a dead letter. Returns false if there is no such dead letter.
     fn discard(&self, id: JobId) -> StoreFuture<'_, bool>;
 
-    /// What the store held at this instance's latest call. It must not block.
+    /// Returns how much the store held at the time of this instance's latest call. It must not block.
     fn usage(&self) -> Usage;
 
-    /// Gives up the lead and whatever else this instance holds. Later calls may fail with [`BacklogError::Closed`].
+    /// Gives up leadership, and releases anything else that this instance holds. Later calls may fail with
+    /// [`BacklogError::Closed`].
     fn close(&self) -> StoreFuture<'_, ()>;
 }
 
-/// A place in the line. A later job has a greater one, and none is used twice while a store is open.
+/// A job's position in the queue. A later job has a greater position, and no position is reused while the store is
+/// open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub u128);
 
-/// A job in the line.
+/// A job that is waiting in the queue, as returned by [`Store::next`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiting {
     pub(crate) position: Position,
@@ -69,24 +74,24 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// The job that was pushed with this `id` and `payload`.
+    /// Creates a waiting job from its position, and the `id` and `payload` that it was pushed with.
     pub fn new(position: Position, id: JobId, payload: Vec<u8>) -> Self {
         Self { position, id, payload }
     }
 }
 
-/// How much a store may hold, waiting jobs and dead letters together.
+/// How much a store may hold, counting both waiting jobs and dead letters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most jobs.
+    /// The maximum number of jobs.
     pub jobs: u64,
-    /// The most bytes of payload.
+    /// The maximum total size of their payloads, in bytes.
     pub bytes: u64,
 }
 
 impl Limits {
-    /// Checks that a payload of `bytes` fits beside `usage`.
+    /// Returns [`BacklogError::Full`] if a store that holds `usage` has no room for another job of `bytes` bytes.
     pub fn admit(self, usage: Usage, bytes: u64) -> Result<(), BacklogError> {
         if usage.waiting.saturating_add(usage.dead) >= self.jobs {
             return Err(BacklogError::Full { setting: "max_jobs", limit: self.jobs });
@@ -102,10 +107,10 @@ impl Limits {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Jobs in the line.
+    /// Jobs waiting in the queue.
     pub waiting: u64,
     /// Dead letters.
     pub dead: u64,
-    /// The payloads of both.
+    /// The total size of the payloads of waiting jobs and dead letters, in bytes.
     pub bytes: u64,
 }

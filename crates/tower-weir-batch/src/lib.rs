@@ -1,7 +1,10 @@
-//! Batching without a timer, for the stores of `tower-weir`. **Not for direct use:** the API follows their needs.
+//! Groups calls into batches without a timer, for the stores of `tower-weir`.
 //!
-//! A lane has one batch in flight, and the calls that arrive meanwhile make up the next. So a lone call goes at once,
-//! and the calls of one lane take effect in order. Whoever opens a lane serves it, in a task or on a thread.
+//! **Do not use this crate directly.** Its API changes with the needs of those stores.
+//!
+//! Calls are grouped in *lanes*. Each lane has one batch in flight, and the calls that arrive in the meantime form the
+//! next batch. So a lone call is sent at once, and the calls of one lane take effect in order. The caller that opens a
+//! lane must send its batches, from a task or a thread.
 //!
 //! ```
 //! use tower_weir_batch::Batcher;
@@ -27,13 +30,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// The calls `T` that wait in each lane `K`. Clones share their lanes.
+/// Holds the waiting calls, of type `T`, in lanes that are identified by keys of type `K`. Clones share their lanes.
 #[derive(Debug)]
 pub struct Batcher<K, T>(Arc<Mutex<HashMap<K, VecDeque<T>>>>);
 
 impl<K: Clone + Eq + Hash, T> Batcher<K, T> {
-    /// Adds a call to a lane, or gives it back if `max_waiting` are there already. If the call opens the lane, the
-    /// caller gets the lane and must see it served.
+    /// Adds a call to the lane `key`, or returns the call as an error if `max_waiting` calls are already waiting there.
+    ///
+    /// If the call opens the lane, this returns the [`Lane`], and the caller must send that lane's batches.
     pub fn join(&self, key: K, call: T, max_waiting: usize) -> Result<Option<Lane<K, T>>, T> {
         let mut lanes = self.0.lock();
         match lanes.get_mut(&key) {
@@ -62,8 +66,10 @@ impl<K, T> Clone for Batcher<K, T> {
     }
 }
 
-/// The duty to serve one lane. Dropping it, as a runtime that shuts down does, drops the calls that wait and frees the
-/// lane for the next caller.
+/// An open lane, whose owner must send its batches.
+///
+/// Dropping it, as happens when a runtime shuts down, drops the waiting calls and lets the next caller open the lane
+/// again.
 ///
 /// ```
 /// let batcher = tower_weir_batch::Batcher::default();
@@ -82,8 +88,9 @@ pub struct Lane<K: Eq + Hash, T> {
 }
 
 impl<K: Eq + Hash, T> Lane<K, T> {
-    /// Adds up to `most` waiting calls to `batch`, oldest first. If no call is in either, this closes the lane and
-    /// gives `false`.
+    /// Moves up to `most` waiting calls into `batch`, oldest first, and returns true.
+    ///
+    /// If no call is waiting and `batch` is empty, it closes the lane and returns false.
     pub fn fill(&mut self, batch: &mut Vec<T>, most: usize) -> bool {
         let Some(key) = &self.key else { return false };
         let mut lanes = self.batcher.0.lock();

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-/// A wrong setting. Its text names the setting, the value and the mend.
+/// The error for an invalid setting. Its message names the setting and the value, and says how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     setting: &'static str,
@@ -16,7 +16,7 @@ impl ConfigError {
         Self { setting, problem: problem.to_string() }
     }
 
-    /// The argument that was given the wrong value.
+    /// Returns the name of the argument that was given an invalid value.
     pub fn setting(&self) -> &'static str {
         self.setting
     }

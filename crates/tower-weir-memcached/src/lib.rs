@@ -1,7 +1,4 @@
-//! Rate limits that a fleet shares through Memcached 1.6.18 or later.
-//!
-//! Memcached keeps nothing for sure: a restart or an eviction gives the keys that it held their whole quota again. It
-//! has no clock to decide by either, so windows follow the clocks of your hosts. Keep those in step.
+//! Share rate limits between the instances of a service, through Memcached 1.6.18 or later.
 //!
 //! ```
 //! use std::time::Duration;
@@ -16,6 +13,11 @@
 //!     .build()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Memcached can lose data. After a restart or an eviction, the affected keys get their whole quota back.
+//!
+//! Memcached also has no clock that the limits could use, so windows follow the clocks of your hosts. Keep those
+//! synchronized. For the same reason, only fixed, calendar and sliding windows are supported.
 
 mod address;
 mod config;

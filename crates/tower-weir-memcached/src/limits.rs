@@ -30,12 +30,15 @@ impl Waiter {
     }
 }
 
-/// Keeps fixed, calendar and sliding windows in Memcached. Limits of the same name share their budgets, in any process.
+/// A store that keeps rate limits in Memcached. It supports fixed, calendar and sliding windows.
 ///
-/// All the quotas of a key are one item, which changes by compare-and-swap, so parallel requests are counted exactly.
-/// A decision takes two round trips, or one if it refuses, and calls that arrive for a key meanwhile share the next.
+/// Limits with the same name share their budgets across all processes.
 ///
-/// Clones share up to 16 connections to each server, and up to 65,536 waiting calls.
+/// All the quotas of a key are stored in one item, which is updated with compare-and-swap, so parallel requests are
+/// counted exactly. Admitting a request takes two round trips, and refusing one takes one. Calls for the same key that
+/// arrive in the meantime are handled together in the next update.
+///
+/// All clones together use up to 16 connections to each server. Up to 65,536 calls may wait, and further calls fail.
 #[derive(Clone)]
 pub struct MemcachedLimits {
     servers: Arc<[Server]>,
@@ -46,17 +49,20 @@ pub struct MemcachedLimits {
 }
 
 impl MemcachedLimits {
-    /// A store on 1 to 256 servers, each `name:port`, an IPv4 `address:port` or `unix:///path`. It connects at first use.
+    /// Creates a store on 1 to 256 servers. It does not connect until the first call.
     ///
-    /// Each key lives on one server, chosen by the addresses. So every process must spell them alike, in any order.
+    /// Each server is `name:port`, an IPv4 `address:port`, or `unix:///path`.
+    ///
+    /// Each key lives on one server, which is chosen from the text of the addresses. So every process must list the
+    /// same addresses with the same spelling. Their order does not matter.
     pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ConfigError> {
         let servers = address::urls(servers)?.into_iter().map(Server::new).collect();
         let permits = Arc::new(Semaphore::new(MAX_CALLS));
         Ok(Self { servers, batcher: Batcher::default(), permits, clock: Arc::new(SystemTime::now) })
     }
 
-    /// Decides by `now` instead of the system's clock, so that a test can step through days. Items still expire in real
-    /// time.
+    /// Reads the time from `now` instead of the system clock, so that a test can step through days. Items still expire
+    /// in real time.
     #[must_use]
     pub fn with_test_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Arc::new(now), batcher: Batcher::default(), ..self }

@@ -18,22 +18,31 @@ use crate::document::Succession;
 use crate::registry::{Fallback, Registry};
 use crate::{Policy, PolicyError, document, file};
 
-/// Names what a file cannot hold: closures, pressures and stores. Then it loads or checks the file.
+/// Registers the things that a policy file refers to by name, and then loads or checks the file.
 ///
-/// Each method has its own set of names. A name that is given again replaces the first. The file need not use them all.
+/// A TOML file cannot contain closures, pressures or stores. Register each one here under a name, and use that name in
+/// the file.
+///
+/// Each method has its own namespace. Registering a name again replaces the earlier value. The file does not have to
+/// use every name.
 #[derive(Clone)]
 #[must_use]
 pub struct PolicyBuilder(Registry);
 
 impl Policy {
-    /// Starts to register the names that a file may use.
+    /// Returns a builder, with which you register names and then load a policy file.
     pub fn builder() -> PolicyBuilder {
         PolicyBuilder(Registry::default())
     }
 }
 
 impl PolicyBuilder {
-    /// Loads the file, and applies each change to it within 2 s. That takes a thread, and no runtime.
+    /// Loads the policy file, and then applies every change to it within 2 s.
+    ///
+    /// It fails if the file cannot be read or is invalid. If a later version of the file is invalid, the running policy
+    /// stays in force, and the error is logged and kept in [`Policy::last_error`].
+    ///
+    /// The file is watched by a thread, so no tokio runtime is needed.
     pub fn watch(self, path: impl AsRef<Path>) -> Result<Policy, PolicyError> {
         let path = path.as_ref();
         // Links are not resolved, since a deployment may point them elsewhere.
@@ -42,45 +51,50 @@ impl PolicyBuilder {
         policy.map_err(|error| error.in_file(path))
     }
 
-    /// Loads a policy from text. Only [`Policy::reload`] changes it.
+    /// Loads a policy from TOML text. Nothing is watched, so the policy changes only when you call [`Policy::reload`].
     pub fn load(self, text: &str) -> Result<Policy, PolicyError> {
         Policy::start(self.0, text.to_owned(), None)
     }
 
-    /// Checks the file as loading it would, and describes each limit in words. The wording may change.
+    /// Checks a policy file as loading it would, and returns a description of each limit in words.
     ///
-    /// It needs no runtime, and makes no call to a store.
+    /// It needs no runtime and never calls a store, so you can run it in CI. The wording of the description may change
+    /// between releases.
     pub fn check(&self, path: impl AsRef<Path>) -> Result<String, PolicyError> {
         let stacks = file::read(path.as_ref()).and_then(|text| document::read(&text, &self.0, &Succession::default()));
         stacks.map(|stacks| stacks.to_string()).map_err(|error| error.in_file(path.as_ref()))
     }
 
-    /// Names a source for `key`. For a closure, give [`key::from_fn`](tower_weir::key::from_fn).
+    /// Registers a key source for a layer's `key`. To use a closure, wrap it in
+    /// [`key::from_fn`](tower_weir::key::from_fn).
     pub fn key(mut self, name: impl Into<String>, source: impl Into<KeySource>) -> Self {
         self.0.keys.insert(name.into(), source.into());
         self
     }
 
-    /// Names a pressure for `pressure`, such as the machine's.
+    /// Registers a pressure, such as the machine's CPU use, for a layer's `pressure`.
     pub fn pressure(mut self, name: impl Into<String>, pressure: Pressure) -> Self {
         self.0.pressures.insert(name.into(), pressure);
         self
     }
 
-    /// Names a store for the `store` of a rate limit or a concurrency limit.
+    /// Registers a store for the `store` of a rate limit or a concurrency limit.
     pub fn store(mut self, name: impl Into<String>, store: impl Store) -> Self {
         self.0.stores.insert(name.into(), Arc::new(store));
         self
     }
 
-    /// The store of every rate limit that names none. One with `store = "memory"` stays in this process.
+    /// Sets the store for every rate limit that does not name one. A limit with `store = "memory"` still counts in this
+    /// process only.
     pub fn default_store(mut self, store: impl Store) -> Self {
         self.0.default_store = Some(Arc::new(store));
         self
     }
 
-    /// Names a closure for a limit's `plan_fn`. A name that it borrows from the request can be that of a plan
-    /// which a later file adds.
+    /// Registers a closure for a limit's `plan_fn`.
+    ///
+    /// The closure may return a plan name that it borrows from the request. A later version of the file can then add
+    /// plans without a change to your code.
     pub fn plan_fn(
         mut self,
         name: impl Into<String>,
@@ -90,7 +104,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a test for a rate limit's `skip_if` and `deny_if`, and for an inbound layer's `trust_if`.
+    /// Registers a condition for a rate limit's `skip_if` or `deny_if`, or for an inbound layer's `trust_if`.
     pub fn condition(
         mut self,
         name: impl Into<String>,
@@ -100,13 +114,13 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for a rate limit's `cost`.
+    /// Registers a closure for a rate limit's `cost`.
     pub fn cost(mut self, name: impl Into<String>, closure: impl Fn(&Head<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.0.costs.insert(name.into(), Arc::new(closure));
         self
     }
 
-    /// Names a closure for a rate limit's `quotas_fn`.
+    /// Registers a closure for a rate limit's `quotas_fn`.
     pub fn quotas_fn(
         mut self,
         name: impl Into<String>,
@@ -116,7 +130,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for a rate limit's `final_cost`.
+    /// Registers a closure for a rate limit's `final_cost`.
     pub fn final_cost(
         mut self,
         name: impl Into<String>,
@@ -126,7 +140,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for a priority shed's `classify`, and for the queues' `priority`.
+    /// Registers a closure for a priority shedder's `classify`, or for the `priority` of a leaky queue or a concurrency
+    /// limit.
     pub fn priority(
         mut self,
         name: impl Into<String>,
@@ -136,7 +151,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for the queues' `deadline`.
+    /// Registers a closure for the `deadline` of a leaky queue or a concurrency limit.
     pub fn deadline(
         mut self,
         name: impl Into<String>,
@@ -146,7 +161,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for a circuit breaker's `classify`.
+    /// Registers a closure for a circuit breaker's `classify`.
     pub fn outcome(
         mut self,
         name: impl Into<String>,
@@ -156,7 +171,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a listener for a circuit breaker's `on_state_change`.
+    /// Registers a listener for a circuit breaker's `on_state_change`.
     pub fn on_state_change(
         mut self,
         name: impl Into<String>,
@@ -166,7 +181,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a hook for any layer's `on_refusal`.
+    /// Registers a hook for any layer's `on_refusal`.
     pub fn on_refusal(
         mut self,
         name: impl Into<String>,
@@ -176,7 +191,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for any layer's `http_refusal`.
+    /// Registers a closure for any layer's `http_refusal`.
     pub fn http_refusal(
         mut self,
         name: impl Into<String>,
@@ -186,7 +201,7 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for any layer's `grpc_refusal`.
+    /// Registers a closure for any layer's `grpc_refusal`.
     pub fn grpc_refusal(
         mut self,
         name: impl Into<String>,
@@ -196,7 +211,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for degrade's `fallback`. It gives a response, or an `Option` of one to be able to decline.
+    /// Registers a closure for Degrade's `fallback`. It returns a response, or an `Option` in which `None` declines to
+    /// answer.
     pub fn fallback<R: Into<Option<Response<Bytes>>>>(
         self,
         name: impl Into<String>,
@@ -205,7 +221,7 @@ impl PolicyBuilder {
         self.async_fallback(name, move |parts, cause| ready(fallback(&(&parts).into(), cause).into()))
     }
 
-    /// As [`fallback`](Self::fallback), and among the same names, for one that must wait.
+    /// Like [`fallback`](Self::fallback), but the closure returns a future. The two methods share one namespace.
     pub fn async_fallback<F: Future<Output: Into<Option<Response<Bytes>>>> + Send + 'static>(
         mut self,
         name: impl Into<String>,
@@ -215,7 +231,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// Names a closure for degrade's `grpc_fallback`. It gives one encoded message, or an `Option` of one.
+    /// Registers a closure for Degrade's `grpc_fallback`. It returns one encoded message, or an `Option` in which
+    /// `None` declines to answer.
     pub fn grpc_fallback<R: Into<Option<Bytes>>>(
         self,
         name: impl Into<String>,
@@ -224,7 +241,8 @@ impl PolicyBuilder {
         self.async_grpc_fallback(name, move |parts, cause| ready(fallback(&(&parts).into(), cause).into()))
     }
 
-    /// As [`grpc_fallback`](Self::grpc_fallback), and among the same names, for one that must wait.
+    /// Like [`grpc_fallback`](Self::grpc_fallback), but the closure returns a future. The two methods share one
+    /// namespace.
     pub fn async_grpc_fallback<F: Future<Output: Into<Option<Bytes>>> + Send + 'static>(
         mut self,
         name: impl Into<String>,

@@ -9,7 +9,8 @@ const MAX_QUOTED: usize = 80;
 /// Up to this many valid names are listed beside the nearest.
 const MAX_LISTED: usize = 8;
 
-/// Why a policy was refused. Its text names the file, the line, the cause and the mend.
+/// The error for a policy that cannot be read or is invalid. Its message names the file, the line and the cause, and
+/// says how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyError {
     path: Option<PathBuf>,
@@ -31,7 +32,8 @@ impl PolicyError {
         Self { path: Some(path.to_owned()), ..self }
     }
 
-    /// The line at fault, counted from 1. `None` when no one line is, as in a file that cannot be read.
+    /// Returns the number of the line with the error, counted from 1. It is `None` if the error is not on one line,
+    /// such as when the file cannot be read.
     pub fn line(&self) -> Option<usize> {
         self.line
     }

@@ -17,9 +17,10 @@ use crate::registry::Registry;
 use crate::stack::Mount;
 use crate::{PolicyError, Stack, watch};
 
-/// A loaded policy file. Clones are handles to the same one.
+/// A loaded policy. Call [`stack`](Self::stack) to get a layer to mount.
 ///
-/// A watched file is followed for as long as a clone, a [`Stack`] or a service made by one is alive.
+/// Clones are handles to the same policy. A watched file stays watched for as long as any clone, any [`Stack`], or any
+/// service made by a stack is alive.
 #[derive(Clone)]
 pub struct Policy(Arc<Shared>);
 
@@ -61,9 +62,10 @@ impl Policy {
         Ok(Self(shared))
     }
 
-    /// The stack of this name, as one layer that follows every reload.
+    /// Returns the named stack as a single layer, which picks up every reload. It fails if the policy has no such
+    /// stack.
     ///
-    /// While it or a service made by it is alive, a file without that stack is refused.
+    /// While the layer or a service made by it is alive, a reload that lacks this stack is rejected.
     pub fn stack(&self, name: &str) -> Result<Stack, PolicyError> {
         let mut mounts = self.0.mounts.lock();
         if let Some(mount) = mounts.get(name).and_then(Weak::upgrade) {
@@ -78,25 +80,28 @@ impl Policy {
         Ok(Stack::new(mount))
     }
 
-    /// Applies this text now, whole or not at all. A watched file takes over again when its contents next change.
+    /// Replaces the policy with this TOML text now. If the text is invalid, nothing changes.
+    ///
+    /// If a file is being watched, its next change replaces this text.
     pub fn reload(&self, text: &str) -> Result<(), PolicyError> {
         let mut mounts = self.0.mounts.lock();
         self.0.record(self.0.apply(&mut mounts, text))
     }
 
-    /// Each layer as it is now, with its stack's name. Stacks are in the file's order, and layers outermost first.
+    /// Returns every current layer with the name of its stack.
     ///
-    /// A reload replaces the layers, so ask again rather than keep them.
+    /// Stacks are in the order of the file, and their layers are listed outermost first. A reload replaces the layers,
+    /// so call this again instead of keeping the result.
     pub fn layers(&self) -> Vec<(String, AnyLayer)> {
         self.0.current.load().stacks.layers().map(|(stack, its)| (stack.to_owned(), its.layer.clone())).collect()
     }
 
-    /// 1 for the policy as it was loaded, and one more for each reload that was applied.
+    /// Returns the policy's version number, which starts at 1 and goes up by one with each successful reload.
     pub fn generation(&self) -> u64 {
         self.0.current.load().number
     }
 
-    /// Why the latest file or text was refused. `None` if it is in force.
+    /// Returns why the latest reload was rejected, or `None` if the latest file or text is in force.
     pub fn last_error(&self) -> Option<PolicyError> {
         self.0.last_error.load().as_deref().cloned()
     }

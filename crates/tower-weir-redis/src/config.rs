@@ -2,7 +2,8 @@
 
 use std::{error::Error, fmt};
 
-/// A wrong setting. Its text names the setting, the value and the mend, and never holds a password.
+/// The error for an invalid setting. Its message names the setting and the value, and says how to fix it. It never
+/// contains a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     setting: &'static str,
@@ -15,7 +16,7 @@ impl ConfigError {
         Self { setting, message: format!("{subject}: {setting} {problem}").into() }
     }
 
-    /// The argument or builder method that was given the wrong value.
+    /// Returns the name of the argument or builder method that was given an invalid value.
     pub fn setting(&self) -> &'static str {
         self.setting
     }

@@ -1,13 +1,14 @@
-//! One rate limit, one stock and one backlog for a fleet, on Redis or Valkey.
+//! Share limits, stock and a backlog between the instances of a service, through Redis or Valkey.
 //!
-//! Everything starts from a [`Redis`]: a single server, a Cluster, or a primary that Sentinel watches.
+//! First create a [`Redis`] connection to a single server, a Cluster, or a primary that Sentinel monitors. Then pass it
+//! to one of the stores below. Each has an example on its page.
 //!
-//! | Feature | Gives |
+//! | Feature | What it adds |
 //! |---|---|
-//! | `limits` (default) | a store for `tower-weir`'s rate limits and concurrency limits |
-//! | `stock` | flash-sale stock for `tower-weir-stock` |
-//! | `backlog` | a store for `tower-weir-backlog`, on Streams |
-//! | `tls` | `rediss://` addresses |
+//! | `limits` (default) | `RedisLimits`, a store for the rate limits and concurrency limits of `tower-weir` |
+//! | `stock` | `RedisStock`, a flash-sale stock for `tower-weir-stock` |
+//! | `backlog` | `RedisBacklog`, a store for `tower-weir-backlog` that uses Redis Streams |
+//! | `tls` | support for `rediss://` addresses |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -7,14 +7,15 @@ use std::{fmt, io};
 /// The format that this release writes. A file with a higher one is refused.
 pub(super) const FORMAT_VERSION: u32 = 1;
 
-/// Why [`DiskStore::open`](crate::DiskStore::open) failed. Its text names the file and the mend.
+/// The error of [`DiskStore::open`](crate::DiskStore::open). Its message names the file, and says how to fix the
+/// problem.
 #[derive(Debug)]
 pub struct OpenError {
     pub(super) path: PathBuf,
     pub(super) kind: OpenErrorKind,
 }
 
-/// The kinds of [`OpenError`]. For all but `Io`, not a byte of the file has changed.
+/// The kinds of [`OpenError`]. With every kind except `Io`, the file has not been modified.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum OpenErrorKind {
@@ -22,27 +23,27 @@ pub enum OpenErrorKind {
     InUse,
     /// The file is not a backlog.
     Foreign,
-    /// A later release wrote the file.
+    /// The file was written by a later release, in a newer format.
     Newer {
         /// The file's format version.
         version: u32,
     },
-    /// The file fails its checks.
+    /// The file failed an integrity check.
     Damaged {
-        /// Which check.
+        /// Which check failed.
         cause: String,
     },
-    /// The system refused to create, read or write the file.
+    /// The operating system could not create, read or write the file.
     Io(io::Error),
 }
 
 impl OpenError {
-    /// The file.
+    /// Returns the path of the file.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// What is wrong with it.
+    /// Returns what is wrong with the file.
     pub fn kind(&self) -> &OpenErrorKind {
         &self.kind
     }

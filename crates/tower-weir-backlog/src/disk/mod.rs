@@ -22,9 +22,9 @@ use self::volume::Volume;
 use crate::store::{Limits, Position, Store, StoreFuture, Usage, Waiting};
 use crate::{DeadLetter, JobId};
 
-/// Keeps a backlog in one file, for one process at a time.
+/// A store that keeps a backlog in one file, which only one process can use at a time.
 ///
-/// Changes are synced to disk before they are answered, on tokio's blocking pool. Those that arrive together share
+/// Each change is synced to disk, on tokio's blocking pool, before its call returns. Changes that arrive together share
 /// one commit.
 pub struct DiskStore {
     path: PathBuf,
@@ -32,10 +32,10 @@ pub struct DiskStore {
 }
 
 impl DiskStore {
-    /// Opens the file at `path`, or creates it and its directories. On Unix, only its owner can read a new file.
+    /// Opens the file at `path`, or creates it and its directories. On Unix, only the owner can read a new file.
     ///
-    /// This verifies the whole file, and recovers it after a crash. A file that is newer, damaged, foreign or already
-    /// open is refused, and left as it is.
+    /// Opening verifies the whole file, and recovers it after a crash. It fails if the file has a newer format, is
+    /// damaged, is not a backlog or is already open. The file is then left unchanged.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
         let path = path.as_ref().to_owned();
         let own_path = path.clone();

@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 
 use super::mount::Generation;
 
-/// The future of a [`StackService`](crate::StackService).
+/// The response future of a [`StackService`](crate::StackService).
 #[must_use = "futures do nothing unless polled"]
 pub struct StackFuture<T, E> {
     future: Pin<Box<dyn Future<Output = Result<T, E>> + Send>>,
@@ -20,9 +20,9 @@ pub struct StackFuture<T, E> {
     _generation: Arc<Generation>,
 }
 
-/// The body of a response that passed through a [`Stack`](crate::Stack). `E` is the inner body's error.
+/// The body of a response that passed through a [`Stack`](crate::Stack). `E` is the inner body's error type.
 ///
-/// axum, tonic and hyper take it as it is. The default is empty.
+/// axum, tonic and hyper accept this type as it is. Its default value is an empty body.
 pub struct StackBody<E>(Option<Pin<Box<dyn Body<Data = Bytes, Error = E> + Send>>>);
 
 pin_project! {

@@ -18,17 +18,21 @@ use super::mount::Mount;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-/// All the layers of one stack of a [`Policy`](crate::Policy), as one. Every clone draws on the same budgets, and
-/// follows reloads.
+/// One stack of a [`Policy`](crate::Policy), as a single tower layer. All clones share the same budgets, and pick up
+/// reloads.
 ///
-/// It refuses as its layers do: with a response for a server, whose error type is unchanged, and with an error for a
-/// client. It runs them as a [`WeirLayer`](tower_weir::WeirLayer), and a request pays two allocations more.
+/// A stack refuses requests in the same way as its layers. On a server a refusal is a response, so the service's error
+/// type does not change. On a client, see [`HttpClient`].
+///
+/// The stack runs its layers as a [`WeirLayer`](tower_weir::WeirLayer), and adds two allocations per request.
 pub struct Stack<P = HttpServer> {
     mount: Arc<Mount>,
     protocol: PhantomData<fn() -> P>,
 }
 
-/// The service that a [`Stack`] makes. It is always ready, and decides in `call`.
+/// A service wrapped in a [`Stack`].
+///
+/// Its `poll_ready` is always ready, and it decides on each request in `call`.
 pub struct StackService<S, P = HttpServer> {
     stack: Stack<P>,
     inner: S,
@@ -41,7 +45,7 @@ impl<P> Stack<P> {
 }
 
 impl Stack {
-    /// The same stack, with the same state, for a client. See [`HttpClient`].
+    /// Returns this stack in the form that wraps a client. Both share their state. See [`HttpClient`].
     pub fn for_client(&self) -> Stack<HttpClient> {
         Stack::new(self.mount.clone())
     }
@@ -123,7 +127,7 @@ impl<S: fmt::Debug, P> fmt::Debug for StackService<S, P> {
     }
 }
 
-/// So that one tonic service can be wrapped and then added to a server.
+/// Lets you wrap a single tonic service in the stack and then add it to a server.
 #[cfg(feature = "tonic")]
 impl<S: tonic::server::NamedService> tonic::server::NamedService for StackService<S> {
     const NAME: &'static str = S::NAME;

@@ -34,10 +34,13 @@ static GROWING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua\n
 /// This one always runs, so that a full Redis can drain.
 static DRAINING: LazyLock<Script> = LazyLock::new(|| Script::new(format!("#!lua flags=allow-oom\n{SOURCE}")));
 
-/// Keeps a backlog's jobs on Redis. Every instance submits, one replays, and another takes over if that one dies.
+/// A store that keeps a backlog's jobs in Redis, so that several instances share them.
 ///
-/// A stored job is as safe as Redis makes it: run it with `appendonly yes`, `appendfsync always` and
-/// `maxmemory-policy noeviction`. Once Redis first answers, a warning is logged for each of these that differs.
+/// Every instance can submit jobs. One instance replays them, and another takes over if that one dies.
+///
+/// A stored job is only as durable as your Redis. Run it with `appendonly yes`, `appendfsync always` and
+/// `maxmemory-policy noeviction`. When Redis first answers, the store logs a warning for each of these settings that
+/// has another value.
 ///
 /// ```
 /// use tower_weir_backlog::Backlog;
@@ -64,9 +67,9 @@ pub struct RedisBacklog {
 }
 
 impl RedisBacklog {
-    /// The backlog that all instances with this `name` share. It does no I/O.
+    /// Creates a store for the backlog that all instances with this `name` share. It does no I/O.
     ///
-    /// A name is 1 to 128 ASCII letters, digits and `-_.:/`.
+    /// It fails unless the name has 1 to 128 characters, all of them ASCII letters, digits or `-_.:/`.
     pub fn new(redis: Redis, name: impl Into<String>) -> Result<Self, ConfigError> {
         let name = name.into();
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
@@ -88,9 +91,10 @@ impl RedisBacklog {
         })
     }
 
-    /// Reports a job as stored only once this many replicas have it, and `Unavailable` if they do not in time.
+    /// Reports a job as stored only after this many replicas have confirmed it. The default is 0.
     ///
-    /// With the number of replicas that the primary has, a failover loses no job. The default is 0.
+    /// If they do not confirm it in time, the call fails with `Unavailable`. Set this to the primary's number of
+    /// replicas, and a failover loses no stored job.
     #[must_use]
     pub fn wait_for_replicas(self, replicas: u32) -> Self {
         Self { replicated: self.redis.with_replicas(replicas), ..self }

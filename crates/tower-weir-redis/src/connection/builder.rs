@@ -28,7 +28,7 @@ enum Layout {
     Sentinel { sentinels: Vec<String>, primary: String },
 }
 
-/// The settings of a [`Redis`], from [`Redis::server`], [`Redis::cluster`] or [`Redis::sentinel`].
+/// Builds a [`Redis`] connection. Start with [`Redis::server`], [`Redis::cluster`] or [`Redis::sentinel`].
 #[derive(Clone)]
 #[must_use]
 pub struct RedisBuilder {
@@ -39,27 +39,36 @@ pub struct RedisBuilder {
 }
 
 impl Redis {
-    /// One server, with the default settings. Short for `Redis::server(url).build()`.
+    /// Creates a connection to one server with the default settings. This is short for `Redis::server(url).build()`.
     pub fn open(url: impl Into<String>) -> Result<Self, ConfigError> {
         Self::server(url).build()
     }
 
-    /// One server: `redis://[[user]:password@]host[:port][/db]`, the same with `rediss://` for TLS, or
-    /// `unix:///path[?db=0&user=name&pass=password]`.
+    /// Returns a builder for a connection to one server.
     ///
-    /// If it enforces hash slots or redirects to other nodes, as managed services do, it is treated as a Cluster.
+    /// The URL has one of these forms:
+    ///
+    /// - `redis://[[user]:password@]host[:port][/db]`
+    /// - the same with `rediss://`, for TLS
+    /// - `unix:///path[?db=0&user=name&pass=password]`
+    ///
+    /// If the server enforces hash slots or redirects to other nodes, as some managed services do, it is treated as a
+    /// Cluster.
     pub fn server(url: impl Into<String>) -> RedisBuilder {
         RedisBuilder::new(Layout::Server(url.into()))
     }
 
-    /// A Cluster, found through any of `urls`. The other nodes are reached with the first one's password and scheme.
+    /// Returns a builder for a connection to a Cluster, which is discovered through any of `urls`.
+    ///
+    /// Nodes that are not in the list are reached with the first URL's password and scheme.
     pub fn cluster(urls: impl IntoIterator<Item = impl Into<String>>) -> RedisBuilder {
         RedisBuilder::new(Layout::Cluster(urls.into_iter().map(Into::into).collect()))
     }
 
-    /// Whichever server the `sentinels` name as primary.
+    /// Returns a builder for a connection to whichever server the `sentinels` report as the primary.
     ///
-    /// `primary` is that server's URL with the service's name in place of its host: `redis://:password@mymaster/0`.
+    /// `primary` is that server's URL, with the Sentinel service name in place of the host, such as
+    /// `redis://:password@mymaster/0`.
     pub fn sentinel(
         sentinels: impl IntoIterator<Item = impl Into<String>>,
         primary: impl Into<String>,
@@ -79,14 +88,15 @@ impl RedisBuilder {
         }
     }
 
-    /// Trusts the authorities in this PEM text for `rediss://` addresses, in place of the system's.
+    /// Trusts the certificate authorities in this PEM text for `rediss://` addresses, instead of the system's.
     #[cfg(feature = "tls")]
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.certificates.root_cert = Some(pem.into());
         self
     }
 
-    /// Shows this certificate chain, with its key, to servers that ask for one. Both are PEM text.
+    /// Sets the certificate chain and private key to present to servers that ask for a client certificate. Both are PEM
+    /// text.
     #[cfg(feature = "tls")]
     pub fn client_certificate(mut self, chain: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
         self.certificates.client_tls =
@@ -94,16 +104,19 @@ impl RedisBuilder {
         self
     }
 
-    /// Also accepts a certificate for this name from any server, whatever address it is reached at.
+    /// Also accepts a certificate for this host name from any server, whatever address the server is reached at.
     ///
-    /// It is for servers whose certificates name a host, while a Cluster or a sentinel gives out their IP addresses.
+    /// Use this when your certificates name a host, but the Cluster or the sentinels announce the servers by IP
+    /// address.
     #[cfg(feature = "tls")]
     pub fn tls_server_name(mut self, name: impl Into<String>) -> Self {
         self.tls_server_name = Some(name.into());
         self
     }
 
-    /// Checks the settings. It connects to nothing, and needs no runtime.
+    /// Builds the connection, or returns an error if a setting is invalid. It does no I/O, and needs no runtime.
+    ///
+    /// Giving a TLS setting when no URL uses `rediss://` is an error.
     pub fn build(self) -> Result<Redis, ConfigError> {
         #[cfg(feature = "tls")]
         self.check_certificates_are_used().and_then(|()| self.check_server_name())?;

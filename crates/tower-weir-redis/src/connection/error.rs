@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use redis::{FromRedisValue, RedisError, Value};
 
-/// Why a call to Redis failed. It never holds a password.
+/// The error for a failed call to Redis. It never contains a password.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -11,19 +11,19 @@ pub struct Error {
     is_silence: bool,
 }
 
-/// What an [`Error`] means for the command.
+/// The kind of an [`Error`], which tells you whether the command may have run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// No connection could be made, or the credentials were refused. The command was not sent.
+    /// No connection could be made, or the credentials were rejected. The command was not sent.
     Unreachable,
-    /// The deadline passed. The command may have run, or may yet run, once.
+    /// The call timed out. The command may have run or may still run, but at most once.
     TimedOut,
-    /// The connection broke before the reply. The command may have run, once.
+    /// The connection broke before the reply arrived. The command may have run, but at most once.
     Disconnected,
-    /// The server answered with an error: see [`Error::code`].
+    /// The server answered with an error. See [`Error::code`].
     Refused,
-    /// The command ran, and its reply has another shape than expected.
+    /// The command ran, but its reply was not in the expected format.
     UnexpectedReply,
 }
 
@@ -89,12 +89,12 @@ impl Error {
         Self { address: Some(address.clone()), ..self }
     }
 
-    /// What this means for the command.
+    /// Returns the kind of error, which tells you whether the command may have run.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// The first word of the server's error, such as `OOM`, if the server answered with one.
+    /// Returns the server's error code, such as `OOM`, if the server answered with an error.
     pub fn code(&self) -> Option<&str> {
         self.refusal().map(|(code, _)| code)
     }

@@ -43,11 +43,12 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Keeps a deadline within what an `Instant` can hold.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
-/// A connection to a Redis or Valkey server, a Cluster, or the primary that Sentinel names.
+/// A connection to a Redis or Valkey server, to a Cluster, or to a primary that Sentinel monitors.
 ///
-/// Making one does no I/O, so an application can start while Redis is down. It connects on first use, and again
-/// whenever the connection is lost. Every call has a deadline, and a command that may have run is never sent again.
-/// Clones share their sockets.
+/// Creating one does no I/O, so your application can start while Redis is down. It connects on first use, and
+/// reconnects whenever the connection is lost. Clones share their sockets.
+///
+/// Every call has a timeout. A command that may have run is never sent again, so nothing is counted twice.
 ///
 /// ```
 /// use tower_weir_redis::Redis;
@@ -72,7 +73,9 @@ struct Shared {
 }
 
 impl Redis {
-    /// The same connection with another deadline for each call, connecting included. The default is 2 s.
+    /// Returns a handle to the same connection with a different timeout for each call. The default is 2 s.
+    ///
+    /// The timeout includes the time to connect.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
@@ -83,7 +86,7 @@ impl Redis {
         self.timeout = self.timeout.min(longest);
     }
 
-    /// Where this leads, without credentials: fit for a log.
+    /// Returns the address without credentials, so that it is safe to log.
     pub fn address(&self) -> &str {
         &self.shared.address
     }

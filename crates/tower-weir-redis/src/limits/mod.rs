@@ -21,11 +21,12 @@ use crate::Redis;
 use crate::leases::Leases;
 use crate::overrides::RedisOverrides;
 
-/// Keeps rate limits and concurrency limits in Redis or Valkey. Limits of the same name share their budgets or slots, in
-/// any process.
+/// A store that keeps rate limits and concurrency limits in Redis or Valkey.
 ///
-/// One script decides all the quotas of a key, atomically and on the server's clock. Calls that arrive while one is in
-/// flight go together in the next, and a lone call goes at once. Clones share their batches.
+/// Limits with the same name share their budgets or slots across all processes.
+///
+/// A script checks all the quotas of a key atomically, using the server's clock. Calls are batched: a lone call is sent
+/// at once, and calls that arrive while a batch is in flight are sent together in the next. Clones share their batches.
 ///
 /// ```
 /// use std::time::Duration;
@@ -48,22 +49,28 @@ pub struct RedisLimits {
 }
 
 impl RedisLimits {
-    /// A store on `redis`. It does no I/O before the first call, and the limit's deadline replaces that of `redis`.
+    /// Creates a store on the connection `redis`. It does no I/O until the first call.
+    ///
+    /// Each limit's `store_timeout` applies instead of the connection's timeout.
     pub fn new(redis: Redis) -> Self {
         // A request is waiting, and a second of charges is worth less than a second of deciding without the store.
         let sender = Sender::new(redis.impatient(), Clock::Server { built: Instant::now() });
         Self { sender: Arc::new(sender), lanes: Some(Arc::default()) }
     }
 
-    /// Sends each call at once and by itself. No call then waits for another's round trip, which can suit a distant
-    /// server, but the server does several times the work, and concurrent calls for a key can overtake each other.
+    /// Turns batching off, so that each call is sent at once and by itself.
+    ///
+    /// No call then waits for another's round trip, which can help with a distant server. But the server does several
+    /// times as much work, and concurrent calls for one key can be applied out of order.
     #[must_use]
     pub fn without_batching(self) -> Self {
         Self { lanes: None, ..self }
     }
 
-    /// Decides by `now` instead of the server's clock, so that a test can step through days. Keys then stay an hour
-    /// longer. It is not for a fleet, whose clocks disagree.
+    /// Reads the time from `now` instead of the server's clock, so that a test can step through days.
+    ///
+    /// Keys then stay in Redis an hour longer than usual. Use this only in tests, because the clocks of a fleet's hosts
+    /// disagree.
     #[must_use]
     pub fn with_test_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         let sender = Sender::new(self.sender.redis.clone(), Clock::Test { built: now(), now: Arc::new(now) });
