@@ -67,7 +67,7 @@ async fn first_request_shows_each_layers_usual_series_described_and_at_zero() {
         assert_eq!(scraper.value("admitted_total", &[kind]), 1.0);
         assert_eq!([scraper.value("refused_total", &[kind, reason]), scraper.value(other, &[kind])], [0.0; 2]);
     }
-    let (page, manual) = (scraper.page(), include_str!("../../../docs/metrics.md"));
+    let (page, manual) = (scraper.page(), include_str!("../../../docs/operating.md"));
     for (name, kind) in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')) {
         assert_eq!(name.ends_with("_total"), kind == "counter", "{name}");
         assert!(page.contains(&format!("# HELP {name} ")) && manual.contains(&format!("`{name}`")), "{name}");
