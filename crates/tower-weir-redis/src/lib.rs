@@ -38,4 +38,4 @@ pub use connection::{Error, ErrorKind, Redis, RedisBuilder};
 #[cfg(feature = "limits")]
 pub use limits::RedisLimits;
 #[cfg(feature = "stock")]
-pub use stock::{OpenSaleError, OpenSaleErrorKind, RedisStock, RedisStockBuilder};
+pub use stock::{OpenSaleError, OpenSaleErrorKind, RedisRestocker, RedisStock, RedisStockBuilder};

@@ -1,17 +1,17 @@
 use std::{error::Error, fmt, time::Duration};
 
-use crate::bounds::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD};
+use crate::bounds::{MAX_BUYER_BYTES, MAX_HOLD, MAX_RESTOCK_ID_BYTES, MIN_HOLD};
 
-/// Why a stock said no.
+/// Why a call to a [`Stock`](crate::Stock) failed. Only after [`Unavailable`](Self::Unavailable) may it have taken effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StockError {
-    /// Fewer items are on sale than were asked for. A release or an expired hold can still bring some back.
+    /// Fewer items are on sale than were asked for. A release, an expired hold or a restock can bring more.
     SoldOut {
         /// How many were on sale.
         left: u64,
     },
-    /// The store gave no certain answer, and the call may or may not have taken effect. Try again.
+    /// The store gave no certain answer, and the call may or may not have taken effect. Repeat the call.
     Unavailable {
         /// What went wrong, for the operator.
         cause: String,
@@ -30,6 +30,17 @@ pub enum StockError {
         /// The time that was asked for.
         time: Duration,
     },
+    /// The id of a restock is empty, or longer than [`MAX_RESTOCK_ID_BYTES`].
+    InvalidRestockId {
+        /// The length of the id.
+        bytes: usize,
+    },
+    /// A restock added nothing, and repeating it will not help. Its id was used with another quantity, the sale is at
+    /// one of its limits or does not exist, or this kind of stock cannot grow.
+    RestockRefused {
+        /// Which of these it is, and the mend.
+        cause: String,
+    },
 }
 
 impl fmt::Display for StockError {
@@ -44,6 +55,10 @@ impl fmt::Display for StockError {
             }
             Self::ZeroQuantity => f.write_str("the quantity is 0; ask for at least 1"),
             Self::InvalidHold { time } => write!(f, "the hold time is {time:?}; use {MIN_HOLD:?} to {MAX_HOLD:?}"),
+            Self::InvalidRestockId { bytes } => {
+                write!(f, "the restock id is {bytes} bytes long; use 1 to {MAX_RESTOCK_ID_BYTES} bytes")
+            }
+            Self::RestockRefused { cause } => write!(f, "no items were added: {cause}"),
         }
     }
 }

@@ -9,8 +9,8 @@ use crate::StockError;
 
 /// The future that a [`Stock`](crate::Stock) answers with.
 ///
-/// An answer that is known at once, such as "sold out", needs no allocation, even behind `dyn Stock`.
-/// The call may therefore have taken effect before its future is awaited.
+/// A stock that knows its answer at once, such as "sold out", returns it without allocating, even behind `dyn Stock`.
+/// This means that a call may take effect before you await its future.
 #[must_use = "await it: the call may have failed, or not yet begun"]
 pub struct StockFuture<'a, T>(State<'a, Result<T, StockError>>);
 
@@ -20,12 +20,12 @@ enum State<'a, T> {
 }
 
 impl<'a, T> StockFuture<'a, T> {
-    /// An answer that is already known.
+    /// Wraps an answer that is already known. It allocates nothing.
     pub fn now(answer: Result<T, StockError>) -> Self {
         Self(State::Now(ready(answer)))
     }
 
-    /// An answer that has to be fetched.
+    /// Boxes a future that fetches the answer.
     pub fn later(answer: impl Future<Output = Result<T, StockError>> + Send + 'a) -> Self {
         Self(State::Later(Box::pin(answer)))
     }

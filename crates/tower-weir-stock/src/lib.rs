@@ -1,8 +1,8 @@
-//! A stock of identical items that never oversells, however large the crowd.
+//! Sells a limited number of identical items to a crowd, and never sells more than there are.
 //!
-//! A buyer has at most one [`Ticket`], and asking again returns it, so a double click or a retry buys nothing twice.
-//! If anything can fail between taking an item and selling it, such as a payment, use [`Stock::hold`]: the item goes
-//! back on sale by itself unless you [`confirm`](Stock::confirm).
+//! [`Stock::claim`] sells items to a buyer and returns a [`Ticket`]. A buyer who asks again gets the same ticket, so a
+//! double click or a retry buys nothing twice. If a later step can fail, such as a payment, call [`Stock::hold`]
+//! instead: the items go back on sale unless you [`confirm`](Stock::confirm) in time. [`Stock::restock`] adds items.
 //!
 //! ```
 //! use std::{sync::Arc, time::Duration};
@@ -24,17 +24,21 @@
 //! tokio::time::sleep(checkout).await;
 //! assert_eq!(stock.confirm("cy", abandoned.number()).await, Err(StockError::NoSuchTicket));
 //! assert_eq!(stock.claim("di", 1).await?.number(), 4);
+//!
+//! stock.restock("delivery-1", 10).await?;
+//! assert_eq!((stock.total(), stock.left().await?), (13, 10));
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! Where buyers need no name, [`MemoryStock::take`] claims with one compare-and-swap.
+//! [`MemoryStock`] serves one process. To share a sale among several, use `RedisStock` from `tower-weir-redis`.
 
 mod bounds;
 pub mod check;
 mod error;
 mod future;
 mod memory;
+mod restocked;
 mod stock;
 mod sync;
 mod ticket;
@@ -42,5 +46,6 @@ mod ticket;
 pub use error::StockError;
 pub use future::StockFuture;
 pub use memory::{MemoryStock, Taken};
+pub use restocked::Restocked;
 pub use stock::Stock;
 pub use ticket::Ticket;

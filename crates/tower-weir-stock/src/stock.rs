@@ -1,8 +1,8 @@
 use std::{fmt::Debug, time::Duration};
 
-use crate::{StockFuture, Ticket};
+use crate::{Restocked, StockError, StockFuture, Ticket};
 
-/// A fixed number of identical items, sold to named buyers. Hold any implementation as an `Arc<dyn Stock>`.
+/// A limited number of identical items, sold to named buyers. Any implementation fits in an `Arc<dyn Stock>`.
 ///
 /// Every implementation keeps these promises:
 ///
@@ -16,8 +16,8 @@ use crate::{StockFuture, Ticket};
 ///
 /// A method that a later release adds will have a default, so an implementation goes on compiling.
 ///
-/// [`SoldOut`]: crate::StockError::SoldOut
-/// [`Unavailable`]: crate::StockError::Unavailable
+/// [`SoldOut`]: StockError::SoldOut
+/// [`Unavailable`]: StockError::Unavailable
 pub trait Stock: Debug + Send + Sync {
     /// Sells `quantity` items to `buyer`, all or none.
     ///
@@ -32,7 +32,7 @@ pub trait Stock: Debug + Send + Sync {
 
     /// Turns the hold with this ticket `number` into a sale. A ticket that is already sold is returned as it is.
     ///
-    /// Once the hold has expired this fails with [`NoSuchTicket`](crate::StockError::NoSuchTicket), even if its
+    /// Once the hold has expired this fails with [`NoSuchTicket`](StockError::NoSuchTicket), even if its
     /// items are still on sale.
     fn confirm<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, Ticket>;
 
@@ -48,6 +48,26 @@ pub trait Stock: Debug + Send + Sync {
     /// How many items are on sale now: neither sold nor under an unexpired hold.
     fn left(&self) -> StockFuture<'_, u64>;
 
-    /// How many items the sale opened with.
+    /// How many items the sale has had: those that it opened with, plus every restock.
+    ///
+    /// This makes no call to a store. To count a restock that another process made, call [`left`](Self::left) first.
     fn total(&self) -> u64;
+
+    /// Puts `quantity` more items on sale, all or none. Once this returns, no instance of the sale answers "sold out"
+    /// until they are gone.
+    ///
+    /// `id` names this restock: the number of a delivery note, for example. Calling again with the same id and
+    /// quantity adds nothing, even from another process, so repeat the call after [`Unavailable`]. The same id with
+    /// another quantity is [`RestockRefused`]. So is a restock beyond the store's largest total, or beyond the first
+    /// [`MAX_RESTOCKS`](crate::check::MAX_RESTOCKS).
+    ///
+    /// The default always answers [`RestockRefused`]. A stock that wraps another should pass the call on.
+    ///
+    /// [`Unavailable`]: StockError::Unavailable
+    /// [`RestockRefused`]: StockError::RestockRefused
+    fn restock<'a>(&'a self, id: &'a str, quantity: u64) -> StockFuture<'a, Restocked> {
+        let _ = (id, quantity);
+        let cause = "this stock cannot grow; implement `Stock::restock` for it".to_owned();
+        StockFuture::now(Err(StockError::RestockRefused { cause }))
+    }
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// A buyer's items, sold or held, as they stood when the stock answered.
+/// The record of a buyer's items, sold or held. It shows their state at the time when the stock answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
     number: u64,
@@ -14,10 +14,9 @@ impl Ticket {
         Self { number, quantity, expires_in }
     }
 
-    /// Names this ticket, and no other before or after it.
+    /// The ticket's number, which the sale never issues again. It is easy to guess, so do not treat it as a secret.
     ///
     /// It is not a seat number: items that come back on sale get new numbers, which can exceed the total.
-    /// Nor is it a secret.
     pub fn number(&self) -> u64 {
         self.number
     }

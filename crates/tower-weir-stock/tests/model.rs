@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tower_weir_stock::{MemoryStock, Stock, StockError, Ticket};
+use tower_weir_stock::{MemoryStock, Restocked, Stock, StockError, Ticket};
 
 #[derive(Default)]
 struct Model {
@@ -10,6 +10,7 @@ struct Model {
     anonymous: u64,
     issued: u64,
     tickets: Vec<(&'static str, Ticket)>,
+    restocks: Vec<(u8, u64)>,
 }
 
 impl Model {
@@ -47,6 +48,15 @@ impl Model {
         Ok(sold)
     }
 
+    fn restock(&mut self, id: u8, quantity: u64) -> Option<Restocked> {
+        if let Some(&(_, first)) = self.restocks.iter().find(|(known, _)| *known == id) {
+            return (first == quantity).then(|| Restocked::new(self.total, true));
+        }
+        self.restocks.push((id, quantity));
+        self.total += quantity;
+        Some(Restocked::new(self.total, false))
+    }
+
     fn pass(&mut self, time: Duration) {
         for (_, ticket) in &mut self.tickets {
             let expires_in = ticket.expires_in().map(|rest| rest.saturating_sub(time));
@@ -81,7 +91,15 @@ async fn every_answer_matches_a_plain_model() {
                     assert_eq!(stock.release(buyer, number).await, Ok(model.release(buyer, number).is_some()), "{at}");
                 }
                 7 => assert_eq!(stock.ticket(buyer).await, Ok(model.ticket(buyer)), "{at}"),
-                8 => assert_eq!(stock.left().await, Ok(model.left()), "{at}"),
+                8 if rng.u8(..4) == 0 => {
+                    let id = rng.u8(..3);
+                    assert_eq!(
+                        stock.restock(&id.to_string(), quantity).await.ok(),
+                        model.restock(id, quantity),
+                        "{at}"
+                    );
+                }
+                8 => assert_eq!((stock.left().await, stock.total()), (Ok(model.left()), model.total), "{at}"),
                 9 if rng.bool() => {
                     let answer = stock.take(quantity).map(|items| taken.push((items, quantity)));
                     assert_eq!(answer, model.can_sell(quantity).map(|()| model.anonymous += quantity), "{at}");

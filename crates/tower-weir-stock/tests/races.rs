@@ -109,3 +109,21 @@ fn confirms_racing_expiry_neither_oversell_nor_strand() {
     let mut seen = HashSet::new();
     assert!(outcomes.iter().flat_map(|(_, numbers)| numbers).all(|number| seen.insert(number)));
 }
+
+#[test]
+fn restocks_that_every_thread_repeats_while_buying_count_once() {
+    const RESTOCKS: u64 = 5000;
+    let stock = MemoryStock::new(0);
+    let outcomes = race(|thread| {
+        let round = |id: u64| {
+            let is_new = !answer(stock.restock(&id.to_string(), THREADS)).unwrap().is_repeat();
+            // Each thread buys one item of each restock that it has seen return, so none may be refused.
+            (is_new, answer(stock.claim(&format!("{thread}-{id}"), 1)).unwrap().number())
+        };
+        (0..RESTOCKS).map(round).collect::<Vec<_>>()
+    })
+    .concat();
+    assert_eq!(outcomes.iter().filter(|(is_new, _)| *is_new).count() as u64, RESTOCKS);
+    assert_eq!(outcomes.iter().map(|(_, number)| number).collect::<HashSet<_>>().len(), outcomes.len());
+    assert_eq!((stock.total(), answer(stock.left())), (RESTOCKS * THREADS, Ok(0)));
+}

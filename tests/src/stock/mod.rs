@@ -4,7 +4,7 @@ pub mod scenarios;
 
 use std::sync::Arc;
 
-use tower_weir_stock::{Stock, StockError};
+use tower_weir_stock::{Restocked, Stock, StockError};
 
 /// How a scenario ends.
 pub type Outcome = Result<(), StockError>;
@@ -30,6 +30,12 @@ pub trait Site {
     fn max_total(&self) -> u64;
 }
 
+/// Checks that a restock was refused for good, with a cause that contains `naming`.
+#[track_caller]
+pub fn assert_restock_refused(answer: Result<Restocked, StockError>, naming: &str) {
+    assert!(matches!(&answer, Err(StockError::RestockRefused { cause }) if cause.contains(naming)), "{answer:?}");
+}
+
 /// Makes one test for each scenario, which runs it on all the sites at once:
 /// `stock_scenarios!(#[tokio::test] [OneSite::new(), OneSite::larger()])`.
 #[macro_export]
@@ -49,6 +55,10 @@ macro_rules! stock_scenarios {
             released_hold_does_not_come_back_again_at_its_deadline
             bad_input_is_refused_and_changes_nothing
             values_at_the_limits_work
+            restock_reopens_a_sold_out_sale_with_new_numbers
+            repeated_restock_adds_nothing_even_after_its_items_are_sold
+            bad_restock_is_refused_and_leaves_its_id_free
+            restocks_stop_at_the_largest_total
         );
     };
     (@each #[$test:meta] $sites:expr, $($scenario:ident)*) => {

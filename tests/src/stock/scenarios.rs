@@ -6,11 +6,12 @@ use std::{collections::HashSet, time::Duration};
 
 use tokio::time::sleep;
 use tower_weir_stock::{
-    StockError::{InvalidBuyer, InvalidHold, NoSuchTicket, SoldOut, ZeroQuantity},
-    check::{MAX_BUYER_BYTES, MAX_HOLD, MIN_HOLD},
+    Restocked,
+    StockError::{InvalidBuyer, InvalidHold, InvalidRestockId, NoSuchTicket, SoldOut, ZeroQuantity},
+    check::{MAX_BUYER_BYTES, MAX_HOLD, MAX_RESTOCK_ID_BYTES, MIN_HOLD},
 };
 
-use super::{Clock, Outcome, Site};
+use super::{Clock, Outcome, Site, assert_restock_refused};
 
 /// On a real clock, a few calls have to fit into this even on a busy machine.
 const HOLD: Duration = Duration::from_secs(3);
@@ -172,5 +173,60 @@ pub async fn values_at_the_limits_work(site: &impl Site) -> Outcome {
         Clock::Real => assert!(stock.release(&buyer, ticket.number()).await?),
     }
     assert_eq!(stock.left().await?, total);
+    Ok(())
+}
+
+pub async fn restock_reopens_a_sold_out_sale_with_new_numbers(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
+    let first = stock.claim("ada", 1).await?;
+    assert_eq!(stock.claim("0", 1).await, Err(SoldOut { left: 0 }));
+
+    assert_eq!(stock.restock("delivery", 20).await?, Restocked::new(21, false));
+    assert_eq!((stock.total(), stock.left().await?), (21, 20));
+    let mut numbers = HashSet::from([first.number()]);
+    for buyer in 0..20 {
+        assert!(numbers.insert(stock.claim(&buyer.to_string(), 1).await?.number()));
+    }
+    assert_eq!(stock.claim("late", 1).await, Err(SoldOut { left: 0 }));
+    assert_eq!(stock.claim("ada", 1).await?, first);
+    Ok(())
+}
+
+pub async fn repeated_restock_adds_nothing_even_after_its_items_are_sold(site: &impl Site) -> Outcome {
+    let stock = site.open(0).await;
+    stock.restock("ada", 2).await?;
+    assert_eq!(stock.restock("ada", 2).await?, Restocked::new(2, true));
+    // A buyer may have the same id as a restock.
+    stock.claim("ada", 2).await?;
+    assert_eq!(stock.restock("another", 3).await?, Restocked::new(5, false));
+    assert_eq!(stock.restock("ada", 2).await?, Restocked::new(5, true));
+    assert_restock_refused(stock.restock("ada", 7).await, "was for 2 items, not 7");
+    assert_eq!((stock.left().await?, stock.total()), (3, 5));
+    Ok(())
+}
+
+pub async fn bad_restock_is_refused_and_leaves_its_id_free(site: &impl Site) -> Outcome {
+    let stock = site.open(1).await;
+    for bytes in [0, MAX_RESTOCK_ID_BYTES + 1] {
+        assert_eq!(stock.restock(&"x".repeat(bytes), 1).await, Err(InvalidRestockId { bytes }));
+    }
+    let id = "é\0\n".repeat(MAX_RESTOCK_ID_BYTES / 4);
+    assert_eq!(stock.restock(&id, 0).await, Err(ZeroQuantity));
+    assert_restock_refused(stock.restock(&id, u64::MAX).await, "has room for");
+    assert_eq!(stock.restock(&id, 1).await?, Restocked::new(2, false));
+    Ok(())
+}
+
+pub async fn restocks_stop_at_the_largest_total(site: &impl Site) -> Outcome {
+    let total = site.max_total();
+    let stock = site.open(5).await;
+    let ticket = stock.claim("ada", 5).await?;
+    stock.restock("most", total - 7).await?;
+    assert_restock_refused(stock.restock("rest", 3).await, "room for 2 more items");
+    assert_eq!(stock.restock("rest", 2).await?, Restocked::new(total, false));
+    assert_eq!(stock.restock("rest", 2).await?, Restocked::new(total, true));
+    // Sold items count towards the limit, since they can come back.
+    assert!(stock.release("ada", ticket.number()).await?);
+    assert_eq!(stock.claim("bo", total).await?.quantity(), total);
     Ok(())
 }

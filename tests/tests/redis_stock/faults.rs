@@ -6,23 +6,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use tower_weir_redis::{OpenSaleErrorKind, Redis, RedisStock};
+use tower_weir_redis::{OpenSaleErrorKind, RedisStock};
 use tower_weir_stock::Stock;
 use weir_tests::servers::{PATIENCE, Proxy, RedisSentinel, RedisServer, eventually};
 
 use crate::rig::{
-    SALE_KEY, SOLD_OUT, assert_unavailable, buyer_at, buyers_at, insist, is_unavailable, sale, sell_the_rest, servers,
-    shop,
+    SALE_KEY, SOLD_OUT, assert_unavailable, buyer_at, buyers_at, insist, is_unavailable, proxied_shop, sale,
+    sell_the_rest, servers, shop,
 };
-
-/// An instance whose scripts are loaded, and which reaches each server through a proxy.
-async fn proxied_shop(total: u64, servers: &[RedisServer]) -> (RedisStock, Vec<Proxy>) {
-    let proxies = join_all(servers.iter().map(|server| Proxy::start(server.port()))).await;
-    let through = |proxy: &Proxy| Redis::open(proxy.url()).unwrap().with_timeout(PATIENCE);
-    let stock = sale(total, proxies.iter().map(through)).open().await.unwrap();
-    assert_eq!(stock.left().await, Ok(total));
-    (stock, proxies)
-}
 
 #[tokio::test]
 async fn shop_whose_server_comes_back_empty_refuses() {

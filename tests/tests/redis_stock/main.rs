@@ -5,4 +5,5 @@ mod crowd;
 mod failover;
 mod faults;
 mod opening;
+mod restocking;
 mod rig;

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use futures_util::future::join_all;
 use tower_weir_redis::{OpenSaleError, OpenSaleErrorKind, Redis, RedisStock, RedisStockBuilder};
 use tower_weir_stock::{Stock, StockError, Ticket};
-use weir_tests::servers::{PATIENCE, RedisServer, eventually};
+use weir_tests::servers::{PATIENCE, Proxy, RedisServer, eventually};
 
 pub(crate) const SOLD_OUT: Result<Ticket, StockError> = Err(StockError::SoldOut { left: 0 });
 /// The hash of the counters and tickets of [`sale`].
@@ -20,6 +20,15 @@ pub(crate) fn sale(total: u64, servers: impl IntoIterator<Item = Redis>) -> Redi
 /// One instance of the shop, with connections of its own.
 pub(crate) async fn shop(total: u64, servers: &[RedisServer]) -> RedisStock {
     sale(total, servers.iter().map(RedisServer::redis)).open().await.unwrap()
+}
+
+/// An instance whose scripts are loaded, and which reaches each server through a proxy.
+pub(crate) async fn proxied_shop(total: u64, servers: &[RedisServer]) -> (RedisStock, Vec<Proxy>) {
+    let proxies = join_all(servers.iter().map(|server| Proxy::start(server.port()))).await;
+    let through = |proxy: &Proxy| Redis::open(proxy.url()).unwrap().with_timeout(PATIENCE);
+    let stock = sale(total, proxies.iter().map(through)).open().await.unwrap();
+    assert_eq!(stock.left().await, Ok(total));
+    (stock, proxies)
 }
 
 #[track_caller]

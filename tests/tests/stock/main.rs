@@ -1,6 +1,7 @@
 //! The promises of `Stock`, checked through `Arc<dyn Stock>` on the stocks that need no server.
 
 mod resending;
+mod restocking;
 mod threads;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tower_weir_stock::{MemoryStock, Stock, StockFuture, Ticket};
+use tower_weir_stock::{MemoryStock, Restocked, Stock, StockFuture, Ticket};
 
 #[derive(Debug)]
 pub(crate) struct Resending(MemoryStock);
@@ -51,5 +51,12 @@ impl Stock for Resending {
 
     fn total(&self) -> u64 {
         self.0.total()
+    }
+
+    fn restock<'a>(&'a self, id: &'a str, quantity: u64) -> StockFuture<'a, Restocked> {
+        StockFuture::later(async move {
+            let first = self.0.restock(id, quantity).await?;
+            Ok(Restocked::new(self.0.restock(id, quantity).await?.total(), first.is_repeat()))
+        })
     }
 }

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 
 use super::opening::{self, Part};
 use super::sale::Sale;
-use super::shard::Shard;
+use super::shard::{self, Shard};
 use super::{OpenSaleError, RedisStock};
 use crate::{ConfigError, Redis, durability};
 
@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// The script knows this bound too.
 const MAX_LEASE: Duration = Duration::from_secs(1);
 
-/// The settings of a [`RedisStock`].
+/// The settings of a [`RedisStock`]. Start from [`RedisStock::builder`], and finish with [`open`](Self::open).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RedisStockBuilder {
@@ -27,10 +27,12 @@ pub struct RedisStockBuilder {
 }
 
 impl RedisStock {
-    /// The largest total. It keeps every count exact in Lua's numbers.
-    pub const MAX_TOTAL: u64 = 1_000_000_000;
+    /// The largest total, with all restocks. Up to here, every count is exact in Lua's floating-point numbers.
+    pub const MAX_TOTAL: u64 = shard::MAX_TOTAL;
 
-    /// Describes the sale called `name`, of `total` items. Every instance must give the same total and servers.
+    /// Describes a sale that opens with `total` items. Its `name` is 1 to 128 bytes long.
+    ///
+    /// Every instance must give the same total and the same servers. Go on giving the original total after a restock.
     pub fn builder(name: impl Into<String>, total: u64) -> RedisStockBuilder {
         RedisStockBuilder {
             name: name.into(),
@@ -44,16 +46,17 @@ impl RedisStock {
 }
 
 impl RedisStockBuilder {
-    /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Their order is part of the sale, and
-    /// their addresses are not.
+    /// Adds servers, 1 to 64 in all. The items are spread evenly over them. Every instance must list them in
+    /// the same order, but may reach them at other addresses.
     pub fn servers(mut self, servers: impl IntoIterator<Item = Redis>) -> Self {
         self.servers.extend(servers);
         self
     }
 
-    /// How long this instance says "sold out" before it asks the servers again: up to 1 s, and 100 ms by default.
+    /// How long this instance answers "sold out" by itself before it asks the servers again: up to 1 s, and 100 ms
+    /// by default.
     ///
-    /// The answer is never stale, because a release on an empty server waits until the leases are over.
+    /// The answer is never stale, because a release or a restock on an empty server waits for this time to end.
     pub fn sold_out_lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
         self
@@ -66,9 +69,10 @@ impl RedisStockBuilder {
         self
     }
 
-    /// Answers only once this many replicas of the server have the change, and `Unavailable` if they do not in time.
+    /// Makes each call wait until this many replicas of the server have its change. If they do not confirm in time,
+    /// the answer is `Unavailable`.
     ///
-    /// With the number of replicas that each primary has, a failover loses no ticket. The default is 0.
+    /// The default is 0. Give the number of replicas that each primary has, and a failover loses no ticket.
     pub fn wait_for_replicas(mut self, replicas: u32) -> Self {
         self.replicas = replicas;
         self
@@ -76,12 +80,13 @@ impl RedisStockBuilder {
 
     /// Opens the sale, or joins it if it is open. The first opening needs every server, and later ones at least one.
     ///
-    /// If *all* the servers have lost their data, this opens a full sale anew. [`join`](Self::join) never does.
+    /// If *all* the servers have lost their data, this opens the sale again with its whole stock.
+    /// [`join`](Self::join) never does.
     pub async fn open(self) -> Result<RedisStock, OpenSaleError> {
         self.start(true).await
     }
 
-    /// Joins a sale that has been opened, and fails otherwise.
+    /// Joins a sale that has already been opened, and fails if there is none.
     pub async fn join(self) -> Result<RedisStock, OpenSaleError> {
         self.start(false).await
     }
@@ -90,11 +95,7 @@ impl RedisStockBuilder {
         self.check().map_err(OpenSaleError::config)?;
         let Self { name, total, servers, lease, timeout, replicas } = self;
         let (sale, count) = (Arc::<str>::from(name), servers.len());
-        // With its braces escaped the whole name is the hash tag, so on a Cluster the keys share a slot.
-        let tag = sale.replace('%', "%25").replace('{', "%7B").replace('}', "%7D");
-        let keys = ["sale", "winners", "holds"].map(|key| format!("weir:stock:1:{{{tag}}}:{key}"));
-        let part =
-            |(place, redis)| Part { redis, sale: sale.clone(), keys: keys.clone(), total, place, servers: count };
+        let part = |(place, redis)| Part::new(redis, sale.clone(), total, place, count);
         let parts: Vec<_> = servers.iter().map(|redis| redis.with_replicas(replicas)).enumerate().map(part).collect();
 
         let marks = opening::open(&parts, create).await?;
@@ -109,7 +110,7 @@ impl RedisStockBuilder {
             Shard::new(part, mark)
         };
         let shards = parts.into_iter().zip(marks).map(shard).collect();
-        Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), total, timeout, warnings })
+        Ok(RedisStock { sale: Arc::new(Sale::new(shards, lease)), timeout, warnings })
     }
 
     fn check(&self) -> Result<(), ConfigError> {

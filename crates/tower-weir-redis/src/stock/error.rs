@@ -3,7 +3,7 @@ use std::fmt;
 
 use crate::ConfigError;
 
-/// Why a sale did not open. Its text names the sale, the server and the mend.
+/// Why a sale did not open. Its text names the sale and the server, and says what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OpenSaleError {
     kind: OpenSaleErrorKind,
@@ -18,7 +18,7 @@ pub enum OpenSaleErrorKind {
     Config(ConfigError),
     /// The sale exists with another total or another list of servers.
     Mismatch,
-    /// A server lacks its part of the sale. It was not filled again.
+    /// A server does not have its part of the sale. Nothing was created in its place.
     Missing,
     /// A later release keeps the sale in a newer format. It was left as it is.
     Newer,

@@ -7,6 +7,7 @@ mod builder;
 mod error;
 mod health;
 mod opening;
+mod restocker;
 mod sale;
 mod shard;
 mod view;
@@ -16,17 +17,21 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tower_weir_stock::{Stock, StockError, StockFuture, Ticket, check};
+use tower_weir_stock::{Restocked, Stock, StockError, StockFuture, Ticket, check};
 
 pub use builder::RedisStockBuilder;
 pub use error::{OpenSaleError, OpenSaleErrorKind};
+pub use restocker::RedisRestocker;
 use sale::Sale;
 use shard::{Answer, Order};
 
-/// A [`Stock`] that a fleet shares. Clones share what this instance knows of it.
+/// A [`Stock`] that many instances share, kept on 1 to 64 Redis servers. Open it once at start-up, and clone it.
 ///
-/// It keeps its promises as long as no server loses a write that it has acknowledged. That takes `appendonly yes`,
-/// `appendfsync always`, `maxmemory-policy noeviction` and no failover: see [`warnings`](Self::warnings).
+/// It can oversell if a server loses a write that it has acknowledged. To prevent that, give the servers
+/// `appendonly yes`, `appendfsync always` and `maxmemory-policy noeviction`, which [`warnings`](Self::warnings)
+/// checks. If they can fail over, also set [`wait_for_replicas`](RedisStockBuilder::wait_for_replicas).
+///
+/// A restock needs only the first server. To restock from a program that does not sell, use [`RedisRestocker`].
 ///
 /// ```no_run
 /// use tower_weir_redis::{Redis, RedisStock};
@@ -42,13 +47,12 @@ use shard::{Answer, Order};
 #[derive(Clone)]
 pub struct RedisStock {
     sale: Arc<Sale>,
-    total: u64,
     timeout: Duration,
     warnings: Arc<[String]>,
 }
 
 impl RedisStock {
-    /// The servers' settings that could lose a sale, as found on opening. Each was also logged as a warning.
+    /// Lists the servers' settings that could lose tickets, as found on opening. Each was also logged as a warning.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -103,16 +107,20 @@ impl Stock for RedisStock {
     }
 
     fn left(&self) -> StockFuture<'_, u64> {
-        self.in_time(async { Ok(self.sale.survey().await.left()?.min(self.total)) })
+        self.in_time(async { Ok(self.sale.survey().await.left()?.min(self.total())) })
     }
 
     fn total(&self) -> u64 {
-        self.total
+        self.sale.first().total()
+    }
+
+    fn restock<'a>(&'a self, id: &'a str, quantity: u64) -> StockFuture<'a, Restocked> {
+        self.in_time(self.sale.first().restock(id, quantity))
     }
 }
 
 impl fmt::Debug for RedisStock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisStock").field("total", &self.total).finish_non_exhaustive()
+        f.debug_struct("RedisStock").field("total", &self.total()).finish_non_exhaustive()
     }
 }

@@ -17,4 +17,4 @@ elseif step == 'ready' then
   if stored[3] == ARGV[4] then redis.call('HSET', sale, 'ready', 1) end
 end
 
-return redis.call('HMGET', sale, 'layout', 'mark', 'roster', 'ready')
+return redis.call('HMGET', sale, 'layout', 'mark', 'roster', 'ready', 'restocked')

@@ -5,6 +5,7 @@
 //! roster. Last, each is told that all are sealed, so that later instances can start while some are down.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::join_all;
@@ -21,7 +22,10 @@ pub(super) struct Part {
     pub(super) sale: Arc<str>,
     /// The counters and tickets, the winners in order of issue, and the holds in order of expiry.
     pub(super) keys: [String; 3],
-    pub(super) total: u64,
+    /// What the whole sale opened with.
+    pub(super) opening_total: u64,
+    /// The items of all restocks, as last heard. Only the first server has any.
+    restocked: AtomicU64,
     pub(super) place: usize,
     pub(super) servers: usize,
 }
@@ -82,23 +86,58 @@ async fn seal(parts: &[Part], marks: Vec<String>) -> Result<Vec<String>, OpenSal
 }
 
 impl Part {
+    pub(super) fn new(redis: Redis, sale: Arc<str>, opening_total: u64, place: usize, servers: usize) -> Self {
+        // With its braces escaped the whole name is the hash tag, so on a Cluster the keys share a slot.
+        let tag = sale.replace('%', "%25").replace('{', "%7B").replace('}', "%7D");
+        let keys = ["sale", "winners", "holds"].map(|key| format!("weir:stock:1:{{{tag}}}:{key}"));
+        Self { redis, sale, keys, opening_total, restocked: AtomicU64::new(0), place, servers }
+    }
+
+    /// The first part of an open sale and its mark, with the settings that its server has stored.
+    pub(super) async fn find_first(redis: Redis, sale: Arc<str>) -> Result<(Self, String), OpenSaleError> {
+        let part = Self::new(redis, sale, 0, 0, 1);
+        let Record { layout: Some(layout), mark: Some(mark), ready: true, .. } = part.step("look", "", "").await?
+        else {
+            return Err(part.error(Missing, "has no such sale; check its name, or open it first"));
+        };
+        let settings = layout.strip_prefix("server 1 of ").and_then(|rest| {
+            let (servers, total) = rest.strip_suffix(" items")?.split_once(" for ")?;
+            Some((servers.parse().ok()?, total.parse().ok()?))
+        });
+        match settings {
+            Some((servers, opening_total)) => Ok((Self { servers, opening_total, ..part }, mark)),
+            None => Err(part.error(Mismatch, format_args!("was opened as {layout}; give the sale's first server"))),
+        }
+    }
+
+    pub(super) fn note_restocked(&self, items: u64) {
+        self.restocked.fetch_max(items, Relaxed);
+    }
+
+    /// The whole sale's total, if this is its first part.
+    pub(super) fn total(&self) -> u64 {
+        self.opening_total.saturating_add(self.restocked.load(Relaxed))
+    }
+
     async fn step(&self, step: &str, mark: &str, value: &str) -> Result<Record, OpenSaleError> {
         let reply = self.redis.eval(&OPEN, &self.keys, (step, self.layout(), mark, value)).await;
-        let (layout, mark, roster, ready): (_, _, _, Option<String>) = reply.map_err(|error| {
-            let kind = if error.code() == Some("FORMAT") { Newer } else { Unavailable };
-            OpenSaleError::new(kind, format!("sale {:?} cannot open: {error}", self.sale))
-        })?;
+        let (layout, mark, roster, ready, restocked): (_, _, _, Option<String>, Option<u64>) =
+            reply.map_err(|error| {
+                let kind = if error.code() == Some("FORMAT") { Newer } else { Unavailable };
+                OpenSaleError::new(kind, format!("sale {:?} cannot open: {error}", self.sale))
+            })?;
+        self.note_restocked(restocked.unwrap_or(0));
         Ok(Record { layout, mark, roster, ready: ready.is_some() })
     }
 
     /// Stored as it stands here.
     fn layout(&self) -> String {
-        format!("server {} of {} for {} items", self.place + 1, self.servers, self.total)
+        format!("server {} of {} for {} items", self.place + 1, self.servers, self.opening_total)
     }
 
     fn share(&self) -> u64 {
         let (place, servers) = (self.place as u64, self.servers as u64);
-        self.total / servers + u64::from(place < self.total % servers)
+        self.opening_total / servers + u64::from(place < self.opening_total % servers)
     }
 
     fn mark_of(&self, record: &Record) -> Result<String, OpenSaleError> {
@@ -107,8 +146,8 @@ impl Part {
             (Some(layout), _) => Err(self.error(
                 Mismatch,
                 format_args!(
-                    "was opened as {layout}, not as {}; give the same total and the same servers in the same order, \
-                 or another name",
+                    "was opened as {layout}, not as {}; give the same total, not counting restocks, and the same \
+                     servers in the same order, or another name",
                     self.layout()
                 ),
             )),

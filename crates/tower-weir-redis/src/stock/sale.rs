@@ -37,6 +37,11 @@ impl Sale {
         &self.shards[hash as usize % self.shards.len()]
     }
 
+    /// The server that takes restocks. Their items reach the others like any items: when those run short.
+    pub(super) fn first(&self) -> &Shard {
+        &self.shards[0]
+    }
+
     pub(super) fn local_refusal(&self, buyer: &str) -> Option<StockError> {
         let refusal = self.latest.read().as_ref().filter(|view| view.is_leased())?.refusal(1)?;
         (!self.home(buyer).may_know(buyer)).then_some(refusal)
@@ -75,7 +80,7 @@ impl Sale {
 
         let mut refusal = None;
         loop {
-            let restocks = home.restocks.load(Relaxed);
+            let gatherings = home.gatherings.load(Relaxed);
             let shelved = match home.issue(order, &[]).await? {
                 Issue::Ticket(ticket) => return Ok(ticket),
                 Issue::Frozen(wait) => {
@@ -98,12 +103,12 @@ impl Sale {
                 continue;
             }
 
-            let _turn = home.restocking.lock().await;
-            if home.restocks.load(Relaxed) == restocks {
+            let _turn = home.gathering.lock().await;
+            if home.gatherings.load(Relaxed) == gatherings {
                 let parcels = self.gather(home.place(), order.quantity.saturating_sub(shelved), &view).await;
                 // Credited and sold in one step, so that nobody else can take them in between.
                 let issue = home.issue(order, &parcels).await;
-                home.restocks.fetch_add(1, Relaxed);
+                home.gatherings.fetch_add(1, Relaxed);
                 if let Issue::Ticket(ticket) = issue? {
                     return Ok(ticket);
                 }

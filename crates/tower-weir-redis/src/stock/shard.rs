@@ -9,7 +9,8 @@ use parking_lot::RwLock;
 use redis::ToRedisArgs;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
-use tower_weir_stock::{StockError, Ticket};
+use tower_weir_stock::check::MAX_RESTOCKS;
+use tower_weir_stock::{Restocked, StockError, Ticket, check};
 
 use super::health::Health;
 use super::opening::Part;
@@ -26,6 +27,13 @@ const MISSING: i64 = -1;
 const SHORT: u64 = 0;
 const TICKET: u64 = 1;
 const FROZEN: u64 = 2;
+const ADDED: u64 = 0;
+const REPEATED: u64 = 1;
+const OTHER_QUANTITY: u64 = 2;
+const TOO_OFTEN: u64 = 3;
+const TOO_MANY: u64 = 4;
+
+pub(super) const MAX_TOTAL: u64 = 1_000_000_000;
 
 pub(super) type Answer<T> = Result<T, StockError>;
 
@@ -55,8 +63,8 @@ pub(super) struct Shard {
     health: Health,
     winners: RwLock<Winners>,
     /// Held by the one caller who fetches items for all who wait.
-    pub(super) restocking: Mutex<()>,
-    pub(super) restocks: AtomicU64,
+    pub(super) gathering: Mutex<()>,
+    pub(super) gatherings: AtomicU64,
 }
 
 impl Shard {
@@ -67,13 +75,17 @@ impl Shard {
             version: AtomicU64::new(0),
             health: Health::default(),
             winners: RwLock::default(),
-            restocking: Mutex::default(),
-            restocks: AtomicU64::new(0),
+            gathering: Mutex::default(),
+            gatherings: AtomicU64::new(0),
         }
     }
 
     pub(super) fn place(&self) -> usize {
         self.part.place
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.part.total()
     }
 
     pub(super) fn may_know(&self, buyer: &str) -> bool {
@@ -97,17 +109,34 @@ impl Shard {
     /// Returns once no instance can still be saying "sold out".
     pub(super) async fn release(&self, buyer: &str, number: u64) -> Answer<bool> {
         let [released, wait] = self.numbers(("release", buyer, number)).await?;
-        if wait > 0 {
-            sleep(Duration::from_micros(wait)).await;
-        }
+        sit_out(wait).await;
         Ok(released == 1)
+    }
+
+    /// Returns once no instance can still be saying "sold out", also for a repeat.
+    pub(super) async fn restock(&self, id: &str, quantity: u64) -> Answer<Restocked> {
+        check::restock_id(id).and(check::quantity(quantity))?;
+        let max_items = MAX_TOTAL.saturating_sub(self.part.opening_total);
+        let [outcome, restocked, first, wait] =
+            self.numbers(("restock", id, quantity, max_items, MAX_RESTOCKS)).await?;
+        self.part.note_restocked(restocked);
+        let room = max_items.saturating_sub(restocked);
+        let cause = match outcome {
+            ADDED | REPEATED => {
+                sit_out(wait).await;
+                return Ok(Restocked::new(self.part.opening_total.saturating_add(restocked), outcome == REPEATED));
+            }
+            OTHER_QUANTITY => format!("restock {id:?} was for {first} items, not {quantity}; use a new id"),
+            TOO_OFTEN => format!("the sale has had {MAX_RESTOCKS} restocks; open a new sale"),
+            TOO_MANY => format!("the sale has room for {room} more items, not {quantity}; add fewer"),
+            _ => return Err(self.garbled()),
+        };
+        Err(StockError::RestockRefused { cause })
     }
 
     pub(super) async fn send(&self, to: usize, needed: u64) -> Answer<Parcel> {
         let [items, ever_sent, wait] = self.numbers(("send", to, needed)).await?;
-        if wait > 0 {
-            sleep(Duration::from_micros(wait)).await;
-        }
+        sit_out(wait).await;
         Ok(Parcel { from: self.place(), to, ever_sent, items })
     }
 
@@ -126,9 +155,10 @@ impl Shard {
             let cursor = anew.as_ref().map_or_else(|| self.winners.read().cursor(), Winners::cursor);
             let asked = Instant::now();
             let (numbers, buyers) = self.call(("survey", self.part.servers, micros(lease), cursor)).await?;
-            let Some((&[left, live, leased, cursor, more], moved)) = numbers.split_first_chunk() else {
+            let Some((&[left, live, leased, cursor, more, restocked], moved)) = numbers.split_first_chunk() else {
                 return Err(self.garbled());
             };
+            self.part.note_restocked(restocked);
             match &mut anew {
                 Some(winners) => winners.add(&buyers, cursor),
                 None => self.winners.write().add(&buyers, cursor),
@@ -198,6 +228,13 @@ impl Shard {
 impl Issue {
     fn ticket(self) -> Option<Ticket> {
         if let Self::Ticket(ticket) = self { Some(ticket) } else { None }
+    }
+}
+
+/// Waits for the sold-out leases that a server has given to end.
+async fn sit_out(micros: u64) {
+    if micros > 0 {
+        sleep(Duration::from_micros(micros)).await;
     }
 }
 

@@ -7,6 +7,7 @@
 local sale, winners, holds = KEYS[1], KEYS[2], KEYS[3]
 local MISSING, BEHIND = -1, -2
 local SHORT, TICKET, FROZEN = 0, 1, 2
+local ADDED, REPEATED, OTHER_QUANTITY, TOO_OFTEN, TOO_MANY = 0, 1, 2, 3, 4
 local MAX_LEASE, EXPIRY_BATCH, PAGE, MAX_GIFT = 1000000, 200, 2000, 1000000
 
 local function text(number) return string.format('%d', number) end
@@ -32,6 +33,12 @@ local changed = false
 local function wait_for(moment)
   local wait = moment - now
   return (wait > 0 and wait <= MAX_LEASE) and wait or 0
+end
+
+-- Instances may still be saying "sold out". Nothing is sold from here until they have stopped.
+local function shelve(items)
+  left, changed = left + items, true
+  if wait_for(leased) > 0 then frozen = leased end
 end
 
 -- Tickets share the hash of the counters, so that eviction cannot take one without the other.
@@ -60,9 +67,8 @@ local function remove(buyer, ticket)
   end
   redis.call('ZREM', winners, buyer)
   redis.call('ZREM', holds, buyer)
-  left, live, changed = left + ticket.quantity, live - 1, true
-  -- Instances may still be saying "sold out". Nothing is sold from here until they have stopped.
-  if wait_for(leased) > 0 then frozen = leased end
+  live = live - 1
+  shelve(ticket.quantity)
 end
 
 local function find(buyer)
@@ -145,6 +151,28 @@ function calls.receive()
   return {}
 end
 
+-- Only the first server is restocked, so one write records the id and the items, and the limits are exact.
+-- Replies with the outcome, the items of all restocks, the first quantity of this id, and the time until they sell.
+function calls.restock(id, quantity, max_items, max_restocks)
+  local field = 'r:' .. id
+  local known = redis.call('HMGET', sale, field, 'restocked', 'restocks')
+  local first, restocked, restocks = tonumber(known[1]), tonumber(known[2]) or 0, tonumber(known[3]) or 0
+  local outcome = ADDED
+  quantity = tonumber(quantity)
+  if first then
+    outcome = first == quantity and REPEATED or OTHER_QUANTITY
+  elseif restocks >= tonumber(max_restocks) then
+    outcome = TOO_OFTEN
+  elseif restocked + quantity > tonumber(max_items) then
+    outcome = TOO_MANY
+  else
+    restocked = restocked + quantity
+    redis.call('HSET', sale, field, text(quantity), 'restocked', text(restocked), 'restocks', text(restocks + 1))
+    shelve(quantity)
+  end
+  return {outcome, restocked, first or 0, wait_for(frozen)}
+end
+
 -- An empty server also lists its winners after `cursor`, and with the last page promises to stay empty for a while.
 function calls.survey(servers, lease, cursor)
   local next_expiry = tonumber(redis.call('ZRANGE', holds, 0, 0, 'WITHSCORES')[2]) or math.huge
@@ -160,7 +188,7 @@ function calls.survey(servers, lease, cursor)
     lease = 0
   end
 
-  local fields = {}
+  local fields = {'restocked'}
   for place = 0, servers - 1 do
     fields[#fields + 1] = 'sent:' .. place
     fields[#fields + 1] = 'got:' .. place

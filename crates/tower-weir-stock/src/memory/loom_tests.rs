@@ -1,4 +1,4 @@
-//! The shelf and the copy of the next expiry, as two buyers race.
+//! The shelf, the copy of the next expiry and the total, as two buyers race.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -77,4 +77,30 @@ fn nobody_hears_sold_out_while_another_collects_an_expired_hold() {
 #[test]
 fn whoever_finds_no_hold_overdue_counts_its_items_as_on_sale() {
     check(all_held_until_just_now, [|stock| now(stock.left()).unwrap().unwrap(); 2], 4, 2);
+}
+
+fn restocks_and_takes(stock: &MemoryStock, id: &str) -> u64 {
+    now(stock.restock(id, 3)).unwrap().unwrap();
+    takes(stock, 1)
+}
+
+#[test]
+fn both_copies_of_a_restock_return_with_its_items_on_sale_once() {
+    check(|| MemoryStock::new(0), [|stock| restocks_and_takes(stock, "a"); 2], 2, 1);
+}
+
+#[test]
+fn two_restocks_both_count() {
+    check(
+        || MemoryStock::new(0),
+        [|stock| restocks_and_takes(stock, "a"), |stock| restocks_and_takes(stock, "b")],
+        2,
+        4,
+    );
+}
+
+#[test]
+fn nobody_counts_more_on_sale_than_the_total_during_a_restock() {
+    let surplus: Buyer = |stock| now(stock.left()).unwrap().unwrap().saturating_sub(stock.total());
+    check(|| MemoryStock::new(0), [|stock| restocks_and_takes(stock, "a"), surplus], 1, 2);
 }

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod loom_tests;
+mod restocks;
 mod shelf;
 mod tickets;
 
@@ -14,18 +15,23 @@ use std::{
 use tokio::time::Instant;
 
 use crate::sync::{AtomicU64, RwLock, RwLockReadGuard};
-use crate::{Stock, StockError, StockFuture, Ticket, check};
+use crate::{Restocked, Stock, StockError, StockFuture, Ticket, check};
+use restocks::Restocks;
 use shelf::Shelf;
 pub use shelf::Taken;
 use tickets::{Moment, Tickets};
 
 /// A [`Stock`] in this process's memory. A restart forgets every sale.
 ///
-/// It remembers live tickets only, so it grows with the stock and not with the crowd. Tickets are numbered from 1 in
-/// order of issue. Holds follow tokio's clock, but need no runtime and no task: the first call that an expired hold
-/// would affect puts it back on sale.
+/// It keeps only live tickets and the ids of restocks, so its memory grows with the stock and not with the crowd.
+/// Tickets are numbered from 1 in order of issue. The total, with all restocks, can reach `u64::MAX`.
+///
+/// Holds follow tokio's clock, but need no runtime and no background task. The items of an expired hold go back on
+/// sale during the next call that needs them.
 pub struct MemoryStock {
-    total: u64,
+    /// Changes only under the lock of `restocks`.
+    total: AtomicU64,
+    restocks: RwLock<Restocks>,
     shelf: Shelf,
     tickets: RwLock<Tickets>,
     /// A copy of [`Tickets::next_expiry`] that can be read without the lock.
@@ -37,7 +43,8 @@ impl MemoryStock {
     /// Opens a sale of `total` items. With 0 it is sold out from the start.
     pub fn new(total: u64) -> Self {
         Self {
-            total,
+            total: AtomicU64::new(total),
+            restocks: RwLock::default(),
             shelf: Shelf::new(total),
             tickets: RwLock::default(),
             next_expiry: AtomicU64::new(Moment::NEVER.0),
@@ -45,7 +52,7 @@ impl MemoryStock {
         }
     }
 
-    /// Claims `quantity` items for nobody in particular, all or none.
+    /// Sells `quantity` items without naming a buyer, all or none.
     ///
     /// This is lock-free, unless too few items are on sale and an expired hold has to be collected. Unlike
     /// [`Stock::claim`], it buys again each time it is called.
@@ -96,7 +103,7 @@ impl MemoryStock {
     fn write<T>(&self, change: impl FnOnce(&mut Tickets) -> T) -> T {
         let mut tickets = self.tickets.write();
         if let Some(now) = self.overdue() {
-            self.shelf.put_back(tickets.expire(now));
+            self.shelf.add(tickets.expire(now));
         }
         let outcome = change(&mut tickets);
         // Stored last: whoever sees that nothing is due also sees the expired items on the shelf.
@@ -150,8 +157,7 @@ impl Stock for MemoryStock {
 
     fn release<'a>(&'a self, buyer: &'a str, number: u64) -> StockFuture<'a, bool> {
         StockFuture::now(check::buyer(buyer).map(|()| {
-            self.write(|tickets| tickets.remove(buyer, number).map(|entry| self.shelf.put_back(entry.quantity)))
-                .is_some()
+            self.write(|tickets| tickets.remove(buyer, number).map(|entry| self.shelf.add(entry.quantity))).is_some()
         }))
     }
 
@@ -165,13 +171,27 @@ impl Stock for MemoryStock {
     }
 
     fn total(&self) -> u64 {
-        self.total
+        self.total.load(Acquire)
+    }
+
+    fn restock<'a>(&'a self, id: &'a str, quantity: u64) -> StockFuture<'a, Restocked> {
+        StockFuture::now(check::restock_id(id).and(check::quantity(quantity)).and_then(|()| {
+            // Held to the end, so that a repeat cannot return before the items are on sale.
+            let mut restocks = self.restocks.write();
+            let is_new = restocks.record(id, quantity, self.total())?;
+            if is_new {
+                // The total first, so that nobody counts more items on sale than there are.
+                self.total.store(self.total() + quantity, Release);
+                self.shelf.add(quantity);
+            }
+            Ok(Restocked::new(self.total(), !is_new))
+        }))
     }
 }
 
 // Written by hand to keep buyers' ids out of logs.
 impl fmt::Debug for MemoryStock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStock").field("total", &self.total).finish_non_exhaustive()
+        f.debug_struct("MemoryStock").field("total", &self.total()).finish_non_exhaustive()
     }
 }

@@ -26,8 +26,8 @@ impl Shelf {
         }
     }
 
-    /// Cannot overflow: only what was taken comes back, and only once.
-    pub(super) fn put_back(&self, quantity: u64) {
+    /// Cannot overflow: each item is part of the total, and is here at most once.
+    pub(super) fn add(&self, quantity: u64) {
         self.0.fetch_add(quantity, AcqRel);
     }
 }
@@ -51,6 +51,6 @@ pub struct Taken<'a> {
 impl Taken<'_> {
     /// Puts the items back on sale.
     pub fn release(self) {
-        self.shelf.put_back(self.quantity);
+        self.shelf.add(self.quantity);
     }
 }
