@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
@@ -36,6 +37,7 @@ struct Shared {
 
 struct Generation {
     number: u64,
+    applied_at: SystemTime,
     text: String,
     stacks: Stacks,
 }
@@ -46,7 +48,12 @@ impl Policy {
         let (sender, alive) = mpsc::channel();
         let shared = Arc::new(Shared {
             registry,
-            current: ArcSwap::from_pointee(Generation { number: 1, text: text.clone(), stacks }),
+            current: ArcSwap::from_pointee(Generation {
+                number: 1,
+                applied_at: SystemTime::now(),
+                text: text.clone(),
+                stacks,
+            }),
             last_error: ArcSwapOption::empty(),
             mounts: Mutex::default(),
             _alive: sender,
@@ -101,6 +108,11 @@ impl Policy {
         self.0.current.load().number
     }
 
+    /// When the running policy was loaded, or last reloaded.
+    pub fn applied_at(&self) -> SystemTime {
+        self.0.current.load().applied_at
+    }
+
     /// Returns why the latest reload was rejected, or `None` if the latest file or text is in force.
     pub fn last_error(&self) -> Option<PolicyError> {
         self.0.last_error.load().as_deref().cloned()
@@ -148,7 +160,12 @@ impl Shared {
         }
         outgoing.follow(&succession);
         let number = previous.number + 1;
-        self.current.store(Arc::new(Generation { number, text: text.to_owned(), stacks }));
+        self.current.store(Arc::new(Generation {
+            number,
+            applied_at: SystemTime::now(),
+            text: text.to_owned(),
+            stacks,
+        }));
         tracing::info!(generation = number, added = ?succession.added, removed = ?succession.removed, "policy reloaded");
         Ok(())
     }

@@ -153,4 +153,4 @@ pub use request::protocol::{Head, HttpClient, HttpServer, Plain, Protocol, Reply
 pub use request::quota::Quota;
 pub use request::rejection::{Reason, Rejection};
 pub use stack::{AnyLayer, Weir, WeirLayer};
-pub use stats::Stats;
+pub use stats::{RefusedKey, Stats};

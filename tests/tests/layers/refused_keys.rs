@@ -90,3 +90,36 @@ async fn the_list_goes_on_through_a_rebuild() {
     refuse(&new, "bot", 1).await;
     assert_eq!(new.most_refused_keys(), [(Key::from("bot"), 3)]);
 }
+
+fn lately(layer: &RateLimitLayer) -> Vec<(String, u64, u64, bool)> {
+    let keys = AnyLayer::from(layer).refused_keys();
+    keys.iter().map(|its| (its.key().to_string(), its.recent(), its.total(), its.in_shadow())).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_refused_in_the_last_ten_seconds_come_before_those_refused_more() {
+    let layer = closed();
+    layer.track_refused_keys(2);
+    for _ in 0..30 {
+        tokio::time::sleep(SECOND).await;
+        refuse(&layer, "bot", 3).await;
+        refuse(&layer, "other bot", 2).await;
+    }
+    assert_eq!(lately(&layer), [("bot".into(), 30, 90, false), ("other bot".into(), 20, 60, false)]);
+    tokio::time::sleep(9 * SECOND).await;
+    assert_eq!(lately(&layer)[0].1, 3);
+    tokio::time::sleep(SECOND).await;
+    refuse(&layer, "ann", 1).await;
+    assert_eq!(lately(&layer), [("ann".into(), 1, 1, false), ("bot".into(), 0, 90, false)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn refusals_in_shadow_are_not_added_to_real_ones() {
+    let layer = closed();
+    layer.track_refused_keys(2);
+    refuse(&layer, "ann", 5).await;
+    layer.set_enforcement(Enforcement::Shadow);
+    refuse(&layer, "ann", 2).await;
+    assert_eq!(lately(&layer), [("ann".into(), 2, 2, true)]);
+    assert_eq!(layer.most_refused_keys(), [(Key::from("ann"), 7)]);
+}

@@ -1,5 +1,6 @@
 //! Concurrency slots that a fleet shares. `leases.lua` describes the arguments and the reply.
 
+use std::pin::Pin;
 use std::sync::LazyLock;
 
 use tokio::time::Instant;
@@ -11,12 +12,17 @@ use crate::{ErrorKind, Redis, Script};
 const PREFIX: &str = "weir:lease:1:";
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("leases.lua")));
+static COUNT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("count.lua")));
 
 pub(crate) struct Leases(pub(crate) Redis);
 
 impl LeaseStore for Leases {
     fn call(&self, call: LeaseCall) -> LeaseFuture {
         Box::pin(run(self.0.clone(), call))
+    }
+
+    fn count<'a>(&'a self, limit: &'a str) -> Pin<Box<dyn Future<Output = Option<usize>> + Send + 'a>> {
+        Box::pin(async move { self.0.eval(&COUNT, &[format!("{PREFIX}{limit}")], &[""; 0]).await.ok() })
     }
 }
 

@@ -108,7 +108,7 @@ fn refuse<P: Reads<Req>, G: Gate<P::Built>, Req>(
 ) -> Entry {
     let common = gate.common();
     let refusal = P::read(request, |head| {
-        common.refused_keys.note(|| gate.keying()?.key(head, &common.name).ok()?);
+        common.refused_keys.note(mode != Some(Mode::Enforce), || gate.keying()?.key(head, &common.name).ok()?);
         if mode == Some(Mode::Enforce) {
             return Some(Box::new(no));
         }

@@ -52,7 +52,7 @@ macro_rules! layer {
             /// top `keys` of them.
             ///
             /// The list has at most 100 keys. The default is 0, which turns counting off. While counting is on, each
-            /// refusal reads its key a second time and takes a lock, and the counts use up to 400 KB.
+            /// refusal reads its key a second time and takes a lock, and the counts use up to 700 KB.
             pub fn track_refused_keys(&self, keys: usize) {
                 self.state.common.refused_keys.track(keys);
             }

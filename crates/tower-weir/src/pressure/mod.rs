@@ -15,6 +15,7 @@ use smoother::Smoother;
 /// The smoother lives with the source, so that all its consumers see the same history.
 struct Source<F: ?Sized = dyn Fn() -> Reading + Send + Sync> {
     smoother: Smoother,
+    name: Option<&'static str>,
     read: F,
 }
 
@@ -55,7 +56,11 @@ impl Pressure {
     }
 
     pub(crate) fn new(read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
-        Self { sources: vec![Arc::new(Source { smoother: Smoother::new(), read })] }
+        Self::named(None, read)
+    }
+
+    pub(crate) fn named(name: Option<&'static str>, read: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+        Self { sources: vec![Arc::new(Source { smoother: Smoother::new(), name, read })] }
     }
 
     /// Returns a pressure that always reads the greater of this one and `other`.
@@ -68,6 +73,22 @@ impl Pressure {
     /// Returns the current level, from 0 to 10.
     pub fn level(&self) -> f64 {
         self.sources.iter().map(|source| (source.read)().level).fold(0.0, f64::max)
+    }
+
+    /// The single pressures that [`max`](Self::max) has combined into this one.
+    pub fn parts(&self) -> impl Iterator<Item = Self> {
+        self.sources.iter().map(|source| Self { sources: vec![source.clone()] })
+    }
+
+    /// Whether each part of `other` is also a part of this pressure. A clone counts as the same part.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.sources.iter().all(|source| self.sources.iter().any(|own| Arc::ptr_eq(own, source)))
+    }
+
+    /// What a single built-in pressure that belongs to no layer measures: `cpu`, `memory`, `runtime_lag` or
+    /// `connections`.
+    pub fn name(&self) -> Option<&str> {
+        if let [source] = &self.sources[..] { source.name } else { None }
     }
 
     /// Each source's reading now, with its recent average.

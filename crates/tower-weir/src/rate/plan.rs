@@ -98,6 +98,10 @@ impl Plan {
         self
     }
 
+    pub(crate) fn denies(&self) -> bool {
+        self.denies
+    }
+
     pub(crate) fn quotas(&self) -> &[Quota] {
         &self.quotas
     }

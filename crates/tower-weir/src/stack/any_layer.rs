@@ -11,7 +11,7 @@ use crate::layers::priority_shed::PriorityShedLayer;
 use crate::layers::rate_limit::RateLimitLayer;
 use crate::pressure::Pressure;
 use crate::request::key::Key;
-use crate::stats::Stats;
+use crate::stats::{RefusedKey, Stats};
 
 /// Stamps out the variants' names.
 macro_rules! any_layer {
@@ -128,5 +128,11 @@ impl AnyLayer {
     /// Returns the keys that were refused most often. See [`RateLimitLayer::most_refused_keys`].
     pub fn most_refused_keys(&self) -> Vec<(Key, u64)> {
         self.common().refused_keys.most_refused()
+    }
+
+    /// Who is being refused now: the keys with the most refusals in the last 10 seconds, and then those with the most
+    /// before that. It needs [`track_refused_keys`](Self::track_refused_keys), which also sets the list's length.
+    pub fn refused_keys(&self) -> Vec<RefusedKey> {
+        self.common().refused_keys.most_refused_lately()
     }
 }

@@ -9,15 +9,19 @@ use super::{Event, Meter, Stats, thread_number};
 use crate::base::clock::Nanos;
 use crate::base::name::Name;
 use crate::base::sync::AtomicU64;
+use crate::request::priority::Priority;
 use crate::request::rejection::Reason;
 
 /// The counts of one thread, which keeps cores off each other's cache lines. Stripe 0 is shared by any further threads.
 #[repr(align(64))]
-struct Stripe([AtomicU64; Event::COUNT + 2]);
+struct Stripe([AtomicU64; COUNTS]);
 
 // After the events.
 const WAITED: usize = Event::COUNT;
 const WAIT_MICROS: usize = Event::COUNT + 1;
+const SHED: usize = Event::COUNT + 2;
+const WOULD_SHED: usize = SHED + Priority::LEVELS;
+const COUNTS: usize = WOULD_SHED + Priority::LEVELS;
 
 pub(crate) struct Counters {
     stripes: Arc<[Stripe]>,
@@ -67,6 +71,10 @@ impl Counters {
         self.count(Event::WouldRefuse);
     }
 
+    pub(crate) fn shed(&self, priority: Priority, in_shadow: bool) {
+        self.add(if in_shadow { WOULD_SHED } else { SHED } + priority.rank(), 1);
+    }
+
     pub(crate) fn degraded(&self) {
         self.count(Event::Degraded);
     }
@@ -95,6 +103,8 @@ impl Counters {
             malformed: sum(Event::Malformed.index()),
             merged: sum(Event::Merged.index()),
             refused_by_reason,
+            shed: std::array::from_fn(|rank| sum(SHED + rank)),
+            would_shed: std::array::from_fn(|rank| sum(WOULD_SHED + rank)),
             ..Stats::default()
         }
     }

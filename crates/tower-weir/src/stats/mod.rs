@@ -11,8 +11,10 @@ use std::time::Duration;
 
 pub(crate) use counters::Counters;
 pub(crate) use meter::{Event, Gauges, Level, Meter};
+pub use refused_keys::RefusedKey;
 pub(crate) use refused_keys::RefusedKeys;
 
+use crate::request::priority::Priority;
 use crate::request::rejection::Reason;
 
 const REASONS: usize = Reason::ALL.len();
@@ -63,11 +65,23 @@ pub struct Stats {
     /// Requests or responses with a chain header that was ignored because it was malformed or too long.
     pub malformed: u64,
     pub(crate) refused_by_reason: [u64; REASONS],
+    pub(crate) shed: [u64; Priority::LEVELS],
+    pub(crate) would_shed: [u64; Priority::LEVELS],
 }
 
 impl Stats {
     /// Returns how many requests were refused for `reason`.
     pub fn refused_for(&self, reason: Reason) -> u64 {
         self.refused_by_reason[reason as usize]
+    }
+
+    /// Requests of this priority that a shedder refused.
+    pub fn shed_at(&self, priority: Priority) -> u64 {
+        self.shed[priority.rank()]
+    }
+
+    /// Requests of this priority that a shedder let through only because it was in shadow.
+    pub fn would_shed_at(&self, priority: Priority) -> u64 {
+        self.would_shed[priority.rank()]
     }
 }

@@ -14,12 +14,58 @@ const MOST_LISTED: usize = 100;
 /// A key with more than one in this many refusals is sure to be among them.
 const CANDIDATES: usize = 1024;
 const FORGET_AFTER: Duration = Duration::from_secs(300);
+const RECENT_SECONDS: usize = 10;
+
+/// A key that a layer has refused, from [`AnyLayer::refused_keys`](crate::AnyLayer::refused_keys).
+///
+/// Real refusals and those in shadow are never added up. The counts start again when one follows the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RefusedKey {
+    key: Key,
+    recent: u64,
+    total: u64,
+    in_shadow: bool,
+}
+
+impl RefusedKey {
+    /// The caller.
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
+    /// Its refusals in the last 10 seconds.
+    pub fn recent(&self) -> u64 {
+        self.recent
+    }
+
+    /// Its refusals since it last went 5 minutes without one.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// Whether these requests passed all the same, because the layer was in shadow.
+    pub fn in_shadow(&self) -> bool {
+        self.in_shadow
+    }
+}
 
 struct Candidate {
     refusals: u64,
     /// Its refusals, less one for each stranger who found no room.
     lead: u64,
     last_refused: Instant,
+    run: Run,
+}
+
+/// A key's latest refusals that were all real, or all in shadow.
+struct Run {
+    in_shadow: bool,
+    began: Instant,
+    total: u64,
+    /// The second of the last refusal, counted from `began`.
+    second: u32,
+    /// The refusals in that second, and in each before it.
+    by_second: [u32; RECENT_SECONDS],
 }
 
 #[derive(Default)]
@@ -37,15 +83,15 @@ impl RefusedKeys {
     }
 
     /// Reads the key only if keys are being tracked.
-    pub(crate) fn note(&self, key: impl FnOnce() -> Option<Key>) {
+    pub(crate) fn note(&self, in_shadow: bool, key: impl FnOnce() -> Option<Key>) {
         if self.listed.get() > 0
             && let Some(key) = key().filter(|key| !key.is_none())
         {
-            self.count(key);
+            self.count(key, in_shadow);
         }
     }
 
-    fn count(&self, key: Key) {
+    fn count(&self, key: Key, in_shadow: bool) {
         let (now, mut candidates) = (Instant::now(), self.candidates.lock());
         if candidates.len() == CANDIDATES && !candidates.contains_key(&key) {
             // This pays for itself: it takes away as much lead as 1,024 refusals have added.
@@ -54,16 +100,34 @@ impl RefusedKeys {
                 candidate.lead > 0 && candidate.is_recent(now)
             });
         }
-        let fresh = || Candidate { refusals: 0, lead: 0, last_refused: now };
+        let fresh = || Candidate { refusals: 0, lead: 0, last_refused: now, run: Run::new(in_shadow, now) };
         let candidate = candidates.entry(key).or_insert_with(fresh);
-        let Candidate { refusals, lead, .. } = if candidate.is_recent(now) { &*candidate } else { &fresh() };
-        *candidate = Candidate { refusals: refusals + 1, lead: lead + 1, last_refused: now };
+        if !candidate.is_recent(now) {
+            *candidate = fresh();
+        } else if candidate.run.in_shadow != in_shadow {
+            candidate.run = Run::new(in_shadow, now);
+        }
+        (candidate.refusals, candidate.lead, candidate.last_refused) =
+            (candidate.refusals + 1, candidate.lead + 1, now);
+        candidate.run.count(now);
     }
 
     pub(crate) fn most_refused(&self) -> Vec<(Key, u64)> {
+        self.ranked(|candidate, _| candidate.refusals)
+    }
+
+    pub(crate) fn most_refused_lately(&self) -> Vec<RefusedKey> {
+        let ranked = self.ranked(|Candidate { run, .. }, now| (run.recent(now), run.total, run.in_shadow));
+        ranked
+            .into_iter()
+            .map(|(key, (recent, total, in_shadow))| RefusedKey { key, recent, total, in_shadow })
+            .collect()
+    }
+
+    fn ranked<T: Ord>(&self, rank: impl Fn(&Candidate, Instant) -> T) -> Vec<(Key, T)> {
         let (now, mut candidates) = (Instant::now(), self.candidates.lock());
         candidates.retain(|_, candidate| candidate.is_recent(now));
-        let mut keys: Vec<_> = candidates.iter().map(|(key, candidate)| (*key, candidate.refusals)).collect();
+        let mut keys: Vec<_> = candidates.iter().map(|(key, candidate)| (*key, rank(candidate, now))).collect();
         drop(candidates);
         // Ties keep one order, so that a list on a screen holds still.
         keys.sort_unstable_by(|(a, of_a), (b, of_b)| (Reverse(of_a), a.encoded()).cmp(&(Reverse(of_b), b.encoded())));
@@ -75,5 +139,29 @@ impl RefusedKeys {
 impl Candidate {
     fn is_recent(&self, now: Instant) -> bool {
         now.duration_since(self.last_refused) < FORGET_AFTER
+    }
+}
+
+impl Run {
+    fn new(in_shadow: bool, began: Instant) -> Self {
+        Self { in_shadow, began, total: 0, second: 0, by_second: [0; RECENT_SECONDS] }
+    }
+
+    fn count(&mut self, now: Instant) {
+        let second = self.second_at(now);
+        let passed = RECENT_SECONDS.min((second - self.second) as usize);
+        self.by_second.rotate_right(passed);
+        self.by_second[..passed].fill(0);
+        (self.second, self.total, self.by_second[0]) = (second, self.total + 1, self.by_second[0].saturating_add(1));
+    }
+
+    fn recent(&self, now: Instant) -> u64 {
+        let kept = RECENT_SECONDS.saturating_sub((self.second_at(now) - self.second) as usize);
+        self.by_second[..kept].iter().copied().map(u64::from).sum()
+    }
+
+    /// A thread can read the clock, stall, and come to the lock after others.
+    fn second_at(&self, now: Instant) -> u32 {
+        self.second.max(now.duration_since(self.began).as_secs() as u32)
     }
 }

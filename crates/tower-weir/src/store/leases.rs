@@ -24,6 +24,13 @@ pub trait LeaseStore: Send + Sync + 'static {
     /// The store first removes the limit's expired leases. It then applies the releases, the renewals and the claims,
     /// in that order. Applying the same call twice must be harmless.
     fn call(&self, call: LeaseCall) -> LeaseFuture;
+
+    /// Counts the leases of the limit with this name that have not expired, for a console to show. The default gives
+    /// `None`, as should a store that fails.
+    fn count<'a>(&'a self, limit: &'a str) -> Pin<Box<dyn Future<Output = Option<usize>> + Send + 'a>> {
+        _ = limit;
+        Box::pin(async { None })
+    }
 }
 
 /// One concurrency slot, held by one request.

@@ -51,9 +51,7 @@ impl Endpoints {
         }
         let now = self.clock.now();
         if now >= due && self.next_survey.change(due, now + SURVEY_EVERY) {
-            let mut cutoffs = Vec::new();
-            self.table.each(|_, shard, _| cutoffs.extend(shard.values_mut().filter_map(|it| it.cutoff(now))));
-            cutoffs.sort_unstable();
+            let cutoffs = self.survey(now);
             self.surveyed.set(cutoffs.get(cutoffs.len().saturating_sub(1) / 2).copied().unwrap_or_default());
             // An overload that is noted just now is noted again by the next call.
             if cutoffs.last().is_none_or(|&highest| highest == Cutoff::NONE) {
@@ -61,5 +59,13 @@ impl Endpoints {
             }
         }
         self.surveyed.get()
+    }
+
+    /// The cut-off of each endpoint that was called lately, the lowest first.
+    pub(super) fn survey(&self, now: Moment) -> Vec<Cutoff> {
+        let mut cutoffs = Vec::new();
+        self.table.each(|_, shard, _| cutoffs.extend(shard.values_mut().filter_map(|it| it.cutoff(now))));
+        cutoffs.sort_unstable();
+        cutoffs
     }
 }

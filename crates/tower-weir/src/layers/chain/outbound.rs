@@ -79,7 +79,7 @@ impl<P: Protocol> Gate<P> for State<P> {
             (Err(refusal), Mode::Enforce) => return Verdict::No(refusal),
             // The call is still sent with its context, and its reply is still heard.
             (Err(refusal), Mode::Shadow) => {
-                self.common.refused_keys.note(|| Some(key));
+                self.common.refused_keys.note(true, || Some(key));
                 self.common.would_refuse(refusal, Some(head));
             }
         }
@@ -259,5 +259,14 @@ impl<P: Protocol> OutboundLayer<P> {
     /// shadow mode or off.
     pub fn pressure(&self) -> Pressure {
         self.state.pressure.clone()
+    }
+
+    /// How much this client holds back from each endpoint that it has called in the last few seconds, the least first.
+    ///
+    /// Each number counts priorities from the lowest. At 0 every call is sent. At 2.25, `BACKGROUND`, `LOW` and a
+    /// quarter of `NORMAL` are held back. At 5 all are, as during a pause that the server has asked for.
+    pub fn cutoffs(&self) -> Vec<f64> {
+        let endpoints = &self.state.endpoints;
+        endpoints.survey(endpoints.clock.now()).into_iter().map(Cutoff::depth).collect()
     }
 }

@@ -270,6 +270,22 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
         Some(self.state.pool.per_key.limit.get()).filter(|&limit| limit < usize::MAX)
     }
 
+    /// Each named plan, with its limit for one key.
+    pub fn plans(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.state.plans.limits.iter().map(|(name, limit)| (name.as_str(), *limit))
+    }
+
+    /// Whether the slots are shared with other instances through a store.
+    pub fn has_store(&self) -> bool {
+        self.state.fleet.is_some()
+    }
+
+    /// Asks the store how many slots all instances hold together. It gives `None` without a store, and if the store
+    /// gives no count within `store_timeout`.
+    pub async fn in_flight_in_fleet(&self) -> Option<usize> {
+        self.state.fleet.as_ref()?.count_leases().await
+    }
+
     /// Sets a fixed limit, replacing an adaptive one if there is one.
     ///
     /// Requests in progress are not interrupted, so a lower limit takes effect as they finish.

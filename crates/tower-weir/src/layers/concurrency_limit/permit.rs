@@ -141,8 +141,9 @@ impl<P: Protocol> State<P> {
     fn start_job(&self, decided: Result<Permit, Refusal>, key: Key) -> Result<Permit, Rejection> {
         let common = &self.common;
         let mut permit = decided.or_else(|mut refusal| {
-            common.refused_keys.note(|| self.keying.is_keyed().then_some(key));
-            if common.mode() == Some(Mode::Enforce) {
+            let is_enforced = common.mode() == Some(Mode::Enforce);
+            common.refused_keys.note(!is_enforced, || self.keying.is_keyed().then_some(key));
+            if is_enforced {
                 return Err(common.reject(&mut refusal, None));
             }
             common.would_refuse(refusal, None);

@@ -80,7 +80,12 @@ impl ConnectionLimit {
             by_address: Mutex::default(),
         });
         let watched = state.clone();
-        Self { state, pressure: Pressure::new(move || Reading::occupancy(watched.open.get(), watched.limit.get())) }
+        Self {
+            state,
+            pressure: Pressure::named(Some("connections"), move || {
+                Reading::occupancy(watched.open.get(), watched.limit.get())
+            }),
+        }
     }
 
     /// Admits or refuses one connection from `peer`, for use in your own listener. Keep the permit for as long as the

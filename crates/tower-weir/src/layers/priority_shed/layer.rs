@@ -142,12 +142,15 @@ impl<P: Protocol> State<P> {
         if let Some(context) = context.filter(|_| mode == Mode::Enforce) {
             class.counted_as = self.tell_caller(context, priority, depth, is_shed).then_some(priority);
         }
+        if is_shed {
+            self.common.counters.shed(priority, mode == Mode::Shadow);
+        }
         match (is_shed, mode) {
             (false, _) => {}
             (true, Mode::Enforce) => return Verdict::no(Reason::Shed),
             // The queues further in still need the priority.
             (true, Mode::Shadow) => {
-                self.common.refused_keys.note(|| self.keying.key(head, &self.common.name).ok().flatten());
+                self.common.refused_keys.note(true, || self.keying.key(head, &self.common.name).ok().flatten());
                 self.common.would_refuse(Reason::Shed.into(), P::as_http(head));
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::local::NamedPlan;
+use super::local::{NamedPlan, OverrideSource};
 use crate::base::atomic::Shared;
 use crate::base::name::Name;
 use crate::rate::plan::{Plan, PlanId};
@@ -85,6 +85,17 @@ struct Table {
     shared: HashMap<Key, NamedPlan>,
 }
 
+impl Table {
+    #[inline]
+    fn override_for(&self, range: Key) -> Option<(Key, OverrideSource, PlanId)> {
+        match (self.shared.get(&range), self.in_force.get(&range)) {
+            (_, Some(plan)) if self.by_hand.contains(&range) => Some((range, OverrideSource::Local, plan.id)),
+            (Some(plan), _) => Some((range, OverrideSource::Shared, plan.id)),
+            (None, plan) => Some((range, OverrideSource::Builder, plan?.id)),
+        }
+    }
+}
+
 /// The part that outlasts a rebuild.
 #[derive(Default)]
 struct InForce {
@@ -132,12 +143,21 @@ impl Ranges {
 
     #[inline(never)]
     fn search(&self, key: &Key) -> Option<PlanId> {
+        self.override_for(key).map(|(.., plan)| plan)
+    }
+
+    /// The narrowest range around the key, with its source and its plan.
+    #[inline]
+    pub(super) fn override_for(&self, key: &Key) -> Option<(Key, OverrideSource, PlanId)> {
         let table = self.in_force.table.read();
-        table.prefixes.iter().rev().find_map(|&prefix| {
-            let range = key.widened(prefix)?;
-            let shared = table.shared.get(&range).filter(|_| !table.by_hand.contains(&range));
-            Some(shared.or_else(|| table.in_force.get(&range))?.id)
-        })
+        table.prefixes.iter().rev().find_map(|&prefix| table.override_for(key.widened(prefix)?))
+    }
+
+    /// Up to `most` ranges, in the order of their sources.
+    pub(super) fn overrides(&self, most: usize) -> Vec<(Key, OverrideSource, PlanId)> {
+        let (table, mut seen) = (self.in_force.table.read(), HashSet::new());
+        let ranges = table.by_hand.iter().chain(table.shared.keys()).chain(table.in_force.keys());
+        ranges.filter(|range| seen.insert(**range)).filter_map(|range| table.override_for(*range)).take(most).collect()
     }
 
     /// The plan that denies or allows a range. The error is the rest of a sentence.

@@ -107,7 +107,7 @@ impl Tab {
     pub(super) fn refuse(self: &Arc<Self>, mut refusal: Refusal, mode: Mode) -> Option<Rejection> {
         let (common, head) = (self.issuer.parts().0, self.entries.lock().head.clone());
         let head = head.as_deref().map(Head::from);
-        common.refused_keys.note(|| self.caller.map(|(key, _)| key).filter(|key| !key.is_none()));
+        common.refused_keys.note(mode == Mode::Shadow, || self.caller.map(|(key, _)| key).filter(|key| !key.is_none()));
         if mode == Mode::Shadow {
             common.would_refuse(refusal, head);
             // The request would have ended here, so what it goes on to use is not counted.

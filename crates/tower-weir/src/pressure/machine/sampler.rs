@@ -42,7 +42,7 @@ pub(super) fn start(
     thread::Builder::new().name(format!("weir-{name}")).spawn(run).map_err(|error| {
         SUBJECT.error(name, format_args!("cannot start its thread ({error}); raise the limit on threads"))
     })?;
-    Ok(Pressure::new(move || {
+    Ok(Pressure::named(Some(name), move || {
         let _ = &keep_alive;
         Reading { level: level.get(), signal }
     }))

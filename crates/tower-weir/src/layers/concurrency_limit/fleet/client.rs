@@ -71,6 +71,11 @@ impl Client {
         None
     }
 
+    /// It is no part of the store's health, which only the calls for requests decide.
+    pub(super) async fn count_leases(&self) -> Option<usize> {
+        timeout_at(after(Instant::now(), self.timeout), self.store.count(self.name.as_str())).await.ok()?
+    }
+
     pub(super) fn note_decided_without(&self) {
         self.history.decided_without.fetch_add(1, Relaxed);
         self.meter.count(Event::DecidedWithoutStore);

@@ -62,6 +62,10 @@ impl Fleet {
         }
     }
 
+    pub(crate) async fn count_leases(&self) -> Option<usize> {
+        self.keeper.client.count_leases().await
+    }
+
     pub(crate) fn report(&self, stats: Stats) -> Stats {
         self.keeper.client.report(stats)
     }

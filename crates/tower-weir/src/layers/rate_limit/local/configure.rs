@@ -14,6 +14,18 @@ use crate::request::key::Key;
 /// For the builder's overrides, and again for those set by hand.
 const MAX_OVERRIDES: usize = 100_000;
 
+/// Where an override was set. Of several overrides for one key, the one that comes first here applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum OverrideSource {
+    /// On this process's limiter, while it runs.
+    Local,
+    /// In the store, for the whole fleet.
+    Shared,
+    /// In the builder, or in a policy file.
+    Builder,
+}
+
 /// The keys that have a plan of their own.
 #[derive(Default)]
 pub(crate) struct Overrides(HashMap<Key, Arc<Plan>>);
@@ -151,6 +163,19 @@ impl Local {
         self.settings.lock().by_hand.0.iter().map(|(key, plan)| (*key, plan.clone())).collect()
     }
 
+    pub(crate) fn override_for(&self, key: &Key) -> Option<(OverrideSource, Arc<Plan>)> {
+        self.settings.lock().override_for(key).map(|(source, plan)| (source, plan.clone()))
+    }
+
+    /// Up to `most` of the overrides in force, in the order of their sources.
+    pub(crate) fn overrides(&self, most: usize) -> Vec<(Key, OverrideSource, Arc<Plan>)> {
+        let settings = self.settings.lock();
+        let mut seen = HashSet::new();
+        let keys = settings.by_hand.0.keys().chain(settings.shared.keys()).chain(settings.from_builder.0.keys());
+        let in_force = |key: &Key| settings.override_for(key).map(|(source, plan)| (*key, source, plan.clone()));
+        keys.filter(|key| seen.insert(**key)).filter_map(in_force).take(most).collect()
+    }
+
     fn add_plan(&self, settings: &mut Settings, name: Name, plan: Plan, is_variant: bool, now: Moment) -> NamedPlan {
         let unused = settings.plans.iter().position(|(name, _)| Arc::strong_count(name) == 1);
         let (id, name) = (PlanId(unused.unwrap_or(settings.plans.len())), Arc::new(name));
@@ -183,11 +208,9 @@ impl Local {
         dropped.chain(latest.keys()).for_each(|key| self.enforce(settings, key, now));
     }
 
-    /// Puts in force the first of the overrides that a key has: by hand, from the fleet, or from the builder.
     fn enforce(&self, settings: &Settings, key: &Key, now: Moment) {
-        let from_builder = || settings.from_builder.0.get(key).filter(|_| !settings.cleared.contains(key));
-        let plan = settings.by_hand.0.get(key).or(settings.shared.get(key)).or_else(from_builder);
-        self.memory.apply_override(key, plan.map(|plan| plan.clone().locking(settings.lockout)), now);
+        let plan = settings.override_for(key).map(|(_, plan)| plan.clone().locking(settings.lockout));
+        self.memory.apply_override(key, plan, now);
     }
 }
 
@@ -195,5 +218,12 @@ impl Settings {
     fn find(&self, name: &Name) -> Option<NamedPlan> {
         let id = self.plans.iter().position(|(known, _)| **known == *name)?;
         Some(NamedPlan { id: PlanId(id), name: self.plans[id].0.clone() })
+    }
+
+    fn override_for(&self, key: &Key) -> Option<(OverrideSource, &Arc<Plan>)> {
+        let from_builder = || self.from_builder.0.get(key).filter(|_| !self.cleared.contains(key));
+        (self.by_hand.0.get(key).map(|plan| (OverrideSource::Local, plan)))
+            .or_else(|| Some((OverrideSource::Shared, self.shared.get(key)?)))
+            .or_else(|| Some((OverrideSource::Builder, from_builder()?)))
     }
 }

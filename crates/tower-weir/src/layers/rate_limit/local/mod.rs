@@ -9,5 +9,6 @@ mod shortcuts;
 mod timer_catch_up;
 
 pub(super) use carried::QuotaHold;
+pub use configure::OverrideSource;
 pub(super) use configure::{Layout, Local, NamedPlan, Overrides, name_of};
 pub(super) use memory::Details;

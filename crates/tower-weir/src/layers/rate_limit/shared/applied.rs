@@ -64,6 +64,11 @@ impl Applied {
         }
     }
 
+    /// `None` for an override that stays until it is cleared.
+    pub(crate) fn end_of(&self, key: &Key) -> Option<Moment> {
+        self.keys.get(key).map(|(end, _)| *end).filter(|end| *end < Moment::NEVER)
+    }
+
     pub(super) fn expire(&mut self, now: Moment) {
         while let Some(first) = self.ends.first_entry().filter(|first| first.key().0 <= now) {
             let key = first.remove();
