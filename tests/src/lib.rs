@@ -2,6 +2,8 @@
 
 pub mod backlog;
 pub mod budgets;
+#[cfg(feature = "servers")]
+pub mod chromium;
 pub mod grpc;
 pub mod log;
 pub mod loopback;

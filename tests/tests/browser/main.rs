@@ -1,15 +1,14 @@
 //! The console's page in a real browser. One visit covers it all, because Chromium is slow to start.
 
-mod chromium;
 mod shop;
 
 use serde_json::json;
 use tower_weir::degrade::Switch;
 use tower_weir_console::Console;
 use weir_tests::SECOND;
+use weir_tests::chromium::Chromium;
 use weir_tests::servers::Port;
 
-use chromium::Chromium;
 use shop::{KEY, NAME, Shop};
 
 const TOKEN: &str = "correct-horse-battery";

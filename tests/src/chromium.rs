@@ -34,20 +34,23 @@ fn program() -> PathBuf {
         .unwrap_or_else(|| panic!("found none of {NAMES:?}; tests/run installs Chromium"))
 }
 
-pub(crate) struct Chromium {
+/// A browser with one tab. It ends when this is dropped.
+#[derive(Debug)]
+pub struct Chromium {
     process: Child,
     output: BufReader<ChildStdout>,
     session: Option<Value>,
     commands: u64,
     /// Every address that the page has asked for.
-    pub(crate) requests: Vec<String>,
+    pub requests: Vec<String>,
     /// Uncaught exceptions, and breaches of the page's security policy.
-    pub(crate) faults: Vec<String>,
+    pub faults: Vec<String>,
     directory: TempDir,
 }
 
 impl Chromium {
-    pub(crate) async fn open(url: &str) -> Self {
+    /// Starts a browser with a fresh profile, and goes to `url` at a desktop's width.
+    pub async fn open(url: &str) -> Self {
         let directory = TempDir::new().unwrap();
         let is_root = directory.path().metadata().unwrap().uid() == 0;
         // It takes commands on descriptor 3, answers on 4, and exits when they close.
@@ -113,7 +116,7 @@ impl Chromium {
     }
 
     /// The value of a JavaScript expression, in which `$` finds an element. It is null if the expression throws.
-    pub(crate) async fn read(&mut self, expression: &str) -> Value {
+    pub async fn read(&mut self, expression: &str) -> Value {
         let expression = format!("(($) => {expression})((selector) => document.querySelector(selector))");
         let mut answer = self.ask("Runtime.evaluate", json!({ "expression": expression, "returnByValue": true })).await;
         if answer["result"]["exceptionDetails"].is_null() {
@@ -124,7 +127,7 @@ impl Chromium {
     }
 
     /// Waits for the expression to be neither null nor false.
-    pub(crate) async fn until(&mut self, expression: &str) -> Value {
+    pub async fn until(&mut self, expression: &str) -> Value {
         let started = Instant::now();
         loop {
             match self.read(expression).await {
@@ -139,7 +142,7 @@ impl Chromium {
     }
 
     /// Waits until the element shows, and presses the mouse on it.
-    pub(crate) async fn click(&mut self, selector: &str) {
+    pub async fn click(&mut self, selector: &str) {
         let middle = format!(
             "{{ const target = $({selector:?}); target.scrollIntoView({{ block: 'nearest' }}); \
              const box = target.getBoundingClientRect(), x = box.x + box.width / 2, y = box.y + box.height / 2; \
@@ -153,20 +156,22 @@ impl Chromium {
     }
 
     /// Replaces what a field holds.
-    pub(crate) async fn type_into(&mut self, selector: &str, text: &str) {
+    pub async fn type_into(&mut self, selector: &str, text: &str) {
         self.click(selector).await;
         self.read(&format!("$({selector:?}).select()")).await;
         self.command("Input.insertText", json!({ "text": text })).await;
     }
 
-    pub(crate) async fn press_enter(&mut self) {
+    /// Presses the key on whatever has the focus.
+    pub async fn press_enter(&mut self) {
         for kind in ["keyDown", "keyUp"] {
             let event = json!({ "type": kind, "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13 });
             self.command("Input.dispatchKeyEvent", event).await;
         }
     }
 
-    pub(crate) async fn resize(&mut self, width: u32) {
+    /// Sets the width of the window, in CSS pixels.
+    pub async fn resize(&mut self, width: u32) {
         let screen = json!({ "width": width, "height": 1200, "deviceScaleFactor": 1, "mobile": false });
         self.command("Emulation.setDeviceMetricsOverride", screen).await;
     }
