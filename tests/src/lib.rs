@@ -7,6 +7,7 @@ pub mod chromium;
 pub mod grpc;
 pub mod log;
 pub mod loopback;
+pub mod room;
 #[cfg(feature = "servers")]
 pub mod servers;
 pub mod sockets;

@@ -7,7 +7,7 @@ use super::place::Place;
 use crate::notice::Notice;
 
 /// How late a poll may be before the line moves on without that visitor.
-pub(crate) const GRACE: Duration = Duration::from_millis(1500);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// A visitor polls this often in the time that they are expected to wait. The line waits for each until their next poll,
 /// so when everyone ahead has left, it stands idle for at most this fraction of the time that they would have taken.
 const POLLS_IN_A_WAIT: f64 = 16.0;
