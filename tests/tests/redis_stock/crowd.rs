@@ -69,6 +69,22 @@ async fn sold_out_crowd_is_answered_locally_and_winners_still_get_their_tickets(
 }
 
 #[tokio::test]
+async fn looking_up_tickets_renews_a_sold_out_lease_that_has_ended() {
+    let (servers, lease) = (servers(1).await, Duration::from_secs(1));
+    let stock = sale(1, [servers[0].redis()]).sold_out_lease(lease).open().await.unwrap();
+    let ticket = shop(1, &servers).await.claim("ada", 1).await.unwrap();
+    assert_eq!(stock.left().await, Ok(0));
+    tokio::time::sleep(lease).await;
+
+    let (before, started) = (script_calls(&servers).await, Instant::now());
+    for id in 0..1000 {
+        assert_eq!(stock.ticket(&format!("loser-{id}")).await, Ok(None));
+    }
+    assert!(script_calls(&servers).await - before <= started.elapsed().as_secs() + 2);
+    assert_eq!(stock.ticket("ada").await, Ok(Some(ticket)));
+}
+
+#[tokio::test]
 async fn no_instance_says_sold_out_after_a_release_or_to_its_next_winner() {
     let servers = servers(3).await;
     let shops = [shop(1, &servers).await, shop(1, &servers).await];

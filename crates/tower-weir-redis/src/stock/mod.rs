@@ -102,7 +102,7 @@ impl Stock for RedisStock {
     fn ticket<'a>(&'a self, buyer: &'a str) -> StockFuture<'a, Option<Ticket>> {
         match check::buyer(buyer).ok().and_then(|()| self.sale.local_refusal(buyer)) {
             Some(StockError::SoldOut { .. }) => StockFuture::now(Ok(None)),
-            _ => self.for_buyer(buyer, self.sale.home(buyer).ticket(buyer)),
+            _ => self.for_buyer(buyer, self.sale.ticket(buyer)),
         }
     }
 

@@ -65,19 +65,29 @@ impl Sale {
         view
     }
 
+    /// A stock that was last seen empty is surveyed again. That lists its winners, so the crowd need not ask one by one.
+    async fn surveyed_refusal(&self, buyer: &str) -> Option<StockError> {
+        let (home, was_bare) = (self.home(buyer), self.latest.read().as_ref().is_some_and(|view| view.is_bare()));
+        if !was_bare || home.may_know(buyer) {
+            return None;
+        }
+        self.survey().await.refusal(1).filter(|_| !home.may_know(buyer))
+    }
+
+    pub(super) async fn ticket(&self, buyer: &str) -> Answer<Option<Ticket>> {
+        match self.surveyed_refusal(buyer).await {
+            Some(StockError::SoldOut { .. }) => Ok(None),
+            _ => self.home(buyer).ticket(buyer).await,
+        }
+    }
+
     /// Each step is safe to drop or repeat, so the caller bounds this by time alone.
     pub(super) async fn issue(&self, order: Order<'_>) -> Answer<Ticket> {
-        let home = self.home(order.buyer);
-        // The view lists the winners of an empty stock, so the crowd need not ask one by one.
-        let refusal_by = |view: &View| view.refusal(1).filter(|_| !home.may_know(order.buyer));
-        let was_bare = self.latest.read().as_ref().is_some_and(|view| view.is_bare());
-        if was_bare
-            && !home.may_know(order.buyer)
-            && let Some(refusal) = refusal_by(&*self.survey().await)
-        {
+        if let Some(refusal) = self.surveyed_refusal(order.buyer).await {
             return Err(refusal);
         }
 
+        let home = self.home(order.buyer);
         let mut refusal = None;
         loop {
             let gatherings = home.gatherings.load(Relaxed);
@@ -94,7 +104,7 @@ impl Sale {
                 return Err(refusal);
             }
             let view = self.survey().await;
-            if let Some(refusal) = refusal_by(&view) {
+            if let Some(refusal) = view.refusal(1).filter(|_| !home.may_know(order.buyer)) {
                 return Err(refusal);
             }
             // Not final until the home is asked again: another request of this buyer may have taken the last items.
