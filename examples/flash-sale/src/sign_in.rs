@@ -1,5 +1,5 @@
 //! A STAND-IN for real sign-in. It believes whatever `x-user-id` says, so anyone can be anyone. Replace it with
-//! middleware that checks a session or a token, and leaves the same [`User`] in the request.
+//! middleware that checks a session or a token, and leaves the same [`User`] and [`Priority`] in the request.
 
 use axum::Json;
 use axum::extract::Request;
@@ -7,26 +7,27 @@ use axum::http::{HeaderMap, header::CONTENT_TYPE};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tower_weir::{Priority, Reason};
+use tower_weir::key::{self, KeySource};
+use tower_weir::{Key, Priority, Reason};
 
 const MAX_ID_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct User {
     pub(crate) id: String,
-    is_vip: bool,
 }
 
-impl User {
-    pub(crate) fn priority(&self) -> Priority {
-        if self.is_vip { Priority::HIGH } else { Priority::NORMAL }
-    }
+/// Has a layer tell buyers apart by who is signed in.
+pub(crate) fn user_key() -> KeySource {
+    key::extension(|user: &User| Key::from(user.id.as_str()))
 }
 
 pub(crate) async fn stand_in_sign_in(mut request: Request, next: Next) -> Response {
     match claimed_id(request.headers()) {
         Ok(id) => {
-            request.extensions_mut().insert(User { is_vip: id.starts_with("vip-"), id });
+            // The room, the shed and the queues all obey this, so no edit of a policy can forget the VIPs.
+            request.extensions_mut().insert(if id.starts_with("vip-") { Priority::HIGH } else { Priority::NORMAL });
+            request.extensions_mut().insert(User { id });
             next.run(request).await
         }
         Err(reason) => {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::{fs, thread};
 
 use console_harness::Watched;
-use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
+use harness::{Reply, Server, assert_fails_naming, eventually, run};
 use serde_json::{Value, json};
 
 fn json(reply: &Reply) -> Value {
@@ -126,7 +126,15 @@ fn bad_policy_is_named() {
 
 #[test]
 fn demo_keeps_its_promises() {
-    assert_succeeds_printing(&["demo"], &["1000 of 1000", "429 rate_exceeded", "410 sold_out", "VIPs came first"]);
+    let output = run(&["demo"]);
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{printed}\n{}", String::from_utf8_lossy(&output.stderr));
+    for once in ["429 rate_exceeded", "VIPs came first", "503 waiting_room", "no VIP waited"] {
+        assert!(printed.contains(once), "{printed}");
+    }
+    for twice in ["sold: 1000 of 1000", "410 sold_out", "winners were among the first 1100 to come"] {
+        assert_eq!(printed.matches(twice).count(), 2, "{printed}");
+    }
 }
 
 #[test]

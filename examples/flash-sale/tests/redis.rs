@@ -6,8 +6,8 @@ mod harness;
 use std::collections::BTreeSet;
 use std::thread;
 
-use harness::{Reply, Server, assert_fails_naming, eventually};
-use weir_tests::servers::RedisServer;
+use harness::{Reply, Server, assert_fails_naming, assert_succeeds_printing, eventually};
+use weir_tests::servers::{Port, RedisServer};
 
 /// The first answer that is not "try again".
 fn buy(shop: &Server, buyer: &str) -> Reply {
@@ -77,4 +77,44 @@ async fn another_stock_needs_another_sale() {
     let _first = Server::start(&["--stock", "10", "--redis", url]);
     assert_fails_naming(&["serve", "--listen", "127.0.0.1:0", "--stock", "11", "--redis", url], "10 items");
     assert_eq!(buy(&Server::start(&["--stock", "0", "--sale", "hats", "--redis", url]), "ada").status, 410);
+}
+
+#[tokio::test]
+async fn restock_reaches_running_and_restarted_instances_and_counts_once_for_each_id() {
+    let redis = [RedisServer::start().await, RedisServer::start().await];
+    let sale = ["--sale", "boots", "--redis", &redis[0].url(), "--redis", &redis[1].url()];
+    let start = || Server::start(&[&sale[..], &["--stock", "0"]].concat());
+    let restock =
+        |flags: &[&str], rest: &[&str], said| assert_succeeds_printing(&[&["restock"], flags, rest].concat(), &[said]);
+    let shop = start();
+    assert_eq!(buy(&shop, "ada").status, 410);
+
+    restock(&sale, &["2"], "total of 2");
+    restock(&sale[..4], &["2"], "total of 4");
+    restock(&sale, &["--id", "lorry", "3"], r#""lorry" added 3"#);
+    restock(&sale, &["--id", "lorry", "3"], "had already added 3");
+    assert_eq!(buy(&shop, "ada").status, 200);
+    for shop in [shop, start()] {
+        assert_eq!(shop.send("GET /stock", &[], "").body, r#"{"left":6,"total":7}"#);
+    }
+}
+
+#[tokio::test]
+async fn bad_restock_is_explained_and_adds_nothing() {
+    let redis = RedisServer::start().await;
+    let url = &redis.url();
+    assert_fails_naming(&["restock", "--redis", url, "5"], "no such sale");
+    let shop = Server::start(&["--stock", "3", "--redis", url]);
+    for (items, culprit) in [("0", "at least 1"), ("-1", "<N>"), ("many", "<N>"), ("1000000000", "room for")] {
+        assert_fails_naming(&["restock", "--redis", url, items], culprit);
+    }
+    assert_fails_naming(&["restock", "5"], "--redis");
+    assert_fails_naming(&["restock", "--redis", "not a url", "5"], "--redis");
+    assert_eq!(shop.send("GET /stock", &[], "").body, r#"{"left":3,"total":3}"#);
+}
+
+#[test]
+fn restock_without_an_answer_gives_the_id_to_repeat_it_with() {
+    let closed = Port::reserve();
+    assert_fails_naming(&["restock", "--redis", &format!("redis://127.0.0.1:{}", closed.number()), "5"], "with --id");
 }

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
-use axum::http::{Request, StatusCode};
+use axum::http::header::RETRY_AFTER;
+use axum::http::response::Parts;
+use axum::http::{HeaderValue, Request, StatusCode};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use serde_json::Value;
@@ -16,12 +18,25 @@ use tower::BoxError;
 const CONNECTIONS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 4096;
+const ROOM_TICKET: &str = "weir-ticket";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Answer {
     Ticket(u64),
     SoldOut,
     Refused { status: StatusCode, reason: String },
+}
+
+impl Answer {
+    pub(super) fn is_wait(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == "waiting_room")
+    }
+}
+
+/// A buyer's place in the waiting room's line.
+pub(super) struct Place {
+    ticket: HeaderValue,
+    pub(super) ask_again_in: Duration,
 }
 
 #[derive(Clone)]
@@ -39,26 +54,38 @@ impl Client {
         Self { shop, connections: Arc::new(std::array::from_fn(connect)), sent: Arc::default() }
     }
 
-    pub(super) async fn buy(&self, buyer: &str) -> Result<Answer, BoxError> {
-        let request = Request::post(format!("http://{}/buy", self.shop)).header("x-user-id", buyer);
-        let (status, reply) = self.send(request.body(Body::empty())?).await?;
-        match (status.as_u16(), reply["ticket"].as_u64(), reply["reason"].as_str()) {
-            (200, Some(ticket), _) => Ok(Answer::Ticket(ticket)),
-            (410, ..) => Ok(Answer::SoldOut),
-            (429 | 503, _, Some(reason)) => Ok(Answer::Refused { status, reason: reason.to_owned() }),
-            _ => Err(format!("{buyer} got an answer that the shop must never give: {status} {reply}").into()),
+    /// The answer, and the buyer's place if they must wait in line.
+    pub(super) async fn buy(&self, buyer: &str, place: Option<Place>) -> Result<(Answer, Option<Place>), BoxError> {
+        let mut request = Request::post(format!("http://{}/buy", self.shop)).header("x-user-id", buyer);
+        if let Some(place) = &place {
+            request = request.header(ROOM_TICKET, &place.ticket);
         }
+        let (Parts { status, mut headers, .. }, reply) = self.send(request.body(Body::empty())?).await?;
+        let answer = match (status.as_u16(), reply["ticket"].as_u64(), reply["reason"].as_str()) {
+            (200, Some(ticket), _) => Answer::Ticket(ticket),
+            (410, ..) => Answer::SoldOut,
+            (429 | 503, _, Some(reason)) => Answer::Refused { status, reason: reason.to_owned() },
+            _ => return Err(format!("{buyer} got an answer that the shop must never give: {status} {reply}").into()),
+        };
+        if !answer.is_wait() {
+            return Ok((answer, None));
+        }
+        // A ticket stays good until the room sends a newer one.
+        let ticket =
+            headers.remove(ROOM_TICKET).or(place.map(|place| place.ticket)).ok_or("the room gave no ticket")?;
+        let seconds = headers.get(RETRY_AFTER).ok_or("the room gave no Retry-After")?.to_str()?.parse()?;
+        Ok((answer, Some(Place { ticket, ask_again_in: Duration::from_secs(seconds) })))
     }
 
     pub(super) async fn left(&self) -> Result<u64, BoxError> {
-        let (status, reply) =
+        let (Parts { status, .. }, reply) =
             self.send(Request::get(format!("http://{}/stock", self.shop)).body(Body::empty())?).await?;
         reply["left"].as_u64().ok_or_else(|| format!("GET /stock answered {status} {reply}").into())
     }
 
-    async fn send(&self, request: Request<Body>) -> Result<(StatusCode, Value), BoxError> {
+    async fn send(&self, request: Request<Body>) -> Result<(Parts, Value), BoxError> {
         let connection = &self.connections[self.sent.fetch_add(1, Relaxed) % CONNECTIONS];
         let (head, body) = tokio::time::timeout(PATIENCE, connection.request(request)).await??.into_parts();
-        Ok((head.status, serde_json::from_slice(&to_bytes(Body::new(body), MAX_REPLY_BYTES).await?)?))
+        Ok((head, serde_json::from_slice(&to_bytes(Body::new(body), MAX_REPLY_BYTES).await?)?))
     }
 }

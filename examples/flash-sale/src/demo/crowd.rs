@@ -1,13 +1,15 @@
 //! Who comes to the sale, and when.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tower::BoxError;
 
-use super::client::{Answer, Client};
+use super::client::{Answer, Client, Place};
 
 pub(super) const BUYERS: usize = 20_000;
 /// 5,000 buyers a second, which is ten times what the shop serves.
@@ -17,8 +19,9 @@ pub(super) const WAVE_GAP: Duration = Duration::from_millis(20);
 const WAVES_BETWEEN_BOTS: usize = 10;
 const BOT_TRIES: usize = 50;
 const ONE_VIP_IN: usize = 100;
-/// A machine that cannot keep up slows the crowd down, rather than piling it up.
-pub(super) const MAX_WAITING: usize = 2000;
+/// Requests without an answer. A machine that cannot keep up slows the crowd down, rather than piling it up.
+pub(super) const MAX_IN_FLIGHT: usize = 2000;
+const MAX_POLLS: usize = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -47,29 +50,46 @@ impl Attempt {
     }
 }
 
+/// Every request of the sale, in the order in which they were sent.
 pub(super) async fn rush(client: &Client) -> Result<Vec<Attempt>, BoxError> {
-    let (mut attempts, mut waiting) = (Vec::new(), JoinSet::new());
+    let (mut visits, in_flight) = (JoinSet::new(), Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
     let mut waves = interval(WAVE_GAP);
     waves.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for wave in 0..BUYERS / WAVE_SIZE {
         waves.tick().await;
         for (kind, buyer) in arrivals(wave) {
-            if waiting.len() >= MAX_WAITING
-                && let Some(answered) = waiting.join_next().await
-            {
-                attempts.push(answered??);
-            }
-            waiting.spawn(attempt(client.clone(), kind, buyer));
+            visits.spawn(visit(client.clone(), kind, buyer, in_flight.clone().acquire_owned().await?));
         }
         let arrived = (wave + 1) * WAVE_SIZE;
         if arrived.is_multiple_of(BUYERS / 8) {
             println!("  {arrived:>6} buyers have come, {:>4} items left", client.left().await?);
         }
     }
-    while let Some(answered) = waiting.join_next().await {
-        attempts.push(answered??);
+    let mut attempts = Vec::new();
+    while let Some(visit) = visits.join_next().await {
+        attempts.extend(visit??);
     }
+    attempts.sort_by_key(|attempt| attempt.sent);
     Ok(attempts)
+}
+
+/// A person presses the button once, and asks again only if they are given a place in line. A bot keeps no place.
+pub(super) async fn visit(
+    client: Client,
+    kind: Kind,
+    buyer: String,
+    mut permit: OwnedSemaphorePermit,
+) -> Result<Vec<Attempt>, BoxError> {
+    let (in_flight, mut attempts, mut held) = (permit.semaphore().clone(), Vec::new(), None);
+    for _ in 0..MAX_POLLS {
+        let (attempt, place) = attempt(&client, kind, &buyer, held).await?;
+        drop(permit);
+        attempts.push(attempt);
+        let Some(place) = place.filter(|_| kind != Kind::Bot) else { return Ok(attempts) };
+        sleep(place.ask_again_in).await;
+        (held, permit) = (Some(place), in_flight.clone().acquire_owned().await?);
+    }
+    Err(format!("{buyer} is still in line after asking {MAX_POLLS} times").into())
 }
 
 fn arrivals(wave: usize) -> impl Iterator<Item = (Kind, String)> {
@@ -91,7 +111,7 @@ pub(super) async fn ask_again(client: &Client, rush: &[Attempt]) -> Result<Vec<A
 
 async fn insist(client: &Client, winner: &Attempt) -> Result<Attempt, BoxError> {
     for _ in 0..15 {
-        let again = attempt(client.clone(), winner.kind, winner.buyer.clone()).await?;
+        let (again, _) = attempt(client, winner.kind, &winner.buyer, None).await?;
         if again.reached_the_shop() {
             return Ok(again);
         }
@@ -100,8 +120,13 @@ async fn insist(client: &Client, winner: &Attempt) -> Result<Attempt, BoxError> 
     Err(format!("{} is still refused, long after the rush", winner.buyer).into())
 }
 
-async fn attempt(client: Client, kind: Kind, buyer: String) -> Result<Attempt, BoxError> {
+async fn attempt(
+    client: &Client,
+    kind: Kind,
+    buyer: &str,
+    place: Option<Place>,
+) -> Result<(Attempt, Option<Place>), BoxError> {
     let sent = Instant::now();
-    let answer = client.buy(&buyer).await?;
-    Ok(Attempt { buyer, kind, answer, sent, latency: sent.elapsed() })
+    let (answer, place) = client.buy(buyer, place).await?;
+    Ok((Attempt { buyer: buyer.to_owned(), kind, answer, sent, latency: sent.elapsed() }, place))
 }

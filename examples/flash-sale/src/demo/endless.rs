@@ -2,13 +2,15 @@
 
 use std::f64::consts::PI;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::client::Client;
-use super::crowd::{MAX_WAITING, WAVE_GAP};
+use super::crowd::{BUYERS, Kind, MAX_IN_FLIGHT, WAVE_GAP, visit};
 
 const TIDE: Duration = Duration::from_secs(60);
 /// 200 and 1,500 buyers a second.
@@ -20,22 +22,24 @@ const BOTS: [(&str, u64); 4] = [("sniper-bot", 1), ("reseller-7", 2), ("auto-car
 
 /// The console shows what becomes of its requests, so it does not look at the answers.
 pub(crate) async fn crowd(shop: SocketAddr) {
-    let (client, mut waiting, mut people) = (Client::new(shop), JoinSet::new(), 0..);
+    let (client, mut visits, mut people) = (Client::new(shop), JoinSet::new(), 0..);
+    let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     let (opened, mut waves) = (Instant::now(), interval(WAVE_GAP));
     waves.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for wave in 0..u64::MAX {
         waves.tick().await;
-        while waiting.try_join_next().is_some() {}
+        while visits.try_join_next().is_some() {}
         let tide = (PI * opened.elapsed().div_duration_f64(TIDE)).sin().powi(4);
         let size = LOW_TIDE + (HIGH_TIDE - LOW_TIDE) * tide;
         let people = people.by_ref().take(size.round() as usize).map(|number: u64| match number % ONE_VIP_IN {
-            0 => format!("vip-{number}"),
-            _ => format!("buyer-{number}"),
+            0 => (Kind::Vip, format!("vip-{number}")),
+            _ => (Kind::Ordinary, format!("buyer-{number}")),
         });
-        let bots = BOTS.iter().filter(|(_, gap)| wave.is_multiple_of(*gap)).map(|(bot, _)| bot.to_string());
-        for buyer in bots.chain(people).take(MAX_WAITING - waiting.len()) {
-            let client = client.clone();
-            waiting.spawn(async move { _ = client.buy(&buyer).await });
+        let bots =
+            BOTS.iter().filter(|(_, gap)| wave.is_multiple_of(*gap)).map(|(bot, _)| (Kind::Bot, bot.to_string()));
+        for (kind, buyer) in bots.chain(people).take(BUYERS - visits.len()) {
+            let Ok(permit) = in_flight.clone().try_acquire_owned() else { break };
+            visits.spawn(visit(client.clone(), kind, buyer, permit));
         }
     }
 }

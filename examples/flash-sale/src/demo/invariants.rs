@@ -8,13 +8,14 @@ use super::client::Answer;
 use super::crowd::{Attempt, Kind};
 use crate::app::TRIES;
 
-/// Each promise, and whether it held.
-pub(super) fn check(rush: &[Attempt], repeats: &[Attempt], items: u64, left: u64) -> [(bool, String); 5] {
+/// Whether a promise held, and its words.
+type Promise = (bool, String);
+
+pub(super) fn of_the_stock(rush: &[Attempt], repeats: &[Attempt], items: u64, left: u64) -> [Promise; 3] {
     let sales: HashSet<_> =
         rush.iter().chain(repeats).filter_map(|attempt| Some((&attempt.buyer, attempt.ticket()?))).collect();
     let winners: HashSet<_> = sales.iter().map(|(buyer, _)| buyer).collect();
     let tickets: HashSet<_> = sales.iter().map(|(_, ticket)| ticket).collect();
-    let (vips, others) = (share_served(rush, Kind::Vip), share_served(rush, Kind::Ordinary));
     [
         (
             winners.len() as u64 == items && left == 0,
@@ -25,12 +26,30 @@ pub(super) fn check(rush: &[Attempt], repeats: &[Attempt], items: u64, left: u64
             winners.len() == sales.len() && repeats.iter().all(|repeat| repeat.ticket().is_some()),
             format!("{} winners asked again, and each got the same ticket", repeats.len()),
         ),
+    ]
+}
+
+pub(super) fn of_the_limits(rush: &[Attempt]) -> [Promise; 2] {
+    let (vips, others) = (share_served(rush, Kind::Vip), share_served(rush, Kind::Ordinary));
+    [
         (bots_were_held_back(rush), format!("no bot had more than {} tries in {:?}", TRIES.count(), TRIES.period())),
         (
             vips >= others,
             format!("VIPs came first: {:.0}% reached the shop, against {:.0}%", vips * 100.0, others * 100.0),
         ),
     ]
+}
+
+pub(super) fn of_the_room(rush: &[Attempt]) -> [Promise; 2] {
+    let answers = |kind| rush.iter().filter(move |attempt| attempt.kind == kind).map(|attempt| &attempt.answer);
+    [
+        (!answers(Kind::Ordinary).any(is_over_quota), "waiting in line used up nobody's tries".to_owned()),
+        (!answers(Kind::Vip).any(Answer::is_wait), "no VIP waited in line".to_owned()),
+    ]
+}
+
+fn is_over_quota(answer: &Answer) -> bool {
+    matches!(answer, Answer::Refused { status: StatusCode::TOO_MANY_REQUESTS, .. })
 }
 
 fn share_served(rush: &[Attempt], kind: Kind) -> f64 {
@@ -41,7 +60,7 @@ fn share_served(rush: &[Attempt], kind: Kind) -> f64 {
 fn bots_were_held_back(rush: &[Attempt]) -> bool {
     let mut let_through = HashMap::<_, Vec<_>>::new();
     for attempt in rush.iter().filter(|attempt| attempt.kind == Kind::Bot) {
-        if !matches!(attempt.answer, Answer::Refused { status: StatusCode::TOO_MANY_REQUESTS, .. }) {
+        if !is_over_quota(&attempt.answer) {
             let_through.entry(&attempt.buyer).or_default().push(attempt);
         }
     }
@@ -68,13 +87,16 @@ mod tests {
     /// Which promises break when these are added to a sound sale of two items.
     fn broken_by(extra: &[Attempt], repeats: &[Attempt]) -> Vec<usize> {
         let sound = [attempt("vip-1", Kind::Vip, Answer::Ticket(1)), attempt("ada", Kind::Ordinary, Answer::Ticket(2))];
-        let checks = check(&[&sound, extra].concat(), repeats, 2, 0);
+        let rush = &[&sound, extra].concat();
+        let checks = [&of_the_stock(rush, repeats, 2, 0)[..], &of_the_limits(rush), &of_the_room(rush)].concat();
         (0..checks.len()).filter(|&index| !checks[index].0).collect()
     }
 
     #[test]
     fn each_kind_of_fault_breaks_its_promise() {
-        let shed = Answer::Refused { status: StatusCode::SERVICE_UNAVAILABLE, reason: "shed".to_owned() };
+        let refused = |status, reason: &str| Answer::Refused { status, reason: reason.to_owned() };
+        let [shed, wait] = ["shed", "waiting_room"].map(|reason| refused(StatusCode::SERVICE_UNAVAILABLE, reason));
+        let over_quota = refused(StatusCode::TOO_MANY_REQUESTS, "rate_exceeded");
         assert_eq!(broken_by(&[], &[]), [0; 0]);
         assert_eq!(broken_by(&[attempt("bo", Kind::Ordinary, Answer::Ticket(3))], &[]), [0]);
         assert_eq!(broken_by(&[attempt("bo", Kind::Ordinary, Answer::Ticket(2))], &[]), [0, 1]);
@@ -82,5 +104,7 @@ mod tests {
         assert_eq!(broken_by(&[], &[attempt("ada", Kind::Ordinary, Answer::SoldOut)]), [2]);
         assert_eq!(broken_by(&vec![attempt("bot", Kind::Bot, Answer::SoldOut); 3], &[]), [3]);
         assert_eq!(broken_by(&[attempt("vip-2", Kind::Vip, shed)], &[]), [4]);
+        assert_eq!(broken_by(&[attempt("bo", Kind::Ordinary, over_quota)], &[]), [5]);
+        assert_eq!(broken_by(&[attempt("vip-2", Kind::Vip, wait)], &[]), [4, 6]);
     }
 }

@@ -36,6 +36,16 @@ pub(super) fn print(rush: &[Attempt]) {
     println!();
 }
 
+/// How many winners were among the first `count` buyers to come, and how many of the other winners were VIPs.
+pub(super) fn early_winners(rush: &[Attempt], count: usize) -> (usize, usize) {
+    let mut seen = HashSet::new();
+    let first: HashSet<_> =
+        rush.iter().map(|attempt| &attempt.buyer).filter(|buyer| seen.insert(*buyer)).take(count).collect();
+    let (early, mut late): (Vec<_>, Vec<_>) = rush.iter().partition(|attempt| first.contains(&attempt.buyer));
+    late.retain(|attempt| attempt.kind == Kind::Vip);
+    (winners(&early), winners(&late))
+}
+
 fn outcome_of(attempt: &Attempt) -> (u16, &str) {
     match &attempt.answer {
         Answer::Ticket(_) => (200, "ticket"),
