@@ -14,3 +14,8 @@ pub(crate) fn answer_of_child<T: DeserializeOwned>(arguments: &[&str]) -> Outcom
     }
     Ok(serde_json::from_slice(&output.stdout)?)
 }
+
+/// This process's resident memory, in bytes.
+pub(crate) fn resident() -> Outcome<usize> {
+    Ok(memory_stats::memory_stats().ok_or("resident memory is unknown")?.physical_mem)
+}

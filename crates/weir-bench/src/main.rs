@@ -12,10 +12,12 @@ mod overload_sockets;
 mod redis_limits;
 mod redis_server;
 mod report;
+mod room;
 mod rounds;
 mod sale;
 mod soak;
 mod stack;
+mod traffic;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,11 @@ enum Suite {
     Redis(cases::Choice),
     /// A claim in one process, and a crowd of millions on ten Redis servers
     Sale(cases::Choice),
+    /// A waiting room's fairness to three million buyers, its memory, and the cost of a poll
+    Room(cases::Choice),
+    /// The part of `room` that needs a process of its own
+    #[command(hide = true)]
+    FillLine { side: room::memory::Side },
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
@@ -87,6 +94,8 @@ fn main() -> ExitCode {
         Suite::Backlog(choice) => choice.run(report, backlog::run),
         Suite::Redis(choice) => choice.run(report, redis_limits::run),
         Suite::Sale(choice) => choice.run(report, sale::run),
+        Suite::Room(choice) => choice.run(report, room::run),
+        Suite::FillLine { side } => room::memory::fill_line(side),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
         Suite::Chain(choice) => choice.run(report, chain::run),

@@ -12,7 +12,7 @@ use super::{BURST, DAY, TOKEN_EVERY, our_limiter, peer_quota, roomy_bucket};
 use crate::Outcome;
 use crate::addresses::addresses;
 use crate::cases::Cases;
-use crate::child::answer_of_child;
+use crate::child::{answer_of_child, resident};
 use crate::report::Unit;
 
 /// Our default `max_keys`.
@@ -69,7 +69,6 @@ fn our_growth(quota: Quota, keys: u32, requests: usize) -> Outcome<usize> {
 
 /// The first `room` addresses must be admitted, and no others.
 fn growth(keys: u32, room: u32, admits: impl Fn(IpAddr) -> bool) -> Outcome<usize> {
-    let resident = || memory_stats::memory_stats().map(|stats| stats.physical_mem).ok_or("resident memory is unknown");
     let before = resident()?;
     assert!((1..).zip(addresses(keys)).all(|(count, address)| admits(address) == (count <= room)));
     Ok(resident()?.saturating_sub(before))

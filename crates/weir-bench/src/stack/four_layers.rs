@@ -13,11 +13,11 @@ use tower_weir::degrade::DegradeBuilder;
 use tower_weir::{CircuitBreakerLayer, ConcurrencyLimitLayer, DegradeLayer, Quota, RateLimitLayer, WeirLayer};
 
 use super::ROUNDS;
-use super::traffic::{Server, admitted, admitted_from_tasks, no_op};
 use crate::Outcome;
 use crate::cases::Cases;
 use crate::report::Unit;
 use crate::rounds::interleave;
+use crate::traffic::{Server, admitted, admitted_from_tasks, no_op};
 
 const PER_SECOND: u32 = 100_000_000;
 const CONCURRENCY: usize = 1024;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
-use http::Request;
+use http::{Request, StatusCode};
 use tokio::runtime::Runtime;
 use tower::{Layer, ServiceExt};
 use tower_governor::GovernorLayer;
@@ -14,12 +14,12 @@ use tower_weir::rate_limit::RateLimitBuilder;
 use tower_weir::{Quota, RateLimitLayer, key};
 
 use super::ROUNDS;
-use super::traffic::{self, Server, no_op};
 use crate::Outcome;
 use crate::addresses::addresses;
 use crate::cases::Cases;
 use crate::report::Unit;
 use crate::rounds::interleave;
+use crate::traffic::{self, Server, no_op};
 
 const BURST: u32 = 10_000;
 const CLIENTS: u32 = 10_000;
@@ -53,9 +53,12 @@ fn refused(runtime: &Runtime) -> Outcome<[f64; 2]> {
     // Spend the only token.
     assert!(runtime.block_on(ours.clone().oneshot(request())).is_ok_and(|reply| reply.status().is_success()));
     assert!(runtime.block_on(peer.clone().oneshot(request())).is_ok_and(|reply| reply.status().is_success()));
+    let status = StatusCode::TOO_MANY_REQUESTS;
     Ok(interleave(
         ROUNDS,
-        [&mut || traffic::refused(runtime, &ours, request), &mut || traffic::refused(runtime, &peer, request)],
+        [&mut || traffic::refused(runtime, &ours, status, request), &mut || {
+            traffic::refused(runtime, &peer, status, request)
+        }],
     ))
 }
 

@@ -4,7 +4,6 @@ mod flat;
 mod four_layers;
 mod keyed;
 pub(crate) mod sockets;
-mod traffic;
 
 use crate::Outcome;
 use crate::cases::Cases;

@@ -12,11 +12,11 @@ use tower_weir::key::KeySource;
 use tower_weir::{Quota, RateLimitLayer, key};
 
 use super::ROUNDS;
-use super::traffic::{admitted, no_op};
 use crate::Outcome;
 use crate::cases::Cases;
 use crate::report::Unit;
 use crate::rounds::interleave;
+use crate::traffic::{admitted, no_op};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

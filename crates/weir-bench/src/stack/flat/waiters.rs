@@ -15,7 +15,7 @@ use super::{HOUR, by_user, paused_runtime, request_from, tenfold};
 use crate::Outcome;
 use crate::cases::Cases;
 use crate::rounds::nanos_each;
-use crate::stack::traffic::{Server, no_op};
+use crate::traffic::{Server, no_op};
 
 const USUAL: u32 = 1000;
 const WAITERS_FOR_EACH_KEY: u32 = 10;

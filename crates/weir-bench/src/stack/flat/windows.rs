@@ -11,7 +11,7 @@ use super::{by_user, paused_runtime, request_from, tenfold};
 use crate::Outcome;
 use crate::cases::Cases;
 use crate::rounds::nanos_each;
-use crate::stack::traffic::{Server, admit_all, no_op};
+use crate::traffic::{Server, admit_all, no_op};
 
 const SECOND: Duration = Duration::from_secs(1);
 const USERS: u32 = 50;

@@ -16,7 +16,7 @@ use tower::{Service, ServiceExt, service_fn};
 use crate::rounds::nanos_each;
 
 /// A service under test.
-pub(super) trait Server:
+pub(crate) trait Server:
     Service<Request<()>, Response = Response<Self::Body>, Error: Debug, Future: Send> + Clone + Send + 'static
 {
     type Body: Body<Error: Debug>;
@@ -30,7 +30,7 @@ where
 }
 
 /// Answers 200 at once, with an empty body.
-pub(super) fn no_op<B>() -> impl Server<Body = B, Error = Infallible>
+pub(crate) fn no_op<B>() -> impl Server<Body = B, Error = Infallible>
 where
     B: Body<Error: Debug> + Default + Send + 'static,
 {
@@ -41,7 +41,7 @@ where
 }
 
 /// Clones the service for each request, as axum and hyper do.
-pub(super) async fn admit_all(service: impl Server, calls: usize, mut request: impl FnMut() -> Request<()>) {
+pub(crate) async fn admit_all(service: impl Server, calls: usize, mut request: impl FnMut() -> Request<()>) {
     for _ in 0..calls {
         let reply = service.clone().oneshot(request()).await;
         assert_eq!(black_box(&reply).as_ref().ok().map(Response::status), Some(StatusCode::OK));
@@ -49,13 +49,13 @@ pub(super) async fn admit_all(service: impl Server, calls: usize, mut request: i
 }
 
 /// Nanoseconds for each admitted request, on one thread.
-pub(super) fn admitted(runtime: &Runtime, service: &impl Server, request: impl FnMut() -> Request<()>) -> f64 {
+pub(crate) fn admitted(runtime: &Runtime, service: &impl Server, request: impl FnMut() -> Request<()>) -> f64 {
     const CALLS: usize = 30_000;
     nanos_each(CALLS, || runtime.block_on(admit_all(service.clone(), CALLS, request)))
 }
 
 /// Nanoseconds of wall time for each admitted request, from 64 tasks on the runtime's workers.
-pub(super) fn admitted_from_tasks(runtime: &Runtime, service: &impl Server) -> f64 {
+pub(crate) fn admitted_from_tasks(runtime: &Runtime, service: &impl Server) -> f64 {
     const TASKS: usize = 64;
     const CALLS: usize = 1000;
     let _context = runtime.enter();
@@ -65,13 +65,18 @@ pub(super) fn admitted_from_tasks(runtime: &Runtime, service: &impl Server) -> f
     })
 }
 
-/// Nanoseconds for each 429, with its body read to the end.
-pub(super) fn refused(runtime: &Runtime, service: &impl Server, request: impl Fn() -> Request<()>) -> f64 {
+/// Nanoseconds for each refusal with this status, with its body read to the end.
+pub(crate) fn refused(
+    runtime: &Runtime,
+    service: &impl Server,
+    status: StatusCode,
+    mut request: impl FnMut() -> Request<()>,
+) -> f64 {
     const CALLS: usize = 3000;
     let refuse_all = async {
         for _ in 0..CALLS {
             let response = service.clone().oneshot(request()).await.expect("a refusal is a response");
-            assert_eq!(response.status(), StatusCode::TOO_MANY_REQUESTS);
+            assert_eq!(response.status(), status);
             assert!(response.headers().contains_key(http::header::RETRY_AFTER));
             let (mut body, mut frames) = (pin!(response.into_body()), 0);
             while let Some(frame) = body.frame().await {
