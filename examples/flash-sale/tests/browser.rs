@@ -59,8 +59,8 @@ async fn buyer_on_a_phone_keeps_a_place_through_a_reload_and_buys_when_their_tur
     says(page, "#stock", "1,000 of 1,000 left").await;
     page.type_into("#buyer", "ada").await;
 
-    // The line waits for each of these until their first poll is overdue. For the last, that is at least 20 s away.
-    for id in 0..700 {
+    // The line waits for each of these until their first poll is overdue. For the last ones, that is about 25 s away.
+    for id in 0..400 {
         shop.send_as(&format!("gone-{id}"), "POST /buy");
     }
     page.click("button").await;
