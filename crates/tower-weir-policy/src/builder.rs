@@ -27,7 +27,7 @@ use crate::{Policy, PolicyError, document, file};
 /// use every name.
 #[derive(Clone)]
 #[must_use]
-pub struct PolicyBuilder(Registry);
+pub struct PolicyBuilder(pub(crate) Registry);
 
 impl Policy {
     /// Returns a builder, with which you register names and then load a policy file.

@@ -73,6 +73,12 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
+/// The one of `valid` that is a slip of the finger away from `name`, if any is.
+pub(crate) fn resembling<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.chars().take(MAX_QUOTED).collect::<String>().to_lowercase();
+    valid.into_iter().find(|valid| strsim::damerau_levenshtein(&name, &valid.to_lowercase()) <= 1 + valid.len() / 8)
+}
+
 /// The end of a message about a name that is not one of `valid`.
 pub(crate) fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let wrong = wrong.chars().take(MAX_QUOTED).collect::<String>().to_lowercase();

@@ -2,6 +2,9 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[doc(hidden)]
+pub mod survey;
+
 mod builder;
 mod document;
 mod error;
@@ -11,7 +14,9 @@ mod layers;
 mod outgoing;
 mod policy;
 mod registry;
+mod rehearsal;
 mod stack;
+mod stand_in;
 mod syntax;
 mod watch;
 

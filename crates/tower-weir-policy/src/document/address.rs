@@ -36,6 +36,12 @@ impl Proxies {
         })
     }
 
+    /// The header that is read, if any proxy is believed.
+    pub(super) fn believed_header(&self) -> Option<String> {
+        let believes = !self.trusted.is_empty() || self.hops.as_ref().is_some_and(|(hops, _)| *hops > 0);
+        believes.then(|| self.header.as_ref().map_or("x-forwarded-for", |(name, _)| name.as_str()).to_owned())
+    }
+
     pub(super) fn source(&self) -> (ClientAddress, String) {
         let (mut source, mut notes) = (key::address().trusted_proxies(&self.trusted), Vec::new());
         if !self.trusted.is_empty() {

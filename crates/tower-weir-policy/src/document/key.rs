@@ -8,12 +8,32 @@ use tower_weir::Key;
 use tower_weir::key::{self, KeySource};
 
 use super::address::Proxies;
-use crate::error::{Problem, quoted, suggest};
+use crate::error::{Problem, quoted, resembling, suggest};
 use crate::registry::Registry;
 use crate::syntax::{Read, Value, whole};
 
 const MAX_PARTS: usize = 8;
 const BUILT_IN: [&str; 6] = ["ip", "route", "host", "bearer", "global", "header:NAME"];
+
+/// A part of a request that a key reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyPart {
+    /// The address of the socket's peer.
+    Address,
+    /// The header of this name, in which trusted proxies forward the client's address.
+    Forwarded(String),
+    /// The header of this name.
+    Header(String),
+    /// The bearer token.
+    Bearer,
+    /// The host.
+    Host,
+    /// The route.
+    Route,
+    /// Whatever code has registered under this name.
+    Registered(String),
+}
 
 pub(crate) struct Keying {
     pub(crate) source: KeySource,
@@ -21,6 +41,7 @@ pub(crate) struct Keying {
     pub(crate) label: String,
     /// It follows "for each".
     pub(crate) words: String,
+    pub(crate) parts: Vec<KeyPart>,
     shape: Shape,
 }
 
@@ -39,7 +60,16 @@ enum Shape {
 
 impl Keying {
     fn new(source: impl Into<KeySource>, shape: Shape, label: &str, words: impl Into<String>) -> Self {
-        Self { source: source.into(), shape, label: label.to_owned(), words: words.into() }
+        Self { source: source.into(), shape, label: label.to_owned(), words: words.into(), parts: Vec::new() }
+    }
+
+    fn reading(mut self, parts: impl IntoIterator<Item = KeyPart>) -> Self {
+        self.parts.extend(parts);
+        self
+    }
+
+    fn registered(source: KeySource, name: &str) -> Self {
+        Self::new(source, Shape::Unknown, name, quoted(name)).reading([KeyPart::Registered(name.to_owned())])
     }
 
     fn global() -> Self {
@@ -49,6 +79,8 @@ impl Keying {
     fn address(proxies: &Proxies) -> Self {
         let (source, words) = proxies.source();
         Self::new(source, Shape::Address, "ip", words)
+            .reading([KeyPart::Address])
+            .reading(proxies.believed_header().map(KeyPart::Forwarded))
     }
 
     pub(super) fn is_global(&self) -> bool {
@@ -88,35 +120,49 @@ impl Keying {
     fn combine(source: Option<KeySource>, mut parts: Vec<Self>, shape: fn(Vec<Self>) -> Shape, by: [&str; 2]) -> Self {
         let Some(source) = source.filter(|_| parts.len() > 1) else { return parts.pop().unwrap_or_else(Self::global) };
         let (labels, words): (Vec<_>, Vec<_>) = parts.iter().map(|part| (&*part.label, &*part.words)).unzip();
-        Self { source, label: labels.join(by[0]), words: words.join(by[1]), shape: shape(parts) }
+        let read = parts.iter().flat_map(|part| part.parts.clone()).collect();
+        Self { source, label: labels.join(by[0]), words: words.join(by[1]), parts: read, shape: shape(parts) }
     }
 
     fn named(value: Value<'_>, registry: &Registry, proxies: &Proxies) -> Result<Self, Problem> {
         let name = value.text("a key such as \"ip\" or \"header:x-user-id\"")?;
         // Code's names come first, so that a later release can add to the built-in ones.
-        if let Some(source) = registry.keys.get(name) {
-            return Ok(Self::new(source.clone(), Shape::Unknown, name, quoted(name)));
+        // A rehearsal's "route" is the built-in key, read from a log.
+        if let Some(source) = registry.keys.get(name).filter(|_| registry.rehearsal.is_none() || name != "route") {
+            return Ok(Self::registered(source.clone(), name));
         }
         let lower_case = name.to_ascii_lowercase();
         let (word, argument) = lower_case.split_once(':').map_or((&*lower_case, None), |(a, b)| (a, Some(b.trim())));
         match (word.trim(), argument) {
             ("global", None) => Ok(Self::global()),
             ("ip", None) => Ok(Self::address(proxies)),
-            ("host", None) => Ok(Self::new(key::host(), Shape::Host, "host", "host")),
-            ("bearer", None) => Ok(Self::new(key::bearer(), Shape::Bearer, "bearer", "bearer token")),
+            ("host", None) => Ok(Self::new(key::host(), Shape::Host, "host", "host").reading([KeyPart::Host])),
+            ("bearer", None) => {
+                Ok(Self::new(key::bearer(), Shape::Bearer, "bearer", "bearer token").reading([KeyPart::Bearer]))
+            }
             #[cfg(feature = "axum")]
-            ("route", None) => Ok(Self::new(key::route(), Shape::Text, "route", "route")),
+            ("route", None) => {
+                let recorded = registry.rehearsal.as_ref().and(registry.keys.get("route").cloned());
+                Ok(Self::new(recorded.unwrap_or_else(key::route), Shape::Text, "route", "route")
+                    .reading([KeyPart::Route]))
+            }
             #[cfg(not(feature = "axum"))]
             ("route", None) => Err(value.fault("which needs the axum feature of tower-weir-policy; turn that on")),
             ("header", Some(header)) if header.parse::<HeaderName>().is_ok() => {
-                Ok(Self::new(key::header(header), Shape::Text, header, format!("value of the header {header}")))
+                let keying =
+                    Self::new(key::header(header), Shape::Text, header, format!("value of the header {header}"));
+                Ok(keying.reading([KeyPart::Header(header.to_owned())]))
             }
             ("header", _) => Err(value.expected("a header's name after the colon, as in \"header:x-user-id\"")),
             _ => {
                 let as_header = format!("header:{}", argument.unwrap_or(word));
                 let header = Some(as_header.as_str()).filter(|_| name.contains([':', '-']) && name.len() < 80);
+                let like = header.or_else(|| resembling(name, BUILT_IN));
+                if let Some(source) = registry.keys.stand_in("key", name, "key", like) {
+                    return Ok(Self::registered(source, name));
+                }
                 let built_in = BUILT_IN.map(|name| header.filter(|_| name.contains(':')).unwrap_or(name));
-                let nearest = suggest(name, built_in.into_iter().chain(registry.keys.keys().map(String::as_str)));
+                let nearest = suggest(name, built_in.into_iter().chain(registry.keys.names()));
                 Err(value.fault(format_args!("which is neither built in nor registered in code; {nearest}")))
             }
         }

@@ -9,6 +9,7 @@ mod succession;
 
 use toml::de::{DeTable, DeValue};
 
+pub use key::KeyPart;
 pub(crate) use key::Keying;
 pub(crate) use outline::Entry;
 pub(crate) use pressure::Pressures;
@@ -24,6 +25,19 @@ use crate::{PolicyError, file};
 /// Makes the layers. Each takes over from its predecessor, if it has one, and at once changes the limits that they
 /// share. It has no other effect.
 pub(crate) fn read(text: &str, registry: &Registry, succession: &Succession<'_>) -> Result<Stacks, PolicyError> {
+    parse(text, |root| make(root, registry, succession))
+}
+
+/// Shows `look` the table of each layer, in the order in which `read` gives the layers.
+pub(crate) fn inspect<T>(
+    text: &str,
+    registry: &Registry,
+    look: impl FnOnce(&[Entry<'_>]) -> T,
+) -> Result<T, PolicyError> {
+    parse(text, |root| outline::read(root, registry).map(|(_, entries)| look(&entries)))
+}
+
+fn parse<T>(text: &str, read: impl FnOnce(Value<'_>) -> Result<T, Problem>) -> Result<T, PolicyError> {
     file::check_size(text.len() as u64)?;
     let text = text.trim_start_matches('\u{feff}');
     let table = DeTable::parse(text).map_err(|error| not_toml(text, &error))?;
@@ -31,7 +45,7 @@ pub(crate) fn read(text: &str, registry: &Registry, succession: &Succession<'_>)
         return Err(PolicyError::new("the policy is empty; it needs version = 1 and a stack"));
     }
     let root = DeValue::Table(table.into_inner());
-    make(Value { key: "the policy", at: 0, toml: &root }, registry, succession).map_err(|problem| problem.locate(text))
+    read(Value { key: "the policy", at: 0, toml: &root }).map_err(|problem| problem.locate(text))
 }
 
 fn not_toml(text: &str, error: &toml::de::Error) -> PolicyError {

@@ -18,6 +18,8 @@ const MAX_LAYER_NAME: usize = 63;
 /// The table of one layer.
 pub(crate) struct Entry<'a> {
     pub(crate) stack: &'a str,
+    /// Its place among all the layers of the file.
+    pub(crate) position: usize,
     pub(crate) kind: Kind,
     pub(crate) table: Value<'a>,
     pub(crate) name: String,
@@ -52,7 +54,7 @@ pub(super) fn read<'a>(root: Value<'a>, registry: &Registry) -> Result<(Vec<&'a 
                 let keying = table.field("key").value.map(|key| Keying::read(key, registry, &proxies)).transpose()?;
                 let keying = keying.filter(|keying| !keying.is_global());
                 let name = name(stack.key, table, keying.as_ref(), &entries)?;
-                entries.push(Entry { stack: stack.key, kind, table, name, keying });
+                entries.push(Entry { stack: stack.key, position: entries.len(), kind, table, name, keying });
             }
         }
     }

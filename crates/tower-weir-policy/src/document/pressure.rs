@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tower_weir::Pressure;
 
 use super::Entry;
-use crate::error::{quoted, suggest};
+use crate::error::{quoted, resembling, suggest};
 use crate::kind::Kind;
 use crate::registry::Registry;
 use crate::syntax::{Read, Value};
@@ -52,8 +52,12 @@ impl<'a> Pressures<'a> {
             }
             (None, false, None) => {
                 let givers = self.layers.iter().filter(|(_, pressure)| pressure.is_some()).map(|(name, _)| name);
-                let names = givers.chain(self.registry.pressures.keys()).map(String::as_str);
-                let nearest = suggest(name, self.stacks.keys().copied().chain(names));
+                let in_file = self.stacks.keys().copied().chain(givers.map(String::as_str));
+                let like = resembling(name, in_file.clone());
+                if let Some(pressure) = self.registry.pressures.stand_in("pressure", name, value.key, like) {
+                    return Ok((pressure, quoted(name)));
+                }
+                let nearest = suggest(name, in_file.chain(self.registry.pressures.names()));
                 Err(value.fault(format_args!("which is no stack, layer or registered pressure; {nearest}")))
             }
         }

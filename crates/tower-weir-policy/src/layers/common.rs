@@ -1,6 +1,7 @@
 //! The keys that every layer has, and the step from a builder to a layer.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
@@ -17,6 +18,7 @@ use tower_weir::{AnyLayer, ConfigError, Enforcement, Priority};
 use crate::document::{Described, Entry, Lineage, Pressures};
 use crate::error::Problem;
 use crate::registry::{RefusalFn, RefusalHook, Registry, registered};
+use crate::rehearsal::Event;
 use crate::syntax::{Field, Settings, Value, choice, duration};
 
 const ENFORCEMENTS: &[(&str, Enforcement, &str)] = &[
@@ -151,6 +153,27 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// In a rehearsal, gives the builder the date at which the recorded traffic starts.
+    pub(super) fn dated<B>(&self, settings: Settings<'a, B>, method: fn(B, SystemTime) -> B) -> Settings<'a, B> {
+        match &self.registry.rehearsal {
+            Some(rehearsal) => settings.adjust(|builder| method(builder, rehearsal.start)),
+            None => settings,
+        }
+    }
+
+    /// In a rehearsal. It takes both hooks: only one hears of a shadow, and only the other of a call that times out.
+    fn tell_refusals<B: Builder>(&self, builder: B) -> B {
+        let Some(rehearsal) = &self.registry.rehearsal else { return builder };
+        let tell = rehearsal.listener_of(self.entry.position);
+        let tell_too = tell.clone();
+        builder
+            .on_refusal(Arc::new(move |rejection, _, enforcement| match enforcement {
+                Enforcement::Shadow => tell(Event::WouldRefuse(rejection.reason())),
+                _ => tell(Event::Refused(rejection.reason())),
+            }))
+            .http_refusal(Arc::new(move |rejection, _| tell_too(Event::Refused(rejection.reason()))))
+    }
+
     pub(super) fn make<B: Builder>(
         &self,
         settings: Settings<'a, B>,
@@ -178,6 +201,7 @@ impl<'a> Site<'a> {
                 "edits gRPC refusals with {}",
             )
             .finish()?;
+        let builder = self.tell_refusals(builder);
         let layer = builder.make(self.previous.map(|previous| &previous.layer)).map_err(|error| {
             blame(&error).or(self.field(error.setting()).value).unwrap_or(self.entry.table).problem(error)
         })?;

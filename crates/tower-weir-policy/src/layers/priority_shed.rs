@@ -37,7 +37,7 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
             |builder, (priority, share)| builder.guarantee(priority, share),
             "keeps {} priority",
         );
-    site.make(settings, "refuses the least important requests first")
+    site.make(site.dated(settings, B::starting_at), "refuses the least important requests first")
 }
 
 fn guarantee(entry: Value<'_>) -> Read<(Priority, f64)> {

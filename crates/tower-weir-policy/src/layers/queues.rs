@@ -100,6 +100,7 @@ pub(super) fn concurrency_limit(site: &Site<'_>) -> Result<Described, Problem> {
         .set("store_timeout", duration, B::store_timeout, "waits up to {} for its store")
         .set("when_store_down", choice(WHEN_STORE_DOWN), B::when_store_down, "{} while its store is down")
         .set("lease_time", duration, B::lease_time, "frees a dead process's slots within {}");
+    let settings = site.dated(settings, B::starting_at);
     site.make(queue_settings!(settings, site, B), "caps how many requests run at once")
 }
 

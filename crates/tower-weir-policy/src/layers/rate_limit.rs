@@ -1,18 +1,19 @@
 //! The table `rate_limit`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use tower_weir::rate_limit::{LegacyReset, RateLimitBuilder, WhenFull, WhenStoreDown};
 use tower_weir::store::Store;
-use tower_weir::{Key, Quota, RateLimitLayer};
+use tower_weir::{Head, Key, Quota, RateLimitLayer};
 
 use super::common::{Site, WHEN_KEY_MISSING};
 use super::quota;
 use super::shapes::QUOTAS;
 use crate::document::{Described, Keying};
-use crate::error::{Problem, quoted};
-use crate::registry::{Named, Registry, registered};
+use crate::error::{Problem, quoted, resembling, suggest};
+use crate::registry::{Registry, registered};
+use crate::rehearsal::Event;
 use crate::syntax::{Read, Settings, Value, choice, date, duration, whole};
 
 type B = RateLimitBuilder;
@@ -54,9 +55,23 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
         Ok((Some(store), words)) => (settings.apply(Ok((store.clone(), words)), B::store, "counts in {}"), Some(store)),
         Err(problem) => (settings.require(Err(problem)), None),
     };
-    let settings = cpu_clock(settings, site)
+    let settings = match &site.registry.rehearsal {
+        None => {
+            cpu_clock(settings, site).flag("share_overrides", B::share_overrides, "shares overrides through its store")
+        }
+        Some(rehearsal) => {
+            let tell = rehearsal.listener_of(site.entry.position);
+            // The last condition is asked only of the requests that the limit goes on to count.
+            let reached = move |_: &Head<'_>| {
+                tell(Event::Reached);
+                false
+            };
+            settings.allow("cpu_clock").allow("share_overrides").adjust(|builder| builder.skip_if(reached))
+        }
+    };
+    let settings = site
+        .dated(settings, B::starting_at)
         .allow("store")
-        .flag("share_overrides", B::share_overrides, "shares overrides through its store")
         .set("store_timeout", duration, B::store_timeout, "waits up to {} for its store")
         .set("when_store_down", choice(WHEN_STORE_DOWN), B::when_store_down, "{} while its store is down")
         .set("prepay", whole, B::prepay, "prepays a busy key's quota in batches of up to {}")
@@ -102,17 +117,29 @@ fn rules<'a>(settings: Settings<'a, B>, registry: &Registry) -> Settings<'a, B> 
 }
 
 fn store(site: &Site<'_>) -> Read<Option<Arc<dyn Store>>> {
+    let Registry { stores, default_store, rehearsal, .. } = site.registry;
+    let needs_one = site.field("share_overrides").value.is_some_and(|flag| flag.toml.as_bool() == Some(true));
+    let stand_in = || needs_one.then(|| stores.stand_in("default_store", "", "share_overrides", None))?;
     match site.field("store").value {
         Some(name) => named_store(site, name),
-        None => Ok((site.registry.default_store.clone(), "the default store".to_owned())),
+        None => {
+            Ok((default_store.clone().or_else(stand_in).filter(|_| rehearsal.is_none()), "the default store".into()))
+        }
     }
 }
 
 /// `None` is this process's memory.
 pub(super) fn named_store(site: &Site<'_>, name: Value<'_>) -> Read<Option<Arc<dyn Store>>> {
-    let mut stores = Named::from([(MEMORY.to_owned(), None)]);
-    stores.extend(site.registry.stores.iter().map(|(name, store)| (name.clone(), Some(store.clone()))));
-    registered(&stores, "store")(name).map(|(store, words)| (store, format!("the store {words}")))
+    let (stores, text) = (&site.registry.stores, name.text("a name that is registered in code")?);
+    let store = match stores.get(text) {
+        None if text == MEMORY => None,
+        Some(store) => Some(store.clone()),
+        None => Some(stores.stand_in("store", text, name.key, resembling(text, [MEMORY])).ok_or_else(|| {
+            let nearest = suggest(text, stores.names().chain([MEMORY]).collect::<BTreeSet<_>>());
+            name.fault(format_args!("which code has not registered with PolicyBuilder::store; {nearest}"))
+        })?),
+    };
+    Ok((store.filter(|_| site.registry.rehearsal.is_none()), format!("the store {}", quoted(text))))
 }
 
 #[cfg(feature = "quanta")]

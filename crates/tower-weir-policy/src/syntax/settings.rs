@@ -31,6 +31,12 @@ impl<'a, B> Settings<'a, B> {
         self
     }
 
+    /// Calls the builder for something that the file does not say.
+    pub(crate) fn adjust(mut self, method: impl FnOnce(B) -> B) -> Self {
+        self.builder = method(self.builder);
+        self
+    }
+
     /// Applies what was read. `phrase` describes it, with the value's words in place of `{}`.
     pub(crate) fn apply<T>(mut self, read: Read<T>, method: impl FnOnce(B, T) -> B, phrase: &str) -> Self {
         match read {

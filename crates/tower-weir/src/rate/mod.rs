@@ -7,3 +7,4 @@ pub(crate) mod plan;
 pub(crate) mod rule;
 #[cfg(feature = "serde")]
 mod spelling;
+mod trial;

@@ -1,7 +1,7 @@
 //! The shedder's settings.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::cohort::Cohorts;
 use super::depth::Gauge;
@@ -24,6 +24,7 @@ pub struct PriorityShedBuilder<P: Protocol = HttpServer> {
     classify: Option<HeadFn<P, Priority>>,
     pressure: Option<Pressure>,
     rotation: Duration,
+    wall_clock: Option<SystemTime>,
     shares: [Option<f64>; Priority::LEVELS],
 }
 
@@ -42,6 +43,7 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
             classify: None,
             pressure: None,
             rotation: Duration::from_secs(600),
+            wall_clock: None,
             shares: [None; Priority::LEVELS],
         }
     }
@@ -71,6 +73,13 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
     /// each user is served for a fifth of this time without a break.
     pub fn rotation(mut self, time: Duration) -> Self {
         self.rotation = time;
+        self
+    }
+
+    /// Says what the date and time are at `build`, so that a test repeats exactly. Whose turn it is in a
+    /// [`rotation`](Self::rotation) depends on the date.
+    pub fn starting_at(mut self, time: SystemTime) -> Self {
+        self.wall_clock = Some(time);
         self
     }
 
@@ -133,7 +142,7 @@ impl<P: Protocol<Built = P>> PriorityShedBuilder<P> {
                 .iter()
                 .position(Option::is_some)
                 .map_or(Cutoff::ALL, |rank| Cutoff::at(rank as f64)),
-            cohorts: Cohorts::new(self.rotation.into(), previous.map(|previous| &previous.cohorts)),
+            cohorts: Cohorts::new(self.rotation.into(), self.wall_clock, previous.map(|previous| &previous.cohorts)),
             shares,
         }))
     }

@@ -1,6 +1,7 @@
 //! Who is shed first within a priority: the lowest cohorts.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 use crate::base::clock::{Clock, Nanos};
 use crate::base::sync::AtomicU64;
@@ -18,8 +19,9 @@ pub(super) struct Cohorts {
 }
 
 impl Cohorts {
-    pub(super) fn new(rotation: Nanos, previous: Option<&Self>) -> Self {
-        let clock = previous.map_or_else(Clock::wall, |previous| previous.clock.clone());
+    pub(super) fn new(rotation: Nanos, start: Option<SystemTime>, previous: Option<&Self>) -> Self {
+        let new_clock = || start.map_or_else(Clock::wall, Clock::starting_at);
+        let clock = previous.map_or_else(new_clock, |previous| previous.clock.clone());
         Self { clock, rotation, anonymous: previous.map_or(0, |previous| previous.anonymous.load(Relaxed)).into() }
     }
 
