@@ -13,6 +13,8 @@ use tower_weir::degrade::Cause;
 use tower_weir::key::KeySource;
 use tower_weir::store::Store;
 use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Quota, Rejection, Reply};
+#[cfg(feature = "waiting-room")]
+use tower_weir_waiting_room::WaitingRoomBuilder;
 
 use crate::document::Succession;
 use crate::registry::{Fallback, Registry};
@@ -91,6 +93,20 @@ impl PolicyBuilder {
         self
     }
 
+    /// Registers a closure for a waiting room's `setup`. Use it for what the file cannot hold: the room's secret, its
+    /// store and its page.
+    ///
+    /// It runs at each load, before the file's settings are applied.
+    #[cfg(feature = "waiting-room")]
+    pub fn room_setup(
+        mut self,
+        name: impl Into<String>,
+        setup: impl Fn(WaitingRoomBuilder) -> WaitingRoomBuilder + Send + Sync + 'static,
+    ) -> Self {
+        self.0.room_setups.insert(name.into(), Arc::new(setup));
+        self
+    }
+
     /// Registers a closure for a limit's `plan_fn`.
     ///
     /// The closure may return a plan name that it borrows from the request. A later version of the file can then add
@@ -140,8 +156,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// Registers a closure for a priority shedder's `classify`, or for the `priority` of a leaky queue or a concurrency
-    /// limit.
+    /// Registers a closure for a priority shedder's `classify`, or for the `priority` of a waiting room, a leaky queue
+    /// or a concurrency limit.
     pub fn priority(
         mut self,
         name: impl Into<String>,

@@ -6,6 +6,7 @@ pub(crate) const RATE_LIMIT: &str = "rate_limit";
 pub(crate) enum Kind {
     Inbound,
     Degrade,
+    WaitingRoom,
     RateLimit,
     PriorityShed,
     CircuitBreaker,
@@ -16,9 +17,10 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Outermost first.
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Inbound,
         Self::Degrade,
+        Self::WaitingRoom,
         Self::RateLimit,
         Self::PriorityShed,
         Self::CircuitBreaker,
@@ -27,11 +29,12 @@ impl Kind {
         Self::Outbound,
     ];
 
-    /// The name of its table, which is also what `AnyLayer::kind` gives.
+    /// The name of its table.
     pub(crate) const fn table(self) -> &'static str {
         match self {
             Self::Inbound => "inbound",
             Self::Degrade => "degrade",
+            Self::WaitingRoom => "waiting_room",
             Self::RateLimit => RATE_LIMIT,
             Self::PriorityShed => "priority_shed",
             Self::CircuitBreaker => "circuit_breaker",
@@ -43,6 +46,6 @@ impl Kind {
 
     /// The others act on one, or have nothing to do with any.
     pub(crate) fn gives_pressure(self) -> bool {
-        !matches!(self, Self::Inbound | Self::Degrade | Self::PriorityShed)
+        !matches!(self, Self::Inbound | Self::Degrade | Self::WaitingRoom | Self::PriorityShed)
     }
 }

@@ -13,6 +13,8 @@ use tower_weir::degrade::Cause;
 use tower_weir::key::{self, KeySource};
 use tower_weir::store::Store;
 use tower_weir::{Deadline, Enforcement, Head, Pressure, Priority, Quota, Rejection, Reply};
+#[cfg(feature = "waiting-room")]
+use tower_weir_waiting_room::WaitingRoomBuilder;
 
 use crate::error::{quoted, suggest};
 use crate::rehearsal::Rehearsal;
@@ -28,6 +30,8 @@ type PlanFn = Arc<dyn for<'a> Fn(&'a Head<'_>) -> &'a str + Send + Sync>;
 type FinalCost = Arc<dyn Fn(&Reply<'_>, u64) -> u64 + Send + Sync>;
 type Judge = Arc<dyn Fn(&Reply<'_>) -> Outcome + Send + Sync>;
 type Listener = Arc<dyn Fn(&StateChange) + Send + Sync>;
+#[cfg(feature = "waiting-room")]
+type RoomSetup = Arc<dyn Fn(WaitingRoomBuilder) -> WaitingRoomBuilder + Send + Sync>;
 
 /// What one method of the builder has registered.
 #[derive(Clone)]
@@ -88,6 +92,8 @@ pub(crate) struct Registry {
     pub(crate) refusal_hooks: Named<RefusalHook>,
     pub(crate) http_refusals: Named<RefusalFn<Response<Bytes>>>,
     pub(crate) grpc_refusals: Named<RefusalFn<HeaderMap>>,
+    #[cfg(feature = "waiting-room")]
+    pub(crate) room_setups: Named<RoomSetup>,
     pub(crate) rehearsal: Option<Rehearsal>,
 }
 
@@ -114,6 +120,8 @@ impl Registry {
             refusal_hooks: self.refusal_hooks.or(Arc::new(|_, _, _| ()), notes),
             http_refusals: self.http_refusals.or(Arc::new(|_, _| ()), notes),
             grpc_refusals: self.grpc_refusals.or(Arc::new(|_, _| ()), notes),
+            #[cfg(feature = "waiting-room")]
+            room_setups: self.room_setups.or(Arc::new(|room| room), notes),
             rehearsal: self.rehearsal,
         }
     }

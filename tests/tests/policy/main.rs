@@ -12,6 +12,7 @@ mod pressure;
 mod registered;
 mod reload;
 mod rig;
+mod room;
 mod spelling;
 mod succession;
 mod watching;

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tower_weir::AnyLayer;
 
+use crate::kind::Kind;
+
 /// What a layer has in common with all that were rebuilt from it, whatever their names.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lineage(usize);
@@ -24,6 +26,7 @@ pub(crate) struct Member {
 
 pub(crate) struct Described {
     pub(crate) layer: AnyLayer,
+    pub(crate) kind: Kind,
     pub(crate) lineage: Lineage,
     /// Whether the file gives its name.
     pub(crate) is_named: bool,
@@ -71,8 +74,8 @@ impl fmt::Display for Stacks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, layers) in &self.0 {
             writeln!(f, "stack {name:?}{}", if layers.is_empty() { " limits nothing" } else { ", outermost first:" })?;
-            for Described { layer, purpose, words, .. } in layers {
-                writeln!(f, "  {} {:?} {purpose}", layer.kind().replace('_', " "), layer.name())?;
+            for Described { layer, kind, purpose, words, .. } in layers {
+                writeln!(f, "  {} {:?} {purpose}", kind.table().replace('_', " "), layer.name())?;
                 words.iter().try_for_each(|phrase| writeln!(f, "    - {phrase}"))?;
             }
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tower_weir::{AnyLayer, Enforcement};
 
 use super::{Described, Lineage, Stacks};
-use crate::kind::RATE_LIMIT;
+use crate::kind::Kind;
 
 /// A layer with its stack's name.
 type Placed<'a> = (&'a str, &'a Described);
@@ -21,7 +21,7 @@ const SIGNS: [fn(Placed<'_>, Placed<'_>) -> bool; 5] = [
 ];
 
 fn has_same_place((old_stack, old): Placed<'_>, (new_stack, new): Placed<'_>) -> bool {
-    old_stack == new_stack && (old.layer.kind() != RATE_LIMIT || old.key_label == new.key_label)
+    old_stack == new_stack && (old.kind != Kind::RateLimit || old.key_label == new.key_label)
 }
 
 fn share_a_period(old: &AnyLayer, new: &AnyLayer) -> bool {
@@ -48,7 +48,7 @@ impl<'a> Succession<'a> {
         let mut succession = Self::default();
         for sign in SIGNS {
             news.retain(|&new| {
-                let is_same = |&old: &Placed<'_>| old.1.layer.kind() == new.1.layer.kind() && sign(old, new);
+                let is_same = |&old: &Placed<'_>| old.1.kind == new.1.kind && sign(old, new);
                 let Some(position) = olds.iter().position(is_same) else { return true };
                 let ((_, old), (_, new)) = (olds.remove(position), new);
                 succession.predecessors.insert(new.layer.name(), old);

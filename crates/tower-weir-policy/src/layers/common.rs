@@ -14,6 +14,8 @@ use tower_weir::leaky_queue::LeakyQueueBuilder;
 use tower_weir::priority_shed::PriorityShedBuilder;
 use tower_weir::rate_limit::RateLimitBuilder;
 use tower_weir::{AnyLayer, ConfigError, Enforcement, Priority};
+#[cfg(feature = "waiting-room")]
+use tower_weir_waiting_room::{WaitingRoomBuilder, WaitingRoomLayer};
 
 use crate::document::{Described, Entry, Lineage, Pressures};
 use crate::error::Problem;
@@ -54,6 +56,12 @@ pub(super) trait Builder: Sized {
 
 macro_rules! builders {
     ($($builder:ident => $variant:ident,)*) => {$(
+        builders!($builder, |layer| match layer {
+            AnyLayer::$variant(layer) => Some(layer),
+            _ => None,
+        });
+    )*};
+    ($builder:ident, $of_its_kind:expr) => {
         impl Builder for $builder {
             fn name(self, name: &str) -> Self {
                 self.name(name)
@@ -80,13 +88,13 @@ macro_rules! builders {
             }
 
             fn make(self, previous: Option<&AnyLayer>) -> Result<AnyLayer, ConfigError> {
-                match previous {
-                    Some(AnyLayer::$variant(previous)) => self.rebuild(previous).map(AnyLayer::from),
-                    _ => self.build().map(AnyLayer::from),
+                match previous.and_then($of_its_kind).as_ref() {
+                    Some(previous) => self.rebuild(previous).map(AnyLayer::from),
+                    None => self.build().map(AnyLayer::from),
                 }
             }
         }
-    )*};
+    };
 }
 
 builders! {
@@ -99,6 +107,8 @@ builders! {
     ConcurrencyLimitBuilder => ConcurrencyLimit,
     OutboundBuilder => Outbound,
 }
+#[cfg(feature = "waiting-room")]
+builders!(WaitingRoomBuilder, WaitingRoomLayer::from_any);
 
 /// A builder whose layer tells requests apart by a key.
 pub(super) trait Keyed: Builder {
@@ -124,6 +134,8 @@ keyed! {
     ConcurrencyLimitBuilder,
     OutboundBuilder,
 }
+#[cfg(feature = "waiting-room")]
+keyed! { WaitingRoomBuilder, }
 
 /// All that it takes to make one layer.
 pub(crate) struct Site<'a> {
@@ -207,6 +219,7 @@ impl<'a> Site<'a> {
         })?;
         Ok(Described {
             layer,
+            kind: self.entry.kind,
             lineage: self.previous.map_or_else(Lineage::start, |previous| previous.lineage),
             is_named: self.field("name").value.is_some(),
             key_label: self.entry.keying.as_ref().map(|keying| keying.label.clone()),

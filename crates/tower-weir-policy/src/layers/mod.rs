@@ -9,6 +9,8 @@ mod queues;
 mod quota;
 mod rate_limit;
 mod shapes;
+#[cfg(feature = "waiting-room")]
+mod waiting_room;
 
 pub(crate) use common::Site;
 
@@ -21,6 +23,13 @@ pub(crate) fn make(site: &Site<'_>) -> Result<Described, Problem> {
     match site.entry.kind {
         Kind::Inbound => chain::inbound(site),
         Kind::Degrade => degrade::make(site),
+        #[cfg(feature = "waiting-room")]
+        Kind::WaitingRoom => waiting_room::make(site),
+        #[cfg(not(feature = "waiting-room"))]
+        Kind::WaitingRoom => Err(site
+            .entry
+            .table
+            .problem("waiting_room needs the waiting-room feature of tower-weir-policy; turn that on")),
         Kind::RateLimit => rate_limit::make(site),
         Kind::PriorityShed => priority_shed::make(site),
         Kind::CircuitBreaker => circuit_breaker::make(site),

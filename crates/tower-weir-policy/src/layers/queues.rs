@@ -55,7 +55,7 @@ pub(super) fn leaky_queue(site: &Site<'_>) -> Result<Described, Problem> {
     site.make(queue_settings!(settings, site, B), "lets requests out at a steady rate")
 }
 
-fn rate(table: Value<'_>) -> Read<(u64, Duration)> {
+pub(super) fn rate(table: Value<'_>) -> Read<(u64, Duration)> {
     let [count, per] = table.fields(["count", "per"])?;
     let (count, (period, words)) = (whole(count.needed("500")?)?.0, duration(per.needed("\"1s\"")?)?);
     Ok(((count, period), format!("{count} per {words}")))

@@ -10,7 +10,8 @@ pub(super) const GUARANTEE: &str = "{ low = 0.05 }";
 const QUEUE: &str = "{ capacity = 256, max_wait = \"200ms\" }";
 
 /// A layer's table, a setting of it, an example, and the parts that people put beside the setting and not in it.
-const SHAPES: [(&str, &str, &str, &[&str]); 6] = [
+const SHAPES: [(&str, &str, &str, &[&str]); 7] = [
+    ("waiting_room", "rate", RATE, &["count", "per"]),
     ("rate_limit", "quotas", QUOTAS, &["algorithm", "count", "per", "burst"]),
     ("rate_limit", "plan", "{ pro = [QUOTAS] }", &[]),
     ("priority_shed", "guarantee", GUARANTEE, &[]),

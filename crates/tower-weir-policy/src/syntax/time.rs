@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use humantime::DurationError;
 use toml::de::DeValue;
+use toml_datetime::{Datetime, Offset, Time};
 
 use super::{Read, Value};
 use crate::error::suggest;
@@ -85,8 +86,19 @@ pub(crate) fn date(value: Value<'_>) -> Read<SystemTime> {
         DeValue::Datetime(date) => date.to_string(),
         other => other.as_str().unwrap_or_default().to_owned(),
     };
-    match humantime::parse_rfc3339(&text) {
-        Ok(date) => Ok((date, text)),
-        Err(_) => Err(value.expected("a date and time in UTC, such as 2030-01-31T23:59:00Z")),
+    match text.parse().ok().and_then(moment) {
+        Some(moment) => Ok((moment, text)),
+        None => {
+            Err(value.expected("a date and time with its zone, such as 2030-01-31T23:59:00Z or ...T09:00:00+01:00"))
+        }
     }
+}
+
+/// humantime reads only UTC, and only with seconds.
+fn moment(date: Datetime) -> Option<SystemTime> {
+    let time = date.time.map(|time| Time { second: time.second.or(Some(0)), ..time });
+    let as_utc = humantime::parse_rfc3339(&Datetime { time, offset: Some(Offset::Z), ..date }.to_string()).ok()?;
+    let Offset::Custom { minutes } = date.offset? else { return Some(as_utc) };
+    let shift = Duration::from_secs(60 * u64::from(minutes.unsigned_abs()));
+    if minutes < 0 { as_utc.checked_add(shift) } else { as_utc.checked_sub(shift) }
 }
