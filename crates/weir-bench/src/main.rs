@@ -11,6 +11,7 @@ mod overload;
 mod overload_sockets;
 mod redis_limits;
 mod redis_server;
+mod replay;
 mod report;
 mod room;
 mod rounds;
@@ -19,6 +20,7 @@ mod soak;
 mod stack;
 mod traffic;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -59,6 +61,11 @@ enum Suite {
     /// The part of `room` that needs a process of its own
     #[command(hide = true)]
     FillLine { side: room::memory::Side },
+    /// The speed and the memory of `weir replay`, beside an awk script
+    Replay(cases::Choice),
+    /// The part of `replay` that needs a process of its own
+    #[command(hide = true)]
+    ReplayLog { policy: PathBuf, log: PathBuf },
     /// The part of `decide` that needs a process of its own
     #[command(hide = true)]
     FillTable { side: decide::memory::Side, keys: u32 },
@@ -96,6 +103,8 @@ fn main() -> ExitCode {
         Suite::Sale(choice) => choice.run(report, sale::run),
         Suite::Room(choice) => choice.run(report, room::run),
         Suite::FillLine { side } => room::memory::fill_line(side),
+        Suite::Replay(choice) => choice.run(report, replay::run),
+        Suite::ReplayLog { policy, log } => replay::replay_log(&policy, &log),
         Suite::FillTable { side, keys } => decide::memory::fill_table(side, keys),
         Suite::Overload(options) => overload::run(report, &options),
         Suite::Chain(choice) => choice.run(report, chain::run),

@@ -45,17 +45,17 @@ pub(super) fn check(parser: &Parser<'_>, fields: &[Field], summary: &Summary) ->
 fn lack(field: &Field) -> String {
     let name = &field.name;
     let what = match field.meaning {
-        Meaning::Header(_) | Meaning::Bearer => "header ",
-        Meaning::Key => "key ",
-        Meaning::Plan => "plan ",
-        Meaning::Cost => "cost ",
-        Meaning::Priority => "priority ",
+        Meaning::Header(_) | Meaning::Bearer => "the header ",
+        Meaning::Key => "the key ",
+        Meaning::Plan => "the plan ",
+        Meaning::Cost => "the cost ",
+        Meaning::Priority => "the priority ",
         _ => "",
     };
     match &field.column {
         Some(column) => format!("--field {name}={column} names a column that the log lacks"),
         None => {
-            format!("the replay needs the {what}{name:?}, and the log has no such column; add --field {name}=COLUMN")
+            format!("the replay needs {what}{name:?}, and the log has no such column; add --field {name}=COLUMN")
         }
     }
 }

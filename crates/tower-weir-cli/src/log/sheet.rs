@@ -36,7 +36,7 @@ pub(super) struct Arrival {
 pub(super) struct Sheet {
     pub(super) format: Format,
     pub(super) columns: Columns,
-    /// How many lines were split into these columns.
+    /// How many lines fit these columns and had a good time, or no column for one.
     pub(super) rows: u64,
     pub(super) records: u64,
     /// For each field.
@@ -96,8 +96,9 @@ impl Sheet {
         if self.columns.names().len() != self.bound_columns {
             self.bind(fields);
         }
-        self.rows += 1;
-        let logged = self.time(row)?;
+        let logged = self.time(row);
+        self.rows += u64::from(logged.is_ok() || self.sources[FieldId::TIME.0].is_empty());
+        let logged = logged?;
         record.clear();
         let mut time_is_start = self.time_is_start;
         for (field, sources) in fields.iter().zip(&self.sources) {

@@ -77,7 +77,8 @@ impl Needs {
             }
         }
         if layer.setting(METERED).is_some() {
-            self.add(METERED, Meaning::Cost, Need::Never);
+            // With neither a report nor an estimate, every request would be free.
+            self.add(METERED, Meaning::Cost, if layer.setting("cost").is_some() { Need::Never } else { at_most });
         }
         if matches!(layer.layer(), AnyLayer::PriorityShed(_)) && layer.setting("classify").is_none() {
             self.add(PRIORITY, Meaning::Priority, Need::Never);

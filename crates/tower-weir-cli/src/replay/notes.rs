@@ -31,7 +31,7 @@ pub(super) fn notes(needs: &Needs, log: &Summary, layers: &[LayerReport], has_le
             "The durations in the column {} average {:.3} ms.{}",
             log.columns_read[FieldId::DURATION.0].as_deref().unwrap_or_default(),
             1000.0 * log.busy_seconds / timed.max(1) as f64,
-            if log.moved_back > 0 { " Each request arrives that long before the time on its line." } else { "" }
+            if log.moved_back > 0 { " Each request arrives one duration before the time on its line." } else { "" }
         ),
     );
     note(

@@ -5,12 +5,11 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashSet;
 use tower_weir::Quota;
+use tower_weir::store::Algorithm;
 
 use super::resize::resized;
 use crate::failure::Outcome;
 
-/// A caller whom this count does not satisfy has requests that no count would, such as two at once under `smooth`.
-const HIGHEST_COUNT: u64 = 1 << 50;
 const NO_COUNT: u64 = u64::MAX;
 
 /// The count that a caller needs, and the caller's number. The least needy is on top.
@@ -33,7 +32,7 @@ impl Neediest {
             let suffices = |count| is_admitted_by(resized(quota, count));
             let least_kept = needs.peek().filter(|_| needs.len() == self.kept).map_or(0, |Reverse((count, _))| *count);
             if least_kept == 0 || (least_kept != NO_COUNT && !suffices(least_kept)?) {
-                needs.push(Reverse((least_above(least_kept, suffices)?, self.callers)));
+                needs.push(Reverse((least_above(least_kept, highest_count(quota), suffices)?, self.callers)));
                 if needs.len() > self.kept {
                     needs.pop();
                 }
@@ -60,14 +59,21 @@ impl Neediest {
     }
 }
 
+/// Spacing requests under a nanosecond apart would admit two that come at once, but is no advice.
+fn highest_count(quota: &Quota) -> u64 {
+    const ANY: u64 = 1 << 50;
+    let spaces = matches!(quota.algorithm(), Algorithm::Smooth { .. } | Algorithm::WarmingUp { .. });
+    if spaces { quota.period().as_nanos().min(ANY.into()) as u64 } else { ANY }
+}
+
 /// The least count that suffices, given that `low` does not.
-fn least_above(mut low: u64, suffices: impl Fn(u64) -> Outcome<bool>) -> Outcome<u64> {
+fn least_above(mut low: u64, highest: u64, suffices: impl Fn(u64) -> Outcome<bool>) -> Outcome<u64> {
     let mut high = low + 1;
     while !suffices(high)? {
-        if high >= HIGHEST_COUNT {
+        if high >= highest {
             return Ok(NO_COUNT);
         }
-        (low, high) = (high, high * 2);
+        (low, high) = (high, highest.min(high * 2));
     }
     while high - low > 1 {
         let middle = low.midpoint(high);
