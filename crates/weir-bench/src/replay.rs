@@ -20,7 +20,9 @@ const LINES_A_SECOND: Unit = Unit { name: "lines/s", higher_is_better: true };
 const MEGABYTES: Unit = Unit { name: "MB", higher_is_better: false };
 const LINES: u32 = 1_000_000;
 const CALLERS: u32 = 10_000;
-const LINES_PER_LOGGED_SECOND: u32 = 500;
+/// Lines in each second of the log.
+const BUSY: u32 = 500;
+const QUIET: u32 = 2;
 const ROUNDS: usize = 5;
 
 /// What an operator would write instead: a count for each address in each minute. It reads no date and sorts nothing.
@@ -28,12 +30,15 @@ const AWK: &str = "++count[$1 substr($4, 2, 17)] > quota { refused++ } END { pri
 
 pub(crate) fn run(cases: &mut Cases<'_>) -> Outcome {
     let directory = tempfile::tempdir()?;
-    let log = |lines| write_log(directory.path(), lines);
+    let log = |lines| write_log(directory.path(), lines, BUSY);
     cases.heading("A million lines through one rate limit, beside an awk script that counts by the minute");
-    // A caller makes three requests a minute, and the ten bots 300 each.
-    for (case, quota) in [("combined", 60), ("combined_mostly_refused", 1)] {
+    // In the busy log a caller makes three requests a minute, and the ten bots 300 each.
+    for (case, each_second, quota) in
+        [("combined", BUSY, 60), ("combined_quiet", QUIET, 2), ("combined_refused", BUSY, 1)]
+    {
         cases.case(case, LINES_A_SECOND, || {
-            let (policy, log) = (write_policy(directory.path(), quota)?, log(LINES)?);
+            let (policy, log) =
+                (write_policy(directory.path(), quota)?, write_log(directory.path(), LINES, each_second)?);
             let (mut ours, mut peer) = (Vec::new(), Vec::new());
             for _ in 0..ROUNDS {
                 ours.push(lines_a_second(|| replay(&policy, &log, LINES).map(drop))?);
@@ -62,7 +67,7 @@ fn write_policy(directory: &Path, quota: u32) -> Outcome<PathBuf> {
 }
 
 /// A tenth of the lines are from ten bots, and a tenth are written up to 30 s late.
-fn write_log(directory: &Path, lines: u32) -> Outcome<PathBuf> {
+fn write_log(directory: &Path, lines: u32, each_second: u32) -> Outcome<PathBuf> {
     const AGENT: &str = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/141.0.0.0";
     let path = directory.join("access.log");
     let (mut log, mut random) = (BufWriter::new(File::create(&path)?), fastrand::Rng::with_seed(1));
@@ -70,7 +75,7 @@ fn write_log(directory: &Path, lines: u32) -> Outcome<PathBuf> {
     for line in 0..lines {
         let caller = callers[if random.u8(..10) == 0 { random.usize(..10) } else { random.usize(..callers.len()) }];
         let late = if random.u8(..10) == 0 { random.i64(0..=30) } else { 0 };
-        let time = Timestamp::from_second(1_800_000_000 + i64::from(line / LINES_PER_LOGGED_SECOND) - late)?;
+        let time = Timestamp::from_second(1_800_000_000 + i64::from(line / each_second) - late)?;
         let (time, item, bytes) =
             (time.strftime("%d/%b/%Y:%H:%M:%S +0000"), random.u32(..100_000), random.u32(..50_000));
         writeln!(

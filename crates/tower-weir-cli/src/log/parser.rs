@@ -87,6 +87,9 @@ impl<'a> Parser<'a> {
         let text = line.trim_ascii();
         let sheet = if text.starts_with(b"{") {
             json::split(text, &mut self.sheets[JSON].columns, &mut self.row).map(|()| JSON)
+        } else if text == b"[" || text.starts_with(b"[{") {
+            self.lines_tried_as_header = MAX_LINES_BEFORE_HEADER;
+            Err("it starts a JSON array; put one object on each line, as jq -c '.[]' does")
         } else if access::time_in(text).is_some() {
             self.access.split(text, &mut self.sheets[ACCESS].columns, &mut self.row).map(|()| ACCESS)
         } else if balancer::first_column(text).is_some() {

@@ -57,7 +57,7 @@ fn without_grouping(text: &str) -> Option<String> {
 }
 
 pub(super) fn whole(text: &str) -> Read<u64> {
-    const WRONG: &str = "is not a whole number of 0 or more";
+    const WRONG: &str = "is not a whole number of 0 or more; a point is not taken to mark thousands";
     text.parse().or_else(|_| match text.rsplit_once(['.', ',']) {
         Some((number, "0" | "00")) => whole(number),
         _ => without_grouping(text).and_then(|digits| digits.parse().ok()).ok_or(WRONG),

@@ -60,6 +60,7 @@ pub(crate) fn run(arguments: &ReplayArguments) -> Outcome<Report> {
     for (layer, _) in layers.iter().zip(&coverage).filter(|(_, coverage)| !coverage.is_rehearsed) {
         layer.layer().set_enforcement(Enforcement::Off);
     }
+    layers.iter().for_each(|layer| layer.layer().stop_tidying());
     let rehearsal = Rehearsal {
         stack: layers.iter().map(|layer| layer.layer().clone()).collect(),
         backend: Backend {

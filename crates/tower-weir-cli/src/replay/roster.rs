@@ -20,27 +20,41 @@ pub(super) struct Caller(pub(super) u32);
 
 pub(super) struct Roster {
     source: KeySource,
-    callers: HashMap<Key, Caller>,
+    /// By number.
+    keys: Vec<Key>,
+    /// Addresses and other short keys lie apart, in a table that is small enough for the processor's cache.
+    short: HashMap<[u8; 12], Caller>,
+    long: HashMap<Key, Caller>,
     /// How to show the keys whose address stands for a host's name.
     spellings: HashMap<Key, String>,
 }
 
 impl Roster {
     pub(super) fn new(source: KeySource) -> Self {
-        Self { source, callers: HashMap::default(), spellings: HashMap::default() }
+        Self {
+            source,
+            keys: Vec::new(),
+            short: HashMap::default(),
+            long: HashMap::default(),
+            spellings: HashMap::default(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.callers.len()
+        self.keys.len()
     }
 
     pub(super) fn identify(&mut self, request: &Request<()>, record: Record<'_>) -> Option<(Key, Caller)> {
         let key = self.source.key_of(request)?;
-        if let Some(caller) = self.callers.get(&key) {
+        let mut padded = [0; 12];
+        let is_short =
+            padded.get_mut(..key.encoded().len()).map(|start| start.copy_from_slice(key.encoded())).is_some();
+        if let Some(caller) = if is_short { self.short.get(&padded) } else { self.long.get(&key) } {
             return Some((key, *caller));
         }
         let caller = (self.len() < MAX_CALLERS).then_some(Caller(self.len() as u32))?;
-        self.callers.insert(key, caller);
+        self.keys.push(key);
+        _ = if is_short { self.short.insert(padded, caller) } else { self.long.insert(key, caller) };
         if let Some((address, name)) = record.address().filter(|(_, name)| !name.is_empty()) {
             let stand_in = Key::from(address).to_string();
             self.spellings.insert(key, key.to_string().replace(&stand_in, &String::from_utf8_lossy(name)));
@@ -49,13 +63,12 @@ impl Roster {
     }
 
     pub(super) fn most_refused(&self, counts: &Counts) -> Vec<RefusedKey> {
-        let of = |caller: &Caller| counts.0.get(caller.0 as usize).copied().unwrap_or_default();
-        let mut touched: Vec<_> = self.callers.iter().filter(|(_, caller)| of(caller).refused > 0).collect();
-        touched.sort_unstable_by_key(|(key, caller)| (Reverse(of(caller).refused), key.encoded()));
-        let line = |(key, caller): (&Key, &Caller)| RefusedKey {
+        let mut touched: Vec<_> = self.keys.iter().zip(&counts.0).filter(|(_, count)| count.refused > 0).collect();
+        touched.sort_unstable_by_key(|(key, count)| (Reverse(count.refused), key.encoded()));
+        let line = |(key, count): (&Key, &Count)| RefusedKey {
             key: printable(&self.spellings.get(key).cloned().unwrap_or_else(|| key.to_string())),
-            refused: of(caller).refused,
-            requests: of(caller).requests,
+            refused: count.refused,
+            requests: count.requests,
         };
         touched.into_iter().take(MOST_REFUSED).map(line).collect()
     }

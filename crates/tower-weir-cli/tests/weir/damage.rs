@@ -81,6 +81,7 @@ fn log_without_a_readable_line_names_what_was_expected() {
     for log in ["", "\n\n", "time,ip\n", "Dear diary\nit rained\n", "time,ip\nsoon,192.0.2.1\n", "{\"ts\":"] {
         assert_has(error(BY_ADDRESS, log, &[]), &["nginx", "JSON", "CSV"]);
     }
+    assert_has(error(BY_ADDRESS, "[\n{\n\"ts\": 1.5\n}\n]", &[]), &["one object on each line"]);
     let desk = Desk::new(BY_ADDRESS);
     assert_has(desk.replay(&["absent.log"]).error, &["absent.log"]);
     assert_has(desk.replay(&["."]).error, &["directory"]);

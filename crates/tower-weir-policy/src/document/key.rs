@@ -158,7 +158,7 @@ impl Keying {
                 let as_header = format!("header:{}", argument.unwrap_or(word));
                 let header = Some(as_header.as_str()).filter(|_| name.contains([':', '-']) && name.len() < 80);
                 let like = header.or_else(|| resembling(name, BUILT_IN));
-                if let Some(source) = registry.keys.stand_in("key", name, "key", like) {
+                if let Some(source) = registry.keys.stand_in("key", name, "key", like).filter(|_| !name.is_empty()) {
                     return Ok(Self::registered(source, name));
                 }
                 let built_in = BUILT_IN.map(|name| header.filter(|_| name.contains(':')).unwrap_or(name));

@@ -51,6 +51,9 @@ pub trait Handle: Send + Sync + 'static {
     /// Lets every queued request go.
     fn release_waiters(&self) {}
 
+    /// From now on, forgets idle keys only when it needs their room.
+    fn stop_tidying(&self) {}
+
     fn set_enforcement(&self, enforcement: Enforcement) {
         self.common().set_enforcement(enforcement);
         self.release_unless_enforcing();

@@ -182,6 +182,10 @@ impl<C: Contents> KeyTable<C> {
         if self.is_keyed() { (self.keys(), self.key_count.counts.turned_away.load(Relaxed)) } else { (0, 0) }
     }
 
+    pub(crate) fn stop_tidying(&self) {
+        self.next_tidy.set(Moment::NEVER);
+    }
+
     #[inline]
     pub(crate) fn tidy_if_due(&self, now: Moment) {
         if now >= self.next_tidy.get() {

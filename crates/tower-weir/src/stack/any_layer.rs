@@ -120,6 +120,13 @@ impl AnyLayer {
         self.handle().set_enforcement(enforcement);
     }
 
+    /// Makes the layer forget idle keys only when it needs their room. It changes no decision.
+    // For the `weir` command. A sweep for each second of a quiet week would take most of a replay's time.
+    #[doc(hidden)]
+    pub fn stop_tidying(&self) {
+        self.handle().stop_tidying();
+    }
+
     /// Starts counting refusals per key. See [`RateLimitLayer::track_refused_keys`].
     pub fn track_refused_keys(&self, keys: usize) {
         self.common().refused_keys.track(keys);

@@ -57,6 +57,10 @@ impl<P: Protocol> Handle for State<P> {
     fn release_waiters(&self) {
         self.pool.release_all();
     }
+
+    fn stop_tidying(&self) {
+        self.pool.per_key.table.stop_tidying();
+    }
 }
 
 impl<P: Protocol> Gate<P> for State<P> {

@@ -39,6 +39,10 @@ impl<P: Protocol> Handle for State<P> {
     fn release_waiters(&self) {
         self.shaper.release_all();
     }
+
+    fn stop_tidying(&self) {
+        self.shaper.table.stop_tidying();
+    }
 }
 
 impl<P: Protocol> Gate<P> for State<P> {

@@ -82,6 +82,10 @@ impl<P: Protocol> Handle for State<P> {
     fn release_waiters(&self) {
         self.waiting.release_all();
     }
+
+    fn stop_tidying(&self) {
+        self.limiter.engine.memory.table.stop_tidying();
+    }
 }
 
 impl<P: Protocol> Gate<P> for State<P> {
