@@ -23,6 +23,9 @@ pub(crate) async fn a_lockout_holds_on_every_instance_until_a_reset(fleet: &Flee
         let later = wait(there).await;
         assert!(MONTH - SECOND * 600 < later && later < first - MILLISECOND * 100, "{first:?} {later:?}");
         assert_eq!((left(here, "ann").await, left(here, "bo").await), (vec![0], vec![2]));
+        for (key, is_locked_out) in [("ann", true), ("bo", false)] {
+            assert_eq!(there.status_async(key).await.unwrap()[0].is_locked_out, is_locked_out);
+        }
         here.set_quotas([kind(9, SECOND)]).unwrap();
         assert!(!fits(here, "ann", 1).await);
         there.reset_async("ann").await.unwrap();

@@ -123,3 +123,18 @@ async fn refusals_in_shadow_are_not_added_to_real_ones() {
     assert_eq!(lately(&layer), [("ann".into(), 2, 2, true)]);
     assert_eq!(layer.most_refused_keys(), [(Key::from("ann"), 7)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn crowd_that_is_no_longer_refused_hides_no_later_key() {
+    let layer = closed();
+    layer.track_refused_keys(2);
+    for bot in 0..1024 {
+        refuse(&layer, &format!("bot {bot}"), 9).await;
+    }
+    tokio::time::sleep(10 * SECOND).await;
+    refuse(&layer, "ann", 3).await;
+    assert_eq!(lately(&layer)[0], ("ann".into(), 3, 3, false));
+    tokio::time::sleep(30 * SECOND).await;
+    let latest = AnyLayer::from(&layer).refused_keys()[0];
+    assert_eq!((latest.key(), latest.recent(), latest.since_last()), (Key::from("ann"), 0, 30 * SECOND));
+}

@@ -43,6 +43,15 @@ async fn a_key_that_changes_plan_keeps_its_count() {
     assert_eq!([passes(&layer, "ann", "pro").await, passes(&layer, "ann", "default").await], [3, 0]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn one_plans_limit_changes_while_the_layer_runs() {
+    let layer = with_plans().build().unwrap();
+    layer.set_plan_limit("pro", 4).unwrap();
+    assert_eq!([passes(&layer, "ann", "pro").await, passes(&layer, "bo", "default").await], [4, 1]);
+    assert_eq!(Vec::from_iter(layer.plans()), [("pro", 4), ("closed", 0)]);
+    assert!(layer.set_plan_limit("gold", 9).unwrap_err().to_string().contains("\"gold\") is unknown"));
+}
+
 #[test]
 fn settings_that_cannot_work_fail_in_build() {
     // Neither store connects before its first call.

@@ -199,3 +199,26 @@ fn wrong_settings_name_the_mend() {
     ];
     assert_eq!(errors.map(|error| error.unwrap_err().setting()), ["pressure", "rotation", "guarantee", "guarantee"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_is_shed_is_counted_by_priority_and_apart_from_shadow() {
+    let dial = Dial::default();
+    let shedder = shedder_on(&dial).build().unwrap();
+    let service = shedder.layer(Backend::default());
+    hold(&dial, 1.0, 10 * SECOND).await;
+    percent_served(&service).await;
+    shedder.set_enforcement(Enforcement::Shadow);
+    service.fate(with(get(&[]), Priority::LOW)).await.unwrap();
+    assert_eq!(PRIORITIES.map(|priority| shedder.stats().shed_at(priority)), [200, 200, 200, 0, 0]);
+    assert_eq!(PRIORITIES.map(|priority| shedder.stats().would_shed_at(priority)), [0, 1, 0, 0, 0]);
+}
+
+#[test]
+fn combined_pressure_tells_its_parts() {
+    let [dial, other] = [Dial::default().pressure(), Dial::default().pressure()];
+    let both =
+        dial.clone().max(tower_weir::connections::ConnectionLimit::builder().limit(4).build().unwrap().pressure());
+    let parts = Vec::from_iter(both.parts());
+    assert_eq!([both.name(), parts[0].name(), parts[1].name()], [None, None, Some("connections")]);
+    assert_eq!([both.includes(&dial), both.includes(&other), dial.includes(&both)], [true, false, false]);
+}

@@ -7,6 +7,7 @@ mod changes;
 mod conversions;
 mod forgetting;
 mod headers;
+mod inspecting;
 mod keys;
 mod leaky_queue;
 mod lockout;

@@ -141,3 +141,18 @@ async fn format_1_is_read_and_a_newer_one_is_left_alone() {
     assert_eq!(reason(&request(&layer, "bob").await), Some(Reason::StoreDown));
     assert_eq!(server.run::<u8>(&["ZCARD", SET]).await, 4);
 }
+
+#[tokio::test]
+async fn any_instance_counts_the_fleets_slots_but_not_expired_ones() {
+    let server = RedisServer::start().await;
+    let [here, there] = two(|| instance(server.redis()));
+    assert_eq!(here.in_flight_in_fleet().await, Some(0));
+    let _streams = [stream(&here, "ann").await, stream(&there, "ann").await, stream(&there, "bo").await];
+    assert_eq!((here.stats().in_flight, here.in_flight_in_fleet().await), (1, Some(3)));
+
+    let lease: Vec<String> = server.run(&["ZRANGE", crate::rig::SET, "-1", "-1"]).await;
+    server.run::<()>(&["ZADD", crate::rig::SET, "1", &lease[0]]).await;
+    assert_eq!(here.in_flight_in_fleet().await, Some(2));
+    server.kill();
+    assert_eq!(here.in_flight_in_fleet().await, None);
+}

@@ -45,6 +45,16 @@ async fn write(redis: Redis, keys: std::ops::Range<u32>, value: Option<&[u8]>, m
 /// A ban in format 1.
 const BAN: &[u8] = b"\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
+#[tokio::test]
+async fn shared_override_is_listed_with_the_time_that_it_has_left() {
+    let server = RedisServer::start().await;
+    let (limiter, fleet) = instance(server.redis());
+    fleet.set("eve", Override::deny().lasting(DAY)).await.unwrap();
+    let listed = limiter.overrides(9).remove(0);
+    assert_eq!((listed.key(), listed.source()), ("eve".into(), tower_weir::rate_limit::OverrideSource::Shared));
+    assert!(listed.value().expires_in().is_some_and(|left| DAY / 2 < left && left <= DAY + SECOND), "{listed:?}");
+}
+
 async fn spreads(redis: impl Fn() -> Redis) {
     let [(first, fleet), (second, other), (third, _)] = [(); 3].map(|()| instance(redis()));
     assert_eq!((passes(&second, "acme", 5).await, is_banned(&third, "eve").await), (3, false));

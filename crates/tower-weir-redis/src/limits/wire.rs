@@ -26,6 +26,9 @@ const RUN_BYTES: usize = 39;
 /// A run has the deadline of its first call, which may be this much before that of another.
 const DEADLINES_WITHIN: Duration = Duration::from_millis(2);
 
+/// In place of what remains of a quota.
+const LOCKED_OUT: f64 = -1.0;
+
 const DONE: u8 = 0;
 const BOOKED: u8 = 1;
 const REFUSED: u8 = 2;
@@ -225,8 +228,11 @@ impl Reply<'_> {
         let at = Stamp(self.number()?.saturating_mul(1_000_000_000).saturating_add(self.number()?));
         let mut standings = Vec::with_capacity(call.quotas().len());
         for _ in call.quotas() {
-            let remaining = self.number()?.saturating_add(spent_after);
-            standings.push(Standing::new(remaining, Duration::from_nanos(self.number()?)));
+            let (remaining, more_in) = (f64::from_le_bytes(self.take()?), Duration::from_nanos(self.number()?));
+            standings.push(match remaining == LOCKED_OUT {
+                true => Standing::locked_out(more_in),
+                false => Standing::new((remaining as u64).saturating_add(spent_after), more_in),
+            });
         }
         if code == ALL_BOOKED && behind > 0 {
             *self = start;

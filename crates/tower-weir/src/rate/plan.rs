@@ -65,6 +65,8 @@ pub struct QuotaStatus {
     /// How long until `remaining` increases. It is zero if the key has its whole quota, and for a smooth quota whenever
     /// `remaining` is above 0.
     pub more_in: Duration,
+    /// Whether the key is serving a lockout, rather than having only spent its quota.
+    pub is_locked_out: bool,
 }
 
 /// A plan without quotas is unlimited. Usages come in slices, one for each rule, and in memory one more for a lockout.
@@ -256,7 +258,7 @@ impl Plan {
                 _ if is_locked => (0, locked.until),
                 _ => (remaining, more_at),
             };
-            QuotaStatus { quota, remaining, more_in: (more_at - now).into() }
+            QuotaStatus { quota, remaining, more_in: (more_at - now).into(), is_locked_out: is_locked }
         };
         self.rules.iter().zip(usages).zip(&self.quotas).map(status).collect()
     }

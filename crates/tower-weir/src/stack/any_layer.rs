@@ -137,8 +137,8 @@ impl AnyLayer {
         self.common().refused_keys.most_refused()
     }
 
-    /// Who is being refused now: the keys with the most refusals in the last 10 seconds, and then those with the most
-    /// before that. It needs [`track_refused_keys`](Self::track_refused_keys), which also sets the list's length.
+    /// Who is being refused now: the keys with the most refusals in the last 10 seconds, and then the others, the
+    /// latest first. It needs [`track_refused_keys`](Self::track_refused_keys), which also sets the list's length.
     pub fn refused_keys(&self) -> Vec<RefusedKey> {
         self.common().refused_keys.most_refused_lately()
     }

@@ -24,6 +24,7 @@ pub struct RefusedKey {
     key: Key,
     recent: u64,
     total: u64,
+    since_last: Duration,
     in_shadow: bool,
 }
 
@@ -41,6 +42,11 @@ impl RefusedKey {
     /// Its refusals since it last went 5 minutes without one.
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// The time since its latest refusal.
+    pub fn since_last(&self) -> Duration {
+        self.since_last
     }
 
     /// Whether these requests passed all the same, because the layer was in shadow.
@@ -95,10 +101,17 @@ impl RefusedKeys {
         let (now, mut candidates) = (Instant::now(), self.candidates.lock());
         if candidates.len() == CANDIDATES && !candidates.contains_key(&key) {
             // This pays for itself: it takes away as much lead as 1,024 refusals have added.
-            return candidates.retain(|_, candidate| {
+            candidates.retain(|_, candidate| {
                 candidate.lead -= 1;
                 candidate.lead > 0 && candidate.is_recent(now)
             });
+            if candidates.len() < CANDIDATES {
+                return;
+            }
+            // A crowd that is no longer refused must not keep out someone who is.
+            let idle = candidates.iter().filter(|(_, candidate)| candidate.run.recent(now) == 0);
+            let Some((&weakest, _)) = idle.min_by_key(|(_, candidate)| candidate.lead) else { return };
+            candidates.remove(&weakest);
         }
         let fresh = || Candidate { refusals: 0, lead: 0, last_refused: now, run: Run::new(in_shadow, now) };
         let candidate = candidates.entry(key).or_insert_with(fresh);
@@ -117,11 +130,15 @@ impl RefusedKeys {
     }
 
     pub(crate) fn most_refused_lately(&self) -> Vec<RefusedKey> {
-        let ranked = self.ranked(|Candidate { run, .. }, now| (run.recent(now), run.total, run.in_shadow));
-        ranked
-            .into_iter()
-            .map(|(key, (recent, total, in_shadow))| RefusedKey { key, recent, total, in_shadow })
-            .collect()
+        let ranked = self.ranked(|Candidate { run, last_refused, .. }, now| {
+            let (recent, since_last) = (run.recent(now), now.duration_since(*last_refused));
+            // Among keys that are no longer refused, a large total from long ago must not hide the latest.
+            let staleness = if recent == 0 { since_last } else { Duration::ZERO };
+            (recent, Reverse(staleness), run.total, run.in_shadow, since_last)
+        });
+        let listed =
+            |(key, (recent, _, total, in_shadow, since_last))| RefusedKey { key, recent, total, since_last, in_shadow };
+        ranked.into_iter().map(listed).collect()
     }
 
     fn ranked<T: Ord>(&self, rank: impl Fn(&Candidate, Instant) -> T) -> Vec<(Key, T)> {

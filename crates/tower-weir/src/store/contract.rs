@@ -93,6 +93,7 @@ pub enum Outcome {
 pub struct Standing {
     pub(crate) remaining: u64,
     pub(crate) more_in: Duration,
+    pub(crate) is_locked_out: bool,
 }
 
 impl Standing {
@@ -100,7 +101,12 @@ impl Standing {
     ///
     /// Pass zero for `more_in` if the key already has its whole quota.
     pub fn new(remaining: u64, more_in: Duration) -> Self {
-        Self { remaining, more_in }
+        Self { remaining, more_in, is_locked_out: false }
+    }
+
+    /// Creates the standing of a key that is locked out, and whose next request would pass after `more_in`.
+    pub fn locked_out(more_in: Duration) -> Self {
+        Self { remaining: 0, more_in, is_locked_out: true }
     }
 
     /// Returns how many requests of cost 1 would pass now.

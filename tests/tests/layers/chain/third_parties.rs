@@ -87,3 +87,18 @@ async fn refusals_without_a_wait_throttle_the_least_important_until_they_end() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn client_tells_how_much_it_holds_back_from_each_endpoint() {
+    let api = handler(|request| {
+        ready(if request.uri().host() == Some("a") { reply(429, &[("retry-after", "7")]) } else { reply(200, &[]) })
+    });
+    let layer = third_party();
+    let client = client(&layer, api);
+    for uri in ["http://a/", "http://b/"] {
+        call(&client, to(uri, Priority::LOW)).await.unwrap();
+    }
+    assert_eq!(layer.cutoffs(), [0.0, 5.0]);
+    sleep(8 * SECOND).await;
+    assert_eq!(layer.cutoffs(), [0.0; 0]);
+}

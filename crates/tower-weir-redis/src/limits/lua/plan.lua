@@ -119,10 +119,11 @@ local function adopt(account, plan)
   account.is_changed = account.is_changed or #previous > 0
 end
 
+-- What remains, or -1 during a lockout, and the time until there is more.
 local function standing(rule, usage)
   local remaining = rule:remaining(usage)
   if usage.locked_for then
-    return 0, max(usage.locked_for, rule.capacity == 0 and rule.period or remaining == 0 and rule:earliest(usage, 1) or 0)
+    return -1, max(usage.locked_for, rule.capacity == 0 and rule.period or remaining == 0 and rule:earliest(usage, 1) or 0)
   end
   if rule.capacity == 0 then return remaining, rule.period end
   return remaining, remaining < rule.capacity and rule:earliest(usage, remaining + 1) or 0

@@ -9,6 +9,7 @@ use super::layer::{ConcurrencyLimitLayer, NOT_WITH_A_STORE, State, no_key};
 use super::plans::Plans;
 use super::pool::{Limit, Pool, Settings};
 use crate::admission::{CommonSettings, Urgency, common_settings, key_settings, urgency_settings};
+use crate::base::atomic::Shared;
 use crate::base::clock::{Clock, Nanos};
 use crate::base::config::ConfigError;
 use crate::keyed::DEFAULT_MAX_KEYS;
@@ -92,7 +93,7 @@ impl<P: Protocol<Built = P>> ConcurrencyLimitBuilder<P> {
     ///
     /// You can add up to 64 plans. A key has one count of requests in progress, even if they are on different plans.
     pub fn plan(mut self, name: impl Into<String>, limit_per_key: usize) -> Self {
-        self.plans.limits.push((name.into(), limit_per_key));
+        self.plans.limits.push((name.into(), Shared::new(limit_per_key)));
         self
     }
 

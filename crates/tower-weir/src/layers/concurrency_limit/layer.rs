@@ -276,7 +276,7 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
 
     /// Each named plan, with its limit for one key.
     pub fn plans(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.state.plans.limits.iter().map(|(name, limit)| (name.as_str(), *limit))
+        self.state.plans.limits.iter().map(|(name, limit)| (name.as_str(), limit.get()))
     }
 
     /// Whether the slots are shared with other instances through a store.
@@ -314,6 +314,16 @@ impl<P: Protocol> ConcurrencyLimitLayer<P> {
             return Err(no_key(self.state.common.subject()));
         }
         per_key.limit.set(limit);
+        Ok(())
+    }
+
+    /// Changes the per-key limit of one of the named [`plans`](Self::plans). It fails if there is no such plan.
+    pub fn set_plan_limit(&self, plan: &str, limit_per_key: usize) -> Result<(), ConfigError> {
+        let Some((_, limit)) = self.state.plans.limits.iter().find(|(name, _)| name == plan) else {
+            let problem = format_args!("({plan:?}) is unknown; give one that was added with the builder's plan");
+            return Err(self.state.common.subject().error("plan", problem));
+        };
+        limit.set(limit_per_key);
         Ok(())
     }
 

@@ -12,7 +12,7 @@ const MAX_LOGGED_PLAN: usize = 64;
 type PlanFn<P> = Box<dyn for<'a> Fn(&'a <P as Protocol>::Head<'_>) -> &'a str + Send + Sync>;
 
 pub(super) struct Plans<P: Protocol> {
-    pub(super) limits: Vec<(String, usize)>,
+    pub(super) limits: Vec<(String, Shared<usize>)>,
     pub(super) choose: Option<PlanFn<P>>,
     logged_unknown: Shared<bool>,
 }
@@ -51,7 +51,7 @@ impl<P: Protocol> Plans<P> {
     }
 
     fn limit_named(&self, plan: &str, layer: &Name) -> Option<usize> {
-        let limit = self.limits.iter().find(|(name, _)| name == plan).map(|(_, limit)| *limit);
+        let limit = self.limits.iter().find(|(name, _)| name == plan).map(|(_, limit)| limit.get());
         if limit.is_none() && plan != DEFAULT_PLAN && self.logged_unknown.change(false, true) {
             let (layer, plan) = (layer.as_str(), plan.chars().take(MAX_LOGGED_PLAN).collect::<String>());
             tracing::error!(target: "tower_weir::concurrency_limit", layer, ?plan, "plan_fn chose a plan that was never added, so the default plan applies");

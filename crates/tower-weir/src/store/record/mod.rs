@@ -129,5 +129,9 @@ impl Record {
 
 fn answer(outcome: Outcome, plan: &Plan, locked: Locked, usages: &[Usage], now: Moment) -> Answer {
     let status = plan.status_under(locked, usages, now);
-    Answer::new(outcome, status.iter().map(|its| Standing::new(its.remaining, its.more_in)).collect())
+    let standings = status.iter().map(|its| match its.is_locked_out {
+        true => Standing::locked_out(its.more_in),
+        false => Standing::new(its.remaining, its.more_in),
+    });
+    Answer::new(outcome, standings.collect())
 }

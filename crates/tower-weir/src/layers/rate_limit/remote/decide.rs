@@ -32,7 +32,13 @@ impl Decided {
 
 fn status_of(plan: &Plan, standings: &[Standing]) -> Vec<QuotaStatus> {
     let standings = plan.quotas().iter().zip(standings);
-    standings.map(|(&quota, its)| QuotaStatus { quota, remaining: its.remaining, more_in: its.more_in }).collect()
+    let status = |(&quota, &Standing { remaining, more_in, is_locked_out })| QuotaStatus {
+        quota,
+        remaining,
+        more_in,
+        is_locked_out,
+    };
+    standings.map(status).collect()
 }
 
 impl Remote {
