@@ -2,27 +2,32 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tower_weir::AnyLayer;
+use tower_weir::{AnyLayer, RateLimiter};
 
-use crate::changes::{Changes, unix_seconds};
 use crate::config::ConfigError;
 use crate::console::Console;
-use crate::layers::{Layers, Source};
+use crate::journal::Journal;
+use crate::layers::Layers;
 use crate::shared::Shared;
+use crate::shown::Shown;
+use crate::source::{FromFn, Source};
 use crate::token::Token;
+use crate::words::unix_seconds;
 
 const MAX_LISTED_KEYS: usize = 100;
 
-/// Builds a [`Console`]. It needs a [`token`](Self::token), or [`read_only_without_token`](Self::read_only_without_token).
+/// Builds a [`Console`]. You must call either [`token`](Self::token) or
+/// [`read_only_without_token`](Self::read_only_without_token).
 #[must_use]
 pub struct ConsoleBuilder {
     title: String,
     token: Result<Option<Token>, String>,
-    fixed: Vec<(String, AnyLayer)>,
-    sources: Vec<Source>,
+    fixed: Vec<(String, Shown)>,
+    sources: Vec<Box<dyn Source>>,
     listed_keys: usize,
 }
 
@@ -40,48 +45,70 @@ impl Console {
 }
 
 impl ConsoleBuilder {
-    /// The secret that reading and changing both need: 16 to 512 visible ASCII characters, which should be random.
-    /// Only its digest is kept.
+    /// Sets the secret that is needed to read and to change anything. Give 16 to 512 visible ASCII characters, and
+    /// make them random. The console keeps only a digest of it.
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
         self.token = Token::new(token.as_ref()).map(Some);
         self
     }
 
-    /// Lets anyone who can reach the console read it, listed keys included, and nobody change anything. Of this and
-    /// [`token`](Self::token), the later call holds.
+    /// Lets anyone who can reach the console read it, and lets nobody change anything. Keys cannot be looked up
+    /// either, though [`most_refused_keys`](Self::most_refused_keys) still lists them.
+    ///
+    /// If you call both this and [`token`](Self::token), the later call counts.
     pub fn read_only_without_token(mut self) -> Self {
         self.token = Ok(None);
         self
     }
 
-    /// The page's heading, such as the service's name.
+    /// Sets the page's heading, such as the service's name.
     pub fn title(mut self, title: impl Into<String>) -> Self {
         self.title = title.into();
         self
     }
 
-    /// Shows a layer as part of `stack`, which is any name for layers that a request passes in turn. Add a stack's
-    /// layers outermost first.
+    /// Shows a layer. `stack` is any name for a group of layers that a request passes in turn. Add the layers of a
+    /// stack outermost first.
     pub fn layer(mut self, stack: impl Into<String>, layer: impl Into<AnyLayer>) -> Self {
-        self.fixed.push((stack.into(), layer.into()));
+        self.fixed.push((stack.into(), Shown::Layer(layer.into())));
         self
     }
 
-    /// Shows layers that come and go, each with its stack's name, as in `move || policy.layers()`. The closure is
-    /// called by `build` and for every API request.
+    /// Shows a rate limiter that your code calls without a layer, in the group named `stack`.
+    ///
+    /// The operator can edit its plans, see its overrides, and look up or reset a key. There is no chart of its
+    /// traffic, because only a layer counts requests.
+    pub fn limiter(mut self, stack: impl Into<String>, limiter: &RateLimiter) -> Self {
+        self.fixed.push((stack.into(), Shown::Limiter(limiter.clone())));
+        self
+    }
+
+    /// Shows the layers of a policy file, and follows its reloads. It needs the feature `policy`.
+    ///
+    /// The page then says when the file is broken or missing, and lists each reload with what it changed.
+    #[cfg(feature = "policy")]
+    pub fn policy(mut self, policy: &tower_weir_policy::Policy) -> Self {
+        self.sources.push(Box::new(policy.clone()));
+        self
+    }
+
+    /// Shows layers that your code replaces while it runs. The closure gives each layer with the name of its stack.
+    /// It is called by `build` and a few times for every API request, so keep it cheap.
+    ///
+    /// For a policy file use `policy` instead, which also reports a file that was refused.
     pub fn layers_from(mut self, layers: impl Fn() -> Vec<(String, AnyLayer)> + Send + Sync + 'static) -> Self {
-        self.sources.push(Box::new(layers));
+        self.sources.push(Box::new(FromFn(layers)));
         self
     }
 
-    /// Has each layer track its most refused keys, and lists this many, up to 100. The default, 0, does neither,
-    /// because keys are often personal data.
+    /// Lists up to this many of the keys that each layer refuses, at most 100. Above 0, it also shows the keys of a
+    /// rate limit's overrides. The default is 0, because keys are often personal data.
     pub fn most_refused_keys(mut self, keys: usize) -> Self {
         self.listed_keys = keys;
         self
     }
 
-    /// Checks the settings, and starts the tracking of keys if that was asked for.
+    /// Checks the settings and makes the console. If keys are to be listed, the layers count them from now on.
     pub fn build(self) -> Result<Console, ConfigError> {
         let token = self.token.map_err(|problem| ConfigError::new("token", problem))?;
         let keys = self.listed_keys;
@@ -91,14 +118,17 @@ impl ConsoleBuilder {
                 format!("({keys}) is too many; give 0 to {MAX_LISTED_KEYS}"),
             ));
         }
+        let (layers, mut journal) = (Layers::new(self.fixed, self.sources, keys), Journal::default());
+        // So that keys are tracked, and changes are noticed, before anyone looks.
+        journal.catch_up(&layers);
         Ok(Console(Arc::new(Shared {
             title: self.title,
             token,
-            layers: Layers::new(self.fixed, self.sources, keys),
-            changes: Changes::default(),
+            layers,
+            journal: Mutex::new(journal),
             changing: Mutex::new(()),
             started: Instant::now(),
-            started_unix_seconds: unix_seconds(),
+            started_unix_seconds: unix_seconds(SystemTime::now()),
         })))
     }
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-/// A wrong setting. Its text names the setting and the mend, and never holds the token.
+/// The error for a wrong setting. Its message names the setting and says how to fix it. It never contains the token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     setting: &'static str,
@@ -15,7 +15,7 @@ impl ConfigError {
         Self { setting, problem }
     }
 
-    /// The builder method that was given the wrong value, or never called.
+    /// Returns the name of the builder method that was given the wrong value, or never called.
     pub fn setting(&self) -> &'static str {
         self.setting
     }

@@ -7,12 +7,12 @@ use axum::Router;
 
 use crate::shared::Shared;
 
-/// A console for a set of layers. See the [crate](crate).
+/// A web page and a JSON API that show and control a set of layers. Start with [`Console::builder`].
 #[derive(Clone)]
 pub struct Console(pub(crate) Arc<Shared>);
 
 impl Console {
-    /// The page and the API. Serve it as it is, or under any prefix.
+    /// Returns a router with the page and the API. Serve it as it is, or nest it under any prefix.
     ///
     /// With [`Router::nest_service`] the page answers with and without a slash after the prefix. With
     /// [`Router::nest`], axum matches the prefix only as you wrote it.

@@ -64,8 +64,8 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "interrupted", detail)
     }
 
-    pub(crate) fn store_down() -> Self {
-        let detail = "the limit's store did not answer, so the key may not be reset there; try again";
+    pub(crate) fn store_down(consequence: &str) -> Self {
+        let detail = format_args!("the limit's store did not answer, so {consequence}; try again");
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_down", detail)
     }
 }

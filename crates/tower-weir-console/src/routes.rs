@@ -13,6 +13,7 @@ use http_body_util::LengthLimitError;
 use serde::Deserialize;
 
 use crate::changes::Change;
+use crate::keys::{Found, Keys};
 use crate::problem::Problem;
 use crate::shared::Shared;
 use crate::status::Status;
@@ -27,11 +28,17 @@ struct Target {
     weir_control: String,
 }
 
+#[derive(Deserialize)]
+struct LayerOnly {
+    weir_layer: String,
+}
+
 pub(crate) fn router(shared: Arc<Shared>) -> Router {
     // No fallback, so that the router can be merged with one that has its own.
     Router::new()
         .route("/", get(page::serve))
         .route("/api/v1/status", get(status))
+        .route("/api/v1/layers/{weir_layer}/look_up", post(look_up))
         .route("/api/v1/layers/{weir_layer}/{weir_control}", post(change))
         .method_not_allowed_fallback(async || Problem::wrong_method())
         .route_layer(middleware::map_response(guard::harden))
@@ -40,7 +47,23 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
 
 async fn status(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Result<Json<Status>, Problem> {
     guard::may_read(shared.token.as_ref(), &headers)?;
-    Ok(Json(Status::of(&shared)))
+    Ok(Json(Status::of(&shared).await))
+}
+
+/// A POST, because the key can be a secret, which must not be in an address. It needs the token as a change does,
+/// because it tells whether someone is a caller, and makes calls to the store.
+async fn look_up(
+    State(shared): State<Arc<Shared>>,
+    target: Result<Path<LayerOnly>, PathRejection>,
+    request: Request,
+) -> Result<Json<Found>, Problem> {
+    let (head, body) = request.into_parts();
+    guard::may_change(shared.token.as_ref(), &head)?;
+    let Path(LayerOnly { weir_layer: id }) = target.map_err(|error| Problem::invalid(error.body_text()))?;
+    let entry = shared.layers.find(&id)?;
+    let keys = Keys::of(&entry.shown, &shared.layers)
+        .ok_or_else(|| Problem::not_found(format_args!("{id} is not a rate limit with keys")))?;
+    keys.look_up(control::parse(&read(body).await?)?).await.map(Json)
 }
 
 async fn change(

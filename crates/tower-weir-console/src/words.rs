@@ -1,11 +1,12 @@
 //! The API's words for the layers' enums, and settings in words for the record of changes.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tower_weir::circuit_breaker::CircuitState;
 use tower_weir::degrade::Switch;
+use tower_weir::rate_limit::OverrideSource;
 use tower_weir::store::Algorithm;
-use tower_weir::{ConcurrencyLimitLayer, Enforcement, Quota};
+use tower_weir::{ConcurrencyLimitLayer, Enforcement, Priority, Quota};
 
 use crate::problem::Problem;
 
@@ -25,6 +26,20 @@ pub(crate) const CIRCUIT: Words<CircuitState> = Words(&[
     ("half_open", CircuitState::HalfOpen),
     ("forced_open", CircuitState::ForcedOpen),
     ("forced_closed", CircuitState::ForcedClosed),
+]);
+
+pub(crate) const PRIORITY: Words<Priority> = Words(&[
+    ("background", Priority::BACKGROUND),
+    ("low", Priority::LOW),
+    ("normal", Priority::NORMAL),
+    ("high", Priority::HIGH),
+    ("critical", Priority::CRITICAL),
+]);
+
+pub(crate) const OVERRIDE_SOURCE: Words<OverrideSource> = Words(&[
+    ("local", OverrideSource::Local),
+    ("shared", OverrideSource::Shared),
+    ("builder", OverrideSource::Builder),
 ]);
 
 impl<T: Copy> Words<T> {
@@ -76,13 +91,21 @@ pub(crate) fn quotas(quotas: &[Quota]) -> String {
         let burst = own_burst(quota).map(|burst| format!(" with a burst of {burst}")).unwrap_or_default();
         rate((quota.count(), quota.period())) + &burst
     };
-    quotas.iter().map(describe).collect::<Vec<_>>().join(", ")
+    if quotas.is_empty() { count(None) } else { quotas.iter().map(describe).collect::<Vec<_>>().join(", ") }
 }
 
 pub(crate) fn limit(layer: &ConcurrencyLimitLayer) -> String {
-    match layer.stats().limit {
-        _ if layer.is_adaptive() => "adaptive".into(),
-        Some(limit) => limit.to_string(),
-        None => "unlimited".into(),
-    }
+    if layer.is_adaptive() { "adaptive".into() } else { count(layer.stats().limit) }
+}
+
+pub(crate) fn count(limit: Option<usize>) -> String {
+    limit.map_or_else(|| "unlimited".into(), |limit| limit.to_string())
+}
+
+pub(crate) fn queue((capacity, max_wait): (usize, Duration)) -> String {
+    format!("{capacity} for up to {max_wait:?}")
+}
+
+pub(crate) fn unix_seconds(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }

@@ -8,9 +8,11 @@ use crate::rig::{Operator, TOKEN, per_user};
 
 #[tokio::test]
 async fn each_change_is_one_line_in_the_log_without_the_token() {
-    let (operator, id) = Operator::of_layer(per_user("logged")).await;
+    let (layer, forged) = (per_user("logged"), "eve\"\n\u{1b}[2J INFO forged");
+    let (operator, id) = Operator::of_layer(&layer).await;
+    layer.limiter().try_acquire(forged, 1).unwrap();
     operator.change(&id, "quotas", json!({ "quotas": [{ "count": 7 }] })).await;
-    operator.change(&id, "reset_key", json!({ "text": "eve\"\n\u{1b}[2J INFO forged" })).await;
+    operator.change(&id, "reset_key", json!({ "text": forged })).await;
     operator.try_change(&id, "enforcement", "{}").await;
 
     let log = weir_tests::log::text();

@@ -71,6 +71,12 @@ impl Operator {
         self.send(signed(json_post(&format!("/api/v1/layers/{id}/{control}"))), body.to_string()).await
     }
 
+    pub(crate) async fn look_up(&self, id: &str, text: &str) -> Value {
+        let reply = self.try_change(id, "look_up", serde_json::json!({ "text": text })).await;
+        assert_eq!(reply.status, 200, "{}", reply.text);
+        reply.json()
+    }
+
     /// The setting before and after.
     pub(crate) async fn change(&self, id: &str, control: &str, body: Value) -> [String; 2] {
         let reply = self.try_change(id, control, body).await;
@@ -103,4 +109,11 @@ pub(crate) fn hourly(count: u64) -> Quota {
 /// The status of one request by `user`.
 pub(crate) async fn visit(layer: &RateLimitLayer, user: &str) -> u16 {
     send(&layer.layer(Backend::default()), get(&[("x-user", user)])).await.unwrap().status().as_u16()
+}
+
+#[track_caller]
+pub(crate) fn assert_has(object: &Value, fields: Value) {
+    for (name, value) in fields.as_object().unwrap() {
+        assert_eq!(object.get(name), Some(value), "{name} of {object}");
+    }
 }

@@ -1,6 +1,6 @@
 //! The status document, whose fields are public API.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tower::Layer;
 use tower_weir::chain::{InboundLayer, OutboundLayer};
 use tower_weir::{
@@ -8,14 +8,7 @@ use tower_weir::{
 };
 use weir_tests::{Backend, SECOND, get, send, settle};
 
-use crate::rig::{Operator, console, per_user, visit};
-
-#[track_caller]
-fn assert_has(layer: &Value, fields: Value) {
-    for (name, value) in fields.as_object().unwrap() {
-        assert_eq!(layer.get(name), Some(value), "{name} of {layer}");
-    }
-}
+use crate::rig::{Operator, assert_has, console, per_user, visit};
 
 #[tokio::test(start_paused = true)]
 async fn status_counts_what_a_layer_did() {

@@ -2,77 +2,104 @@
 
 mod difference;
 mod limits;
-mod reset_key;
+mod queues;
 
 use std::sync::Arc;
 
 use axum::body::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tower_weir::circuit_breaker::CircuitState;
 use tower_weir::{AnyLayer, CircuitBreakerLayer, DegradeLayer};
 
-use self::difference::{Difference, around};
-use crate::changes::Change;
+use self::difference::{Sides, around};
+use crate::changes::{Change, Difference, MadeBy};
+use crate::keys::Keys;
 use crate::layers::Entry;
 use crate::problem::Problem;
+use crate::settings::Setting;
 use crate::shared::Shared;
+use crate::shown::Shown;
 use crate::words::{self, Words};
 
-pub(crate) fn offered_by(layer: &AnyLayer) -> &'static [&'static str] {
-    match layer {
-        AnyLayer::Degrade(_) => &["enforcement", "switch"],
-        AnyLayer::RateLimit(layer) if layer.is_keyed() => &["enforcement", "quotas", "reset_key"],
-        AnyLayer::RateLimit(_) => &["enforcement", "quotas"],
-        AnyLayer::CircuitBreaker(_) => &["enforcement", "circuit"],
-        AnyLayer::LeakyQueue(_) => &["enforcement", "rate"],
-        AnyLayer::ConcurrencyLimit(_) => &["enforcement", "limit"],
-        _ => &["enforcement"],
-    }
+pub(crate) fn offered_by(shown: &Shown) -> Vec<&'static str> {
+    let own: &[_] = match shown.layer() {
+        Some(AnyLayer::Degrade(_)) => &[Some("switch")],
+        Some(AnyLayer::RateLimit(_)) | None => &[Some("quotas"), shown.keyed_limiter().map(|_| "reset_key")],
+        Some(AnyLayer::CircuitBreaker(_)) => &[Some("circuit")],
+        Some(AnyLayer::LeakyQueue(_)) => &[Some("rate"), Some("queue")],
+        Some(AnyLayer::ConcurrencyLimit(layer)) => {
+            &[Some("limit"), layer.limit_per_key().map(|_| "limit_per_key"), (!layer.has_store()).then_some("queue")]
+        }
+        Some(_) => &[],
+    };
+    shown.layer().map(|_| "enforcement").into_iter().chain(own.iter().flatten().copied()).collect()
 }
 
 pub(crate) async fn apply(shared: Arc<Shared>, id: String, control: String, body: Bytes) -> Result<Change, Problem> {
-    let entry = find(&shared, &id)?;
-    let offered = offered_by(&entry.layer);
-    let control = *offered.iter().find(|name| **name == control).ok_or_else(|| {
-        Problem::not_found(format_args!("{id} has no control {control:?}; it has {}", offered.join(", ")))
-    })?;
-    if let (AnyLayer::RateLimit(layer), "reset_key") = (&entry.layer, control) {
-        let (before, after) = reset_key::reset(layer, &shared.layers, parse(&body)?).await?;
-        return Ok(shared.changes.record(&id, control, before, after));
+    let (entry, control) = find(&shared, &id, &control)?;
+    let mut reset = None;
+    if let Some(keys) = (control == "reset_key").then(|| Keys::of(&entry.shown, &shared.layers)).flatten() {
+        let (key, in_vain) = keys.reset(parse(&body)?).await?;
+        let after = in_vain.unwrap_or("reset").into();
+        let difference = Difference { setting: Setting::new(&id, control), before: key.to_string(), after };
+        if in_vain.is_some() {
+            return Ok(Change::new(MadeBy::Console, difference));
+        }
+        reset = Some(difference);
     }
     // New quotas visit every live key, which is too long for a thread that serves requests.
     let change = tokio::task::spawn_blocking(move || {
         let _alone = shared.changing.lock();
-        let (before, after) = set(&entry.layer, control, &body)?;
-        Ok(shared.changes.record(&id, control, before, after))
+        shared.journal.lock().catch_up(&shared.layers);
+        match reset {
+            Some(reset) => Ok(shared.journal.lock().record(&entry, reset)),
+            None => change_setting(&shared, &id, control, &body),
+        }
     });
     change.await.map_err(|_| Problem::interrupted())?
 }
 
-fn find(shared: &Shared, id: &str) -> Result<Entry, Problem> {
-    match shared.layers.current().into_iter().find(|entry| entry.id == id) {
-        None => Err(Problem::not_found(format_args!(
-            "no layer has the id {id:?}; api/v1/status lists the ids, and a reload may have removed this one"
-        ))),
-        Some(entry) if entry.is_ambiguous => Err(Problem::conflict(format_args!(
-            "{id} cannot be told from another layer of the same stack, kind and name; give each a name of its own"
-        ))),
-        Some(entry) => Ok(entry),
-    }
+fn find(shared: &Shared, id: &str, control: &str) -> Result<(Entry, &'static str), Problem> {
+    let entry = shared.layers.find(id)?;
+    let offered = offered_by(&entry.shown);
+    let control = offered.iter().find(|name| **name == control).ok_or_else(|| {
+        Problem::not_found(format_args!("{id} has no control {control:?}; it has {}", offered.join(", ")))
+    })?;
+    Ok((entry, control))
 }
 
-fn set(layer: &AnyLayer, control: &str, body: &[u8]) -> Result<Difference, Problem> {
+fn change_setting(shared: &Shared, id: &str, control: &str, body: &[u8]) -> Result<Change, Problem> {
+    // Again, because a reload can replace the layer while a change waits for its turn.
+    let (entry, control) = find(shared, id, control)?;
+    let (plan, (before, after)) = match (&entry.shown, control) {
+        (Shown::Layer(AnyLayer::RateLimit(layer)), "quotas") => limits::set_quotas(layer.limiter(), parse(body)?)?,
+        (Shown::Layer(AnyLayer::ConcurrencyLimit(layer)), "limit_per_key") => {
+            limits::set_limit_per_key(layer, parse(body)?)?
+        }
+        (Shown::Layer(layer), _) => (None, set(layer, control, body)?),
+        (Shown::Limiter(limiter), _) => limits::set_quotas(limiter, parse(body)?)?,
+    };
+    let difference = Difference { setting: Setting { plan, ..Setting::new(id, control) }, before, after };
+    Ok(match difference.before == difference.after {
+        true => Change::new(MadeBy::Console, difference),
+        false => shared.journal.lock().record(&entry, difference),
+    })
+}
+
+fn set(layer: &AnyLayer, control: &str, body: &[u8]) -> Result<Sides, Problem> {
     match (layer, control) {
         (AnyLayer::Degrade(layer), "switch") => set_switch(layer, parse(body)?),
-        (AnyLayer::RateLimit(layer), "quotas") => limits::set_quotas(layer, parse(body)?),
         (AnyLayer::CircuitBreaker(layer), "circuit") => set_circuit(layer, parse(body)?),
         (AnyLayer::LeakyQueue(layer), "rate") => limits::set_rate(layer, parse(body)?),
+        (AnyLayer::LeakyQueue(layer), "queue") => queues::set_leaky(layer, &parse(body)?),
         (AnyLayer::ConcurrencyLimit(layer), "limit") => limits::set_limit(layer, parse(body)?),
+        (AnyLayer::ConcurrencyLimit(layer), "queue") => queues::set_for_slots(layer, &parse(body)?),
         _ => set_enforcement(layer, parse(body)?),
     }
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     // serde would also fill a struct from a list, by position.
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Problem::invalid("the body is not a JSON object"));
@@ -88,7 +115,7 @@ struct NewEnforcement {
     enforcement: String,
 }
 
-fn set_enforcement(layer: &AnyLayer, new: NewEnforcement) -> Result<Difference, Problem> {
+fn set_enforcement(layer: &AnyLayer, new: NewEnforcement) -> Result<Sides, Problem> {
     around(
         || words::ENFORCEMENT.word(layer.enforcement()),
         || words::ENFORCEMENT.parse("enforcement", &new.enforcement).map(|new| layer.set_enforcement(new)),
@@ -101,7 +128,7 @@ struct NewSwitch {
     switch: String,
 }
 
-fn set_switch(layer: &DegradeLayer, new: NewSwitch) -> Result<Difference, Problem> {
+fn set_switch(layer: &DegradeLayer, new: NewSwitch) -> Result<Sides, Problem> {
     around(
         || words::SWITCH.word(layer.switch()),
         || words::SWITCH.parse("switch", &new.switch).map(|new| layer.set_switch(new)),
@@ -114,11 +141,16 @@ struct NewCircuit {
     circuit: String,
 }
 
-fn set_circuit(layer: &CircuitBreakerLayer, new: NewCircuit) -> Result<Difference, Problem> {
+fn set_circuit(layer: &CircuitBreakerLayer, new: NewCircuit) -> Result<Sides, Problem> {
     const ORDERS: Words<fn(&CircuitBreakerLayer)> = Words(&[
         ("forced_open", CircuitBreakerLayer::force_open),
         ("forced_closed", CircuitBreakerLayer::force_closed),
         ("reset", CircuitBreakerLayer::reset),
     ]);
-    around(|| words::CIRCUIT.word(layer.state()), || ORDERS.parse("circuit", &new.circuit).map(|order| order(layer)))
+    // Resetting a closed circuit still forgets its failures, and resets the circuits of its keys.
+    let remembers = layer.pressure().level() > 0.0 || layer.stats().keys > 0;
+    let only_forgets = remembers && new.circuit == "reset" && layer.state() == CircuitState::Closed;
+    let order = || ORDERS.parse("circuit", &new.circuit).map(|order| order(layer));
+    let (before, after) = around(|| words::CIRCUIT.word(layer.state()), order)?;
+    Ok((before, if only_forgets { "reset".into() } else { after }))
 }

@@ -1,5 +1,7 @@
 // A chart of the last two minutes, under a legend that reads its latest values or those at the pointer.
 
+const FARTHEST_LIMIT = 20;
+
 // All charts share the pointer's place, from 0 at the left to 1 at the right, so one moment can be read across layers.
 let pointerPlace = null;
 
@@ -63,8 +65,11 @@ class Chart {
       });
       return { one, points, isUsed: values.some((value) => value > 0) };
     });
-    const highs = traces.flatMap(({ points }) => points.map((point) => point.high));
-    const top = roundUp(Math.max(this.floor, ...highs.filter(Number.isFinite)) * 1.05);
+    const highs = traces.filter(({ one }) => !one.isLine).flatMap(({ points }) => points.map((point) => point.high));
+    const highest = Math.max(this.floor, ...highs.filter(Number.isFinite));
+    // A limit is given room only while it applies and is near, so a wild one never flattens the rest.
+    const limits = this.series.filter((one) => one.isLine).map((one) => one.of(samples.at(-1)));
+    const top = roundUp(Math.max(highest, ...limits.filter((limit) => limit <= highest * FARTHEST_LIMIT)) * 1.05);
     setText(this.#top, this.format(top) + this.unit);
 
     const age = pointerPlace === null ? null : (1 - pointerPlace) * span;
@@ -84,7 +89,7 @@ class Chart {
 
   #trace(series, points, top) {
     const runs = [[]];
-    for (const point of points) Number.isFinite(point.high) ? runs.at(-1).push(point) : runs.push([]);
+    for (const point of points) point.high <= top ? runs.at(-1).push(point) : runs.push([]);
     const edge = (run, side) => run.map((point) => [point.x, 100 - (point[side] / top) * 100]);
     const path = (outline) => runs.filter((run) => run.length).map((run) => `M${polyline(outline(run))}`).join("");
     series.line.setAttribute("d", path((run) => edge(run, "high")));

@@ -1,155 +1,139 @@
-// A layer's controls. Each is given `send(control, makeBody)`, which tells whether the change was made.
+// The controls that each kind of layer has.
 
 // Buttons rather than radios, so that moving through them with the keyboard changes nothing.
-function choice(label, control, options, send, chosenOf = (layer) => layer[control]) {
+function choice(label, control, options, api, chosenOf = (layer) => layer[control]) {
+  const message = new Message();
   const buttons = Object.entries(options).map(([value, text]) => {
-    const button = withAttributes(el("button", text), { type: "button", value });
-    button.addEventListener("click", () => send(control, () => ({ [control]: value })));
-    return button;
+    const choose = () => message.attempt(() => api.change(control, { [control]: value }));
+    return withAttributes(button("button", text, choose), { value });
   });
   const group = withAttributes(el("div.choice", ...buttons), { role: "group", "aria-label": label });
+  group.addEventListener("keydown", (event) => event.key === "Escape" && message.clear());
+  const node = el("div.control", el("span.label", label), group, message.node);
   return {
-    node: withAttributes(el("div.control", el("span.label", label), group), { "data-control": control }),
+    node: withAttributes(node, { "data-control": control }),
     update(layer) {
       for (const button of buttons) button.setAttribute("aria-pressed", button.value === chosenOf(layer));
     },
   };
 }
 
-const textInput = (label) =>
-  withAttributes(el("input"), { "aria-label": label, autocomplete: "off", autocapitalize: "off", spellcheck: false });
-
-// It follows the server until somebody types in it.
-class Field {
-  #served = "";
-
-  constructor(label, parse) {
-    this.parse = parse;
-    this.node = textInput(label);
-  }
-
-  get isEdited() {
-    return this.node.value !== this.#served;
-  }
-
-  // Only edits are sent, so a change never undoes another operator's change to a field beside it.
-  get edit() {
-    return this.isEdited ? this.parse(this.node.value) : undefined;
-  }
-
-  show(value) {
-    const [text, isEdited] = [String(value), this.isEdited];
-    this.#served = text;
-    if (!isEdited) this.revert();
-  }
-
-  revert() {
-    if (this.isEdited) this.node.value = this.#served;
-  }
-}
-
-// `rows` holds a list of fields and words for each line. Enter applies the edits, and Escape drops them.
-function editor({ label, control, rows, show, makeBody, send }) {
-  const fields = rows.flat().filter((part) => part instanceof Field);
-  const cancel = withAttributes(el("button", "Cancel"), { type: "button" });
-  const actions = el("div.line", el("button.primary", "Apply"), cancel);
-  const lines = rows.map((row) => el("div.line", ...row.map((part) => part.node ?? el("span", part))));
-  const node = el("form.control", el("span.label", label), el("div.lines", ...lines, actions));
-  const refresh = () => {
-    for (const field of fields) field.node.classList.toggle("edited", field.isEdited);
-    actions.hidden = !fields.some((field) => field.isEdited);
-  };
-  const revert = () => {
-    if (actions.contains(document.activeElement)) fields[0].node.focus();
-    for (const field of fields) field.revert();
-    refresh();
-  };
-  node.dataset.control = control;
-  node.addEventListener("input", refresh);
-  node.addEventListener("keydown", (event) => event.key === "Escape" && revert());
-  cancel.addEventListener("click", revert);
-  node.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    const typed = () => JSON.stringify(fields.map((field) => field.node.value));
-    const sent = typed();
-    if (!actions.hidden && (await send(control, makeBody)) && typed() === sent) revert();
-  });
-  return {
-    node,
-    update(layer) {
-      show(layer);
-      refresh();
-    },
-  };
-}
-
 function rateFields() {
-  const [count, time] = [new Field("Count", parseCount), new Field("Period", parsePeriod)];
-  count.node.inputMode = "numeric";
+  const [count, time] = [Field.count("Count", "A count of 0 lets no request through."), Field.time("Period", parsePeriod)];
   return {
     row: [count, "in", time],
     edits: () => ({ count: count.edit, period_seconds: time.edit }),
     show(rate) {
       count.show(rate.count);
-      time.show(period(rate.period_seconds));
+      time.show(rate.period_seconds);
     },
   };
 }
 
-function quotaEditor(layer, send) {
-  const quotas = layer.quotas.map(({ algorithm, burst }) => ({
+// `plan` is a name, or `undefined` for the default plan.
+function quotaEditor(layer, plan, api) {
+  const quotasOf = (latest) => (latest.plans?.find(({ name }) => name === plan) ?? latest).quotas;
+  const quotas = quotasOf(layer).map(({ algorithm, burst }) => ({
     algorithm,
     rate: rateFields(),
-    burst: burst === null ? null : new Field("Burst", parseCount),
+    burst: burst === null ? null : Field.count("Burst", "A burst of 0 lets nothing be saved up."),
   }));
+  const rows = quotas.flatMap(({ rate, burst }) => (burst ? [rate.row, [burst, "at once"]] : [rate.row]));
   return editor({
-    label: quotas.length > 1 ? "Quotas" : "Quota",
+    label: layer.plans ? `Plan ${plan ?? "default"}` : quotas.length > 1 ? "Quotas" : "Quota",
     control: "quotas",
-    rows: quotas.flatMap(({ rate, burst }) => (burst ? [rate.row, [burst, "at once"]] : [rate.row])),
+    plan,
+    rows: rows.length > 0 ? rows : [["unlimited"]],
     show: (latest) =>
       quotas.forEach(({ rate, burst }, place) => {
-        rate.show(latest.quotas[place]);
-        burst?.show(latest.quotas[place].burst);
+        rate.show(quotasOf(latest)[place]);
+        burst?.show(quotasOf(latest)[place].burst);
       }),
     makeBody: () => ({
       quotas: quotas.map(({ algorithm, rate, burst }) => ({ algorithm, ...rate.edits(), burst: burst?.edit })),
     }),
-    send,
+    api,
   });
 }
 
-function rateEditor(send) {
+function rateEditor(api) {
   const rate = rateFields();
   const [show, makeBody] = [(layer) => rate.show(layer.rate), () => ({ rate: rate.edits() })];
-  return editor({ label: "Rate", control: "rate", rows: [rate.row], show, makeBody, send });
+  return editor({ label: "Rate", control: "rate", rows: [rate.row], show, makeBody, api });
 }
 
-function limitEditor(send) {
-  const limit = new Field("Limit", (text) => (text.trim().toLowerCase() === "adaptive" ? "adaptive" : parseCount(text)));
-  const adaptive = withAttributes(el("button.toggle", "Adaptive"), { type: "button" });
-  let latest;
-  // Leaving adaptive fixes the limit where it stands.
-  adaptive.addEventListener("click", () => send("limit", () => ({ limit: latest.is_adaptive ? latest.limit : "adaptive" })));
+function queueEditor(api) {
+  const capacity = Field.count("Capacity", "With a capacity of 0 nobody waits, so more are refused.");
+  const wait = Field.time("Longest wait", parseTime);
   const show = (layer) => {
-    latest = layer;
-    limit.show(layer.is_adaptive ? "" : (layer.limit ?? ""));
-    limit.node.placeholder = layer.limit ?? "none";
-    adaptive.setAttribute("aria-pressed", layer.is_adaptive);
+    capacity.show(layer.capacity);
+    wait.show(layer.max_wait_seconds);
   };
-  const makeBody = () => ({ limit: limit.edit });
-  return editor({ label: "Limit", control: "limit", rows: [[limit, "or", { node: adaptive }]], show, makeBody, send });
+  const makeBody = () => {
+    if ((capacity.edit ?? capacity.served) > 0 && (wait.edit ?? wait.served) === 0) {
+      throw new Error("The longest wait is zero, so nobody could queue. Give a time above zero, or a capacity of 0.");
+    }
+    return { capacity: capacity.edit, max_wait_seconds: wait.edit };
+  };
+  return editor({ label: "Queue", control: "queue", rows: [[capacity, "for", wait]], show, makeBody, api });
 }
 
-function controlsOf(layer, send) {
-  const mode = choice("Mode", "enforcement", { enforce: "Enforce", shadow: "Shadow", off: "Off" }, send);
+function limitEditor(layer, api) {
+  const parse = (text) => (text.trim().toLowerCase() === "adaptive" ? "adaptive" : parseCount(text));
+  const [limit, message] = [Field.count("Limit", "A limit of 0 lets no request through.", parse), new Message()];
+  // It does not toggle, or a second click would fix the limit at a number that nobody chose. Typing one does that.
+  const adaptive = button("button.toggle", "Adaptive", () => {
+    limit.revert();
+    message.attempt(() => api.change("limit", { limit: "adaptive" }));
+  });
+  const show = (latest) => {
+    limit.show(latest.limit, latest.is_adaptive ? "" : String(latest.limit ?? ""));
+    limit.node.placeholder = latest.limit ?? "none";
+    adaptive.setAttribute("aria-pressed", latest.is_adaptive);
+  };
+  const rows = [layer.has_store ? [limit, "in the fleet"] : [limit, "or", { node: adaptive }]];
+  return editor({ label: "Limit", control: "limit", rows, show, makeBody: () => ({ limit: limit.edit }), api, message });
+}
+
+function perKeyEditor(plan, api) {
+  const limit = Field.count("Limit for each key", "A limit of 0 lets no request through.");
+  return editor({
+    label: plan ? `Plan ${plan}` : "Per key",
+    control: "limit_per_key",
+    plan,
+    rows: [[limit, "at once"]],
+    show: (layer) => limit.show(plan ? layer.limit_per_key_by_plan[plan] : layer.limit_per_key),
+    makeBody: () => ({ limit_per_key: limit.edit }),
+    api,
+  });
+}
+
+const planNamesOf = (layer) => layer.plans?.map(({ name }) => name) ?? Object.keys(layer.limit_per_key_by_plan ?? {});
+
+function controlsOf(layer, api) {
+  const plans = [undefined, ...planNamesOf(layer)];
+  const quotas = () => plans.map((plan) => quotaEditor(layer, plan, api));
+  if (layer.kind === "rate_limiter") return quotas();
   const forcing = (latest) => (latest.circuit.startsWith("forced") ? latest.circuit : null);
+  const orders = { forced_open: "Open", forced_closed: "Closed", reset: "Reset" };
   const own = {
-    degrade: () => choice("Feature", "switch", { auto: "Auto", on: "On", off: "Off" }, send),
-    rate_limit: () => quotaEditor(layer, send),
-    circuit_breaker: () =>
-      choice("Force", "circuit", { forced_open: "Open", forced_closed: "Closed", reset: "Reset" }, send, forcing),
-    leaky_queue: () => rateEditor(send),
-    concurrency_limit: () => limitEditor(send),
+    degrade: () => [choice("Feature", "switch", { auto: "Auto", on: "On", off: "Off" }, api)],
+    rate_limit: quotas,
+    circuit_breaker: () => [choice("Force", "circuit", orders, api, forcing)],
+    leaky_queue: () => [rateEditor(api), queueEditor(api)],
+    concurrency_limit: () => [
+      limitEditor(layer, api),
+      ...(layer.has_store ? [] : [queueEditor(api)]),
+      ...(layer.limit_per_key === null ? [] : plans.map((plan) => perKeyEditor(plan, api))),
+    ],
   }[layer.kind];
-  return own ? [mode, own()] : [mode];
+  return [choice("Mode", "enforcement", { enforce: "Enforce", shadow: "Shadow", off: "Off" }, api), ...(own?.() ?? [])];
+}
+
+// A reload that changes any of this gets the layer a new row, because its controls have other fields.
+function shapeOf(layer) {
+  const shapes = (quotas) => quotas?.map((quota) => [quota.algorithm, quota.burst === null]);
+  const quotas = [layer, ...(layer.plans ?? [])].map((plan) => shapes(plan.quotas));
+  const options = [layer.has_store, layer.limit_per_key === null, layer.custom_kind];
+  return JSON.stringify([layer.id, layer.controls, planNamesOf(layer), quotas, options]);
 }

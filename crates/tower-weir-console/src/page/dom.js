@@ -17,6 +17,13 @@ function withAttributes(node, attributes) {
   return node;
 }
 
+// The second click of a double click is ignored: by then the button may mean something else, or be another one.
+function button(shape, text, onClick) {
+  const node = withAttributes(el(shape, text), { type: "button" });
+  node.addEventListener("click", (event) => event.detail < 2 && onClick());
+  return node;
+}
+
 // Text that has not changed is left alone, so that a selection lasts and a screen reader does not repeat it.
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
@@ -46,9 +53,9 @@ class ViewList {
       const key = this.keyOf(item);
       if (!this.#views.has(key)) this.#views.set(key, this.makeView(item));
       const view = this.#views.get(key);
-      view.update?.(item);
       const occupant = this.node.children[place] ?? null;
       if (occupant !== view.node) this.node.insertBefore(view.node, occupant);
+      view.update?.(item);
     });
   }
 }

@@ -1,6 +1,7 @@
-// Numbers and times, to and from words.
+// Numbers, times and names, in words.
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const SECONDS_IN = { d: 86400, h: 3600, min: 60, s: 1, ms: 0.001 };
 
@@ -10,31 +11,55 @@ function amount(value) {
   return (value < 100000 ? WHOLE : COMPACT).format(value);
 }
 
+// For a number that is read closely, such as a place in line or a rate of 0.5.
+const exactly = (value) => (Number.isFinite(value) ? (Math.abs(value) < 100 ? FINE : WHOLE).format(value) : "–");
 const percent = (share) => (Number.isFinite(share) ? `${amount(share * 100)}%` : "–");
+const plural = (count, noun) => `${exactly(count)} ${noun}${count === 1 ? "" : "s"}`;
 const spaced = (word) => word.replaceAll("_", " ");
+const inWords = (list) => new Intl.ListFormat("en-GB").format(list);
+const kindOf = (layer) => layer.custom_kind?.replaceAll(" ", "_") ?? layer.kind;
 
 // A layer that was given no name has that of its kind, or from a policy its stack, its kind and any key.
-function defaultNameOf({ name, kind, stack }) {
-  const stem = `${stack}.${kind}`;
+function defaultNameOf(layer) {
+  const [name, kind] = [layer.name, kindOf(layer)];
+  const stem = `${layer.stack}.${kind}`;
   if (name === kind || name === stem) return spaced(kind);
   return name.startsWith(`${stem}.`) ? `${spaced(kind)} by ${name.slice(stem.length + 1)}` : null;
 }
 
 const nameOf = (layer) => defaultNameOf(layer) ?? layer.name;
-const clockTime = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 
+// A layer that a reload has removed is known only by its id.
+function placeOf(id, status) {
+  const layer = status.layers.find((layer) => layer.id === id);
+  return layer ? `${nameOf(layer)} in ${layer.stack}` : id;
+}
+
+function clockTime(unixSeconds) {
+  const date = new Date(unixSeconds * 1000);
+  const time = date.toLocaleTimeString([], { hourCycle: "h23" });
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? time : `${date.toLocaleDateString([], { day: "numeric", month: "short" })} ${time}`;
+}
+
+// A setting, which reads back as the same time.
 function period(seconds) {
+  if (seconds === 0) return "0 s";
   const [unit, size] = Object.entries(SECONDS_IN).find(([, size]) => seconds % size === 0) ?? ["ms", SECONDS_IN.ms];
   return `${Number((seconds / size).toPrecision(12))} ${unit}`;
 }
 
-function parsePeriod(text) {
-  const [, number, unit] = /^(\d+(?:\.\d+)?) *(ms|s|min|m|h|d)$/.exec(text.trim().toLowerCase()) ?? [];
-  if (!unit) throw new Error(`“${text}” is not a time. Write it as 500 ms, 5 s, 1 min, 1 h or 1 d.`);
-  return Number(number) * SECONDS_IN[unit === "m" ? "min" : unit];
+// A time that is passing.
+function roughly(seconds) {
+  const [unit, size] = Object.entries(SECONDS_IN).find(([, size]) => size >= 1 && seconds >= 2 * size) ?? ["s", 1];
+  return `${WHOLE.format(Math.max(1, seconds / size))} ${unit}`;
 }
 
-function parseCount(text) {
-  if (!/^\d{1,15}$/.test(text.trim())) throw new Error(`“${text}” is not a count. Write up to 15 digits.`);
-  return Number(text);
+const quotaInWords = (quota) => `${exactly(quota.count)} in ${period(quota.period_seconds)}`;
+
+const OVERRIDE_SOURCES = { local: "set on this process", shared: "set for the fleet", builder: "set in the settings" };
+
+function overrideInWords({ quotas, source, expires_in_seconds: left }) {
+  const effect = quotas === null ? "denied" : quotas.map(quotaInWords).join(", ") || "unlimited";
+  return [effect, OVERRIDE_SOURCES[source], left !== null && `ends in ${roughly(left)}`].filter(Boolean).join(" · ");
 }

@@ -14,6 +14,8 @@ let firstReadingMs = null;
 const pageSeconds = () => (performance.now() - (firstReadingMs ??= performance.now())) / 1000;
 const windowAt = (at) => Math.min(Math.max(at, FIRST_WINDOW_SECONDS), WINDOW_SECONDS);
 
+const timeOf = (made) => made.unix_seconds;
+
 class LayerHistory {
   // Each has `at` in the page's time, the `layer` as it was read, and its `rates`, which are empty after a gap.
   samples = [];
@@ -27,9 +29,10 @@ class LayerHistory {
     const rate = (name) => [name, (layer[name] - last.layer[name]) / step];
     const rates = Object.fromEntries(follows ? COUNTERS.map(rate) : []);
     const at = pageSeconds();
-    const changeNumber = status.changes.find((change) => change.layer === layer.id)?.number ?? 0;
-    const wasChanged = follows && changeNumber > last.changeNumber;
-    this.samples.push({ at, run, uptime: status.uptime_seconds, layer, rates, follows, changeNumber, wasChanged });
+    const isOfLayer = (made) => [made, ...(made.effects ?? [])].some((its) => its.layer === layer.id);
+    const changedAt = Math.max(0, ...[status.changes, status.program_changes].flat().filter(isOfLayer).map(timeOf));
+    const wasChanged = follows && changedAt > last.changedAt;
+    this.samples.push({ at, run, uptime: status.uptime_seconds, layer, rates, follows, changedAt, wasChanged });
     while (this.samples[0].at < at - WINDOW_SECONDS) this.samples.shift();
   }
 

@@ -9,15 +9,30 @@ use sha2::{Digest, Sha256};
 
 const MARKUP: &str = include_str!("index.html");
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("layer.css"));
+/// The files share one scope. Each may use any other from a function, but only earlier ones as it loads.
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
     include_str!("format.js"),
+    include_str!("parse.js"),
+    include_str!("storage.js"),
+    include_str!("api.js"),
+    include_str!("message.js"),
     include_str!("history.js"),
     include_str!("chart.js"),
+    include_str!("plots.js"),
+    include_str!("field.js"),
+    include_str!("editor.js"),
     include_str!("controls.js"),
+    include_str!("ranking.js"),
     include_str!("refusals.js"),
+    include_str!("keys.js"),
+    include_str!("look_up.js"),
+    include_str!("badges.js"),
+    include_str!("facts.js"),
     include_str!("layer.js"),
     include_str!("stack.js"),
+    include_str!("changes.js"),
+    include_str!("restart.js"),
     include_str!("app.js"),
 );
 
