@@ -143,15 +143,22 @@ impl Chromium {
 
     /// Waits until the element shows, and presses the mouse on it.
     pub async fn click(&mut self, selector: &str) {
+        self.click_times(selector, 1).await;
+    }
+
+    /// As `click`, in quick succession. Twice is a double click.
+    pub async fn click_times(&mut self, selector: &str, times: u8) {
         let middle = format!(
             "{{ const target = $({selector:?}); target.scrollIntoView({{ block: 'nearest' }}); \
              const box = target.getBoundingClientRect(), x = box.x + box.width / 2, y = box.y + box.height / 2; \
              return target.contains(document.elementFromPoint(x, y)) && [x, y]; }}"
         );
         let at = self.until(&middle).await;
-        for kind in ["mouseMoved", "mousePressed", "mouseReleased"] {
-            let event = json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": 1 });
-            self.command("Input.dispatchMouseEvent", event).await;
+        for count in 1..=times {
+            for kind in ["mouseMoved", "mousePressed", "mouseReleased"] {
+                let event = json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": count });
+                self.command("Input.dispatchMouseEvent", event).await;
+            }
         }
     }
 
@@ -164,10 +171,25 @@ impl Chromium {
 
     /// Presses the key on whatever has the focus.
     pub async fn press_enter(&mut self) {
+        self.press("Enter", "\r", 13).await;
+    }
+
+    /// Likewise.
+    pub async fn press_escape(&mut self) {
+        self.press("Escape", "", 27).await;
+    }
+
+    async fn press(&mut self, key: &str, text: &str, code: u8) {
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({ "type": kind, "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13 });
+            let event = json!({ "type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code });
             self.command("Input.dispatchKeyEvent", event).await;
         }
+    }
+
+    /// Sets the user's preference to `light` or `dark`.
+    pub async fn prefer_colours(&mut self, scheme: &str) {
+        let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
+        self.command("Emulation.setEmulatedMedia", json!({ "features": features })).await;
     }
 
     /// Sets the width of the window, in CSS pixels.

@@ -86,9 +86,7 @@ async fn serve(Serve { listen, stock, sale, redis, waiting_room, policy, watchin
     let policy = policy.map(|file| policy::watch(&file, fleet.clone())).transpose()?;
     let console = room.iter().fold(Console::builder(), |console, room| console.layer("buy", room));
     let (checkout, console) = match policy {
-        Some(policy) => {
-            (post(shop::buy).route_layer(policy.stack("buy")?), console.layers_from(move || policy.layers()))
-        }
+        Some(policy) => (post(shop::buy).route_layer(policy.stack("buy")?), console.policy(&policy)),
         None => app::checkout(fleet, console)?,
     };
 
@@ -96,18 +94,9 @@ async fn serve(Serve { listen, stock, sale, redis, waiting_room, policy, watchin
         true => Arc::new(MemoryStock::new(stock)),
         false => Arc::new(RedisStock::builder(&sale, stock).servers(servers).open().await?),
     };
-<<<<<<< HEAD
     let total = stock.total();
     let server = Server::start(listen, app::router(stock, checkout, room)).await?;
     eprintln!("the sale {sale:?} is open, with a total of {total}");
-=======
-    let (app, console) = match policy.zip(buy) {
-        Some((policy, buy)) => (policy::router(stock, buy), Console::builder().policy(&policy)),
-        None => app::build(stock, fleet)?,
-    };
-    let server = Server::start(listen, app).await?;
-    eprintln!("the sale {sale:?} is open, with a total of {items}");
->>>>>>> 036a699 (Give the console's API policies, plans, queues and key look-ups)
     let console = console.title(sale).most_refused_keys(4);
     watching.start(console, server.address, demo::endless::crowd).await?;
     server.until_ctrl_c().await
