@@ -168,7 +168,8 @@ impl<'a> Cells<'a> {
 
     fn text(self) -> Cow<'a, str> {
         match self.columns {
-            [_] => String::from_utf8_lossy(self.first()),
+            // The strict check is several times quicker.
+            [_] => str::from_utf8(self.first()).map_or_else(|_| String::from_utf8_lossy(self.first()), Cow::from),
             _ => self.each().map(String::from_utf8_lossy).collect::<Vec<_>>().join("+").into(),
         }
     }

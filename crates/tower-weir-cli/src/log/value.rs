@@ -66,7 +66,7 @@ pub(super) fn whole(text: &str) -> Read<u64> {
 
 /// `None` is the 0 that servers write when they sent no reply.
 pub(super) fn status(text: &str) -> Read<Option<u64>> {
-    match whole(text.split(' ').next().unwrap_or(text)) {
+    match text.parse().or_else(|_| whole(text.split(' ').next().unwrap_or(text))) {
         Ok(0) => Ok(None),
         Ok(status @ 100..=999) => Ok(Some(status)),
         _ => Err("is not an HTTP status"),
@@ -85,10 +85,11 @@ pub(super) fn is_true(text: &str) -> bool {
 
 /// Writes the first address of a list, as `Record::address` reads it.
 pub(super) fn address(text: &str, out: &mut Vec<u8>) -> Read<()> {
-    let text = text.split(',').next().unwrap_or(text).trim();
+    let plain = text.parse::<IpAddr>().ok();
+    let text = if plain.is_some() { text } else { text.split(',').next().unwrap_or(text).trim() };
     let bare = |text: &str| text.trim_matches(['[', ']']).split('%').next()?.parse::<IpAddr>().ok();
     let without_port = || text.parse::<SocketAddr>().map(|it| it.ip()).ok().or_else(|| bare(text.rsplit_once(':')?.0));
-    match text.parse().ok().or_else(|| bare(text)).or_else(without_port).map(|address| address.to_canonical()) {
+    match plain.or_else(|| bare(text)).or_else(without_port).map(|address| address.to_canonical()) {
         Some(IpAddr::V4(address)) => out.extend(address.octets()),
         Some(IpAddr::V6(address)) => out.extend(address.octets()),
         None if is_host_name(text) => {

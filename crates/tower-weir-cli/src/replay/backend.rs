@@ -1,16 +1,16 @@
 //! The service behind the layers, which answers as the log says that it did.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::Empty;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 use tower_service::Service;
 use tower_weir::rate_limit::Meter;
 
@@ -25,17 +25,25 @@ pub(super) struct Backend {
     pub(super) metered: Option<FieldId>,
     /// Whether a layer reads a cost from the reply.
     pub(super) reports_cost: bool,
-    pub(super) running: RefCell<BTreeMap<Instant, Vec<oneshot::Sender<()>>>>,
+    /// The time since the replay's start.
+    pub(super) now: Cell<Duration>,
+    /// By the time at which they end.
+    pub(super) running: RefCell<BTreeMap<Duration, Vec<oneshot::Sender<()>>>>,
 }
 
 impl Backend {
-    pub(super) fn next_end(&self) -> Option<Instant> {
+    pub(super) fn next_end(&self) -> Option<Duration> {
         self.running.borrow().keys().next().copied()
     }
 
     /// Ends the calls that are due first, if any are due.
-    pub(super) fn end_calls(&self, now: Instant) -> bool {
-        self.running.borrow_mut().first_entry().filter(|due| *due.key() <= now).map(|due| due.remove()).is_some()
+    pub(super) fn end_calls(&self) -> bool {
+        self.running
+            .borrow_mut()
+            .first_entry()
+            .filter(|due| *due.key() <= self.now.get())
+            .map(|due| due.remove())
+            .is_some()
     }
 }
 
@@ -62,7 +70,7 @@ impl Service<Request<()>> for &Backend {
         }
         let ended = record.span(FieldId::DURATION).filter(|duration| !duration.is_zero()).map(|duration| {
             let (end, ended) = oneshot::channel();
-            self.running.borrow_mut().entry(Instant::now() + duration).or_default().push(end);
+            self.running.borrow_mut().entry(self.now.get() + duration).or_default().push(end);
             ended
         });
         Call { response, ended }

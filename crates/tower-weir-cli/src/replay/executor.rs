@@ -1,7 +1,7 @@
 //! Runs requests in tokio's paused time, to the nanosecond.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
@@ -32,83 +32,85 @@ impl Wake for Bell {
 }
 
 pub(super) struct Executor<'a, F> {
+    /// It has the time since `origin`, which is quicker to read than tokio's paused clock.
     backend: &'a Backend,
     /// The runtime's start, from which its ticks are counted.
     origin: Instant,
-    now: Instant,
-    unfinished: FuturesUnordered<Pin<Box<F>>>,
+    unfinished: FuturesUnordered<F>,
     bell: Arc<Bell>,
 }
 
-impl<'a, F: Future<Output = ()>> Executor<'a, F> {
+impl<'a, F: Future<Output = ()> + Unpin> Executor<'a, F> {
     /// No time may have passed in the runtime yet.
     pub(super) fn new(backend: &'a Backend) -> Self {
-        let now = Instant::now();
-        Self { backend, origin: now, now, unfinished: FuturesUnordered::new(), bell: Arc::default() }
+        Self { backend, origin: Instant::now(), unfinished: FuturesUnordered::new(), bell: Arc::default() }
     }
 
     pub(super) fn unfinished(&self) -> usize {
         self.unfinished.len()
     }
 
-    pub(super) fn start(&mut self, request: F) {
-        let mut request = Box::pin(request);
-        if request.as_mut().now_or_never().is_none() {
+    pub(super) fn start(&mut self, mut request: F) {
+        if (&mut request).now_or_never().is_none() {
             self.unfinished.push(request);
             self.bell.has_rung.store(true, Relaxed);
         }
     }
 
-    /// Lets all that is due happen, until `elapsed` has passed since the start.
-    pub(super) async fn run_until(&mut self, elapsed: Duration) {
-        let end = self.origin + elapsed;
+    /// Lets all that is due happen, until `end` has passed since the start.
+    pub(super) async fn run_until(&mut self, end: Duration) {
         loop {
             self.poll_woken();
-            if self.backend.end_calls(self.now) {
+            if self.backend.end_calls() {
                 continue;
             }
-            if self.now >= end {
+            let now = self.backend.now.get();
+            if now >= end {
                 return;
             }
-            self.move_towards(self.backend.next_end().map_or(end, |next| next.min(end))).await;
+            let goal = self.backend.next_end().map_or(end, |next| next.min(end));
+            if self.unfinished.is_empty() || tick_before(goal) == tick_before(now) {
+                // No timer can be due. The clock moves before `advance` yields, and the yield would be most of the work.
+                _ = advance(goal - now).now_or_never();
+                self.backend.now.set(goal);
+            } else {
+                self.run_timers(now, tick_before(goal)).await;
+                self.backend.now.set(self.origin.elapsed());
+            }
         }
     }
 
     /// Every wait in a layer has a bound, so this ends.
     pub(super) async fn finish(&mut self) {
         while !self.unfinished.is_empty() {
-            let elapsed = self.now - self.origin;
-            self.run_until(elapsed + elapsed.max(TICK)).await;
+            let now = self.backend.now.get();
+            self.run_until(now + now.max(TICK)).await;
         }
     }
 
     fn poll_woken(&mut self) {
-        while self.bell.has_rung.swap(false, Relaxed) {
+        while self.bell.has_rung.load(Relaxed) {
+            self.bell.has_rung.store(false, Relaxed);
             let waker = Waker::from(self.bell.clone());
             while self.unfinished.poll_next_unpin(&mut Context::from_waker(&waker)) == Poll::Ready(Some(())) {}
         }
     }
 
-    /// Stops early if a layer's timer wakes a request.
-    async fn move_towards(&mut self, goal: Instant) {
-        let tick_before = |instant: Instant| {
-            instant - Duration::from_nanos((instant - self.origin).subsec_nanos() as u64 % 1_000_000)
-        };
-        let (last_tick, goal_tick) = (tick_before(self.now), tick_before(goal));
-        if self.unfinished.is_empty() || goal_tick == last_tick {
-            // No timer can be due. The clock moves before `advance` yields, and the yield would be most of the work.
-            _ = advance(goal - self.now).now_or_never();
-        } else if last_tick < self.now {
+    /// Moves towards `tick`, and stops early if a layer's timer wakes a request.
+    async fn run_timers(&self, now: Duration, tick: Duration) {
+        if tick_before(now) < now {
             // tokio's clock jumps by whole ticks, so it must start from one.
-            advance(last_tick + TICK - self.now).await;
-        } else {
-            let mut sleep = pin!(sleep_until(goal_tick));
-            poll_fn(|cx| {
-                self.bell.listener.register(cx.waker());
-                if self.bell.has_rung.load(Relaxed) { Poll::Ready(()) } else { sleep.as_mut().poll(cx) }
-            })
-            .await;
+            return advance(tick_before(now) + TICK - now).await;
         }
-        self.now = Instant::now();
+        let mut sleep = pin!(sleep_until(self.origin + tick));
+        poll_fn(|cx| {
+            self.bell.listener.register(cx.waker());
+            if self.bell.has_rung.load(Relaxed) { Poll::Ready(()) } else { sleep.as_mut().poll(cx) }
+        })
+        .await;
     }
+}
+
+fn tick_before(time: Duration) -> Duration {
+    Duration::from_secs(time.as_secs()) + TICK * time.subsec_millis()
 }

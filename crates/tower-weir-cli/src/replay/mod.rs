@@ -17,7 +17,6 @@ use std::cell::RefCell;
 
 use tokio::runtime::Builder;
 use tokio::task::coop::unconstrained;
-use tokio::time::Instant;
 use tower_weir::Enforcement;
 use tower_weir_policy::survey::{Survey, SurveyedLayer};
 
@@ -69,7 +68,6 @@ pub(crate) fn run(arguments: &ReplayArguments) -> Outcome<Report> {
             ..Backend::default()
         },
         events,
-        started: Instant::now(),
         tally: RefCell::new(Tally::new(&layers, timeline)),
         demand: RefCell::new(Ok(Demand::new(&layers, &needs))),
     };

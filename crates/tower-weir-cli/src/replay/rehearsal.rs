@@ -2,12 +2,10 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 
 use http::Request;
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use tower_weir::WeirLayer;
 use tower_weir_policy::survey::Event;
 
@@ -32,7 +30,6 @@ pub(super) struct Rehearsal<'a> {
     pub(super) stack: WeirLayer,
     pub(super) backend: Backend,
     pub(super) events: Events,
-    pub(super) started: Instant,
     pub(super) tally: RefCell<Tally<'a>>,
     /// It is an error once a temporary file has failed.
     pub(super) demand: RefCell<Outcome<Demand>>,
@@ -63,15 +60,13 @@ impl Rehearsal<'_> {
     }
 
     /// Layers decide only while a request's own future runs, so what they have told by then is about that request.
-    async fn send(&self, request: Request<()>, recorded: Recorded, mut trip: Trip) {
-        let mut reply = pin!(self.stack.call(&mut &self.backend, request));
-        poll_fn(|cx| {
+    fn send(&self, request: Request<()>, recorded: Recorded, mut trip: Trip) -> impl Future<Output = ()> + Unpin {
+        let mut reply = Box::pin(self.stack.call(&mut &self.backend, request));
+        poll_fn(move |cx| {
             let poll = reply.as_mut().poll(cx).map(drop);
             self.events.lock().drain(..).for_each(|(layer, event)| self.hear(layer, event, &recorded, &mut trip));
-            poll
+            poll.map(|()| self.tally.borrow_mut().end(&trip))
         })
-        .await;
-        self.tally.borrow_mut().end(&trip);
     }
 
     fn hear(&self, layer: usize, event: Event, recorded: &Recorded, trip: &mut Trip) {
@@ -81,7 +76,7 @@ impl Rehearsal<'_> {
         }
         let mut demand = self.demand.borrow_mut();
         if let Ok(noting) = &mut *demand
-            && let Err(failure) = noting.note(layer, trip.passes[layer], recorded.record(), self.started.elapsed())
+            && let Err(failure) = noting.note(layer, trip.passes[layer], recorded.record(), self.backend.now.get())
         {
             *demand = Err(failure);
         }

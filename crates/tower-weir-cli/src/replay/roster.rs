@@ -23,7 +23,7 @@ pub(super) struct Roster {
     /// By number.
     keys: Vec<Key>,
     /// Addresses and other short keys lie apart, in a table that is small enough for the processor's cache.
-    short: HashMap<[u8; 12], Caller>,
+    short: HashMap<u64, Caller>,
     long: HashMap<Key, Caller>,
     /// How to show the keys whose address stands for a host's name.
     spellings: HashMap<Key, String>,
@@ -44,22 +44,28 @@ impl Roster {
         self.keys.len()
     }
 
-    pub(super) fn identify(&mut self, request: &Request<()>, record: Record<'_>) -> Option<(Key, Caller)> {
-        let key = self.source.key_of(request)?;
-        let mut padded = [0; 12];
-        let is_short =
-            padded.get_mut(..key.encoded().len()).map(|start| start.copy_from_slice(key.encoded())).is_some();
-        if let Some(caller) = if is_short { self.short.get(&padded) } else { self.long.get(&key) } {
-            return Some((key, *caller));
+    pub(super) fn key(&self, Caller(number): Caller) -> &Key {
+        &self.keys[number as usize]
+    }
+
+    pub(super) fn identify(&mut self, request: &Request<()>, record: Record<'_>) -> Option<Caller> {
+        let key = &self.source.key_of(request)?;
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+        let short = Some(key.encoded()).filter(|bytes| bytes.len() <= size_of::<u64>()).map(word);
+        if let Some(caller) = short.map_or_else(|| self.long.get(key), |word| self.short.get(&word)) {
+            return Some(*caller);
         }
-        let caller = (self.len() < MAX_CALLERS).then_some(Caller(self.len() as u32))?;
+        let (key, caller) = (*key, (self.len() < MAX_CALLERS).then_some(Caller(self.len() as u32))?);
         self.keys.push(key);
-        _ = if is_short { self.short.insert(padded, caller) } else { self.long.insert(key, caller) };
+        match short {
+            Some(word) => self.short.insert(word, caller),
+            None => self.long.insert(key, caller),
+        };
         if let Some((address, name)) = record.address().filter(|(_, name)| !name.is_empty()) {
             let stand_in = Key::from(address).to_string();
             self.spellings.insert(key, key.to_string().replace(&stand_in, &String::from_utf8_lossy(name)));
         }
-        Some((key, caller))
+        Some(caller)
     }
 
     pub(super) fn most_refused(&self, counts: &Counts) -> Vec<RefusedKey> {

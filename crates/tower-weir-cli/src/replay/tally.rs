@@ -90,14 +90,15 @@ impl<'a> Tally<'a> {
         let pass = |layer: &LayerTally<'_>| {
             let found = if layer.roster == 0 { of_stack } else { self.rosters[layer.roster].identify(request, record) };
             let has_own_quotas = match (layer.surveyed.layer(), found) {
-                (AnyLayer::RateLimit(limit), Some((key, _))) if layer.has_overrides => {
+                (AnyLayer::RateLimit(limit), Some(caller)) if layer.has_overrides => {
+                    let key = self.rosters[layer.roster].key(caller);
                     !limit.limiter().status(key).iter().map(|status| status.quota).eq(limit.limiter().quotas())
                 }
                 _ => false,
             };
-            Pass { caller: found.map(|(_, caller)| caller), has_own_quotas, refusal: None }
+            Pass { caller: found, has_own_quotas, refusal: None }
         };
-        Trip { arrival, passes: self.layers.iter().map(pass).collect(), caller: of_stack.map(|(_, caller)| caller) }
+        Trip { arrival, passes: self.layers.iter().map(pass).collect(), caller: of_stack }
     }
 
     pub(super) fn end(&mut self, Trip { arrival, passes, caller }: &Trip) {

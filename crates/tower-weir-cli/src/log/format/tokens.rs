@@ -27,6 +27,7 @@ impl Tokens<'_> {
         self.read(true)
     }
 
+    #[inline(always)]
     fn read(&mut self, may_have_label: bool) -> Result<Option<Token>, &'static str> {
         let line = self.line;
         let Some(spaces) = line[self.at..].iter().position(|byte| !byte.is_ascii_whitespace()) else { return Ok(None) };
@@ -41,7 +42,7 @@ impl Tokens<'_> {
         let is_quoted = line.get(start) == Some(&b'"');
         let value = match is_quoted {
             true => start + 1..closing_quote(line, start + 1).ok_or(CUT_SHORT)?,
-            false => start..memchr2(b' ', b'\t', &line[start..]).map_or(line.len(), |length| start + length),
+            false => start..start + line[start..].iter().take_while(|byte| !byte.is_ascii_whitespace()).count(),
         };
         self.at = value.end + usize::from(is_quoted);
         Ok(Some(Token { label, value, is_quoted }))
