@@ -13,7 +13,7 @@ use crate::sorter::no_scratch_space;
 type Entry = [u8; 16];
 
 /// Older entries go to a temporary file.
-const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
+const MAX_BYTES_IN_MEMORY: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct History {
