@@ -1,5 +1,7 @@
 //! The command line.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
@@ -60,11 +62,16 @@ fn mapping(text: &str) -> Result<Mapping, &'static str> {
 }
 
 impl ReplayArguments {
-    pub(crate) fn check_page_is_no_input(&self) -> Outcome {
-        let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok()) else { return Ok(()) };
-        match self.logs.iter().chain([&self.policy]).find(|input| input.canonicalize().is_ok_and(|it| it == page)) {
-            Some(input) => Err(Failure::in_file(input, "--html would overwrite this input; name another file")),
-            None => Ok(()),
+    /// `--html access.log*`, with the page's name forgotten, would otherwise overwrite the first log.
+    pub(crate) fn check_page_replaces_only_a_page(&self) -> Outcome {
+        const START: &[u8] = b"<!doctype html";
+        let Some(page) = self.html.as_ref().filter(|page| page.is_file()) else { return Ok(()) };
+        let mut start = Vec::new();
+        _ = File::open(page).and_then(|file| file.take(START.len() as u64).read_to_end(&mut start));
+        let is_named_so = page.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("html"));
+        match start.is_empty() || start.eq_ignore_ascii_case(START) || is_named_so {
+            true => Ok(()),
+            false => Err(Failure::in_file(page, "--html would overwrite this file, which is not a page; name another")),
         }
     }
 }

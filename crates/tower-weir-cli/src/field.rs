@@ -48,7 +48,7 @@ pub(crate) struct Field {
     pub(crate) name: String,
     pub(crate) meaning: Meaning,
     pub(crate) need: Need,
-    /// Whether it is part of a layer's key.
+    /// Whether it is part of the key that tells the stack's callers apart.
     pub(crate) identifies: bool,
     /// The `COLUMN` of `--field`.
     pub(crate) column: Option<String>,

@@ -36,7 +36,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn replay_and_report(arguments: &ReplayArguments) -> Outcome {
-    arguments.check_page_is_no_input()?;
+    arguments.check_page_replaces_only_a_page()?;
     let report = replay::run(arguments)?;
     print(&if arguments.json { serde_json::to_string_pretty(&report)? + "\n" } else { report::text(&report) })?;
     let Some(page) = &arguments.html else { return Ok(()) };

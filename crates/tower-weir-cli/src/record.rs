@@ -69,6 +69,11 @@ impl<'a> Record<'a> {
         self.values().nth(field.0).filter(|value| !value.is_empty())
     }
 
+    /// The number of the set of columns that it was read with. The time itself is the key by which records are sorted.
+    pub(crate) fn sheet(self) -> usize {
+        self.bytes(FieldId::TIME).and_then(|bytes| bytes.try_into().ok()).map_or(0, u32::from_le_bytes) as usize
+    }
+
     pub(crate) fn text(self, field: FieldId) -> Option<&'a str> {
         str::from_utf8(self.bytes(field)?).ok()
     }

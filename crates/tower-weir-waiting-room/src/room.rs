@@ -24,6 +24,9 @@ const RENEWED_IF_WAIT_OVER: Duration = Duration::from_secs(5);
 const RENEWALS_IN_A_LIFE: u32 = 10;
 /// While the room is closed, visitors are told to poll as if they had this much longer to wait.
 const CLOSED_FOR: Duration = Duration::from_secs(160);
+/// A visitor who is told to give up counts as waiting for this long. So those who ask on are first if the room opens again,
+/// and those who leave hardly delay that.
+const LINGERS_FOR: Duration = Duration::from_millis(1500);
 
 pub(crate) type Classify = Arc<dyn Fn(&Head<'_>) -> Priority + Send + Sync>;
 
@@ -188,9 +191,8 @@ impl Rules {
         let decision = answer::refuse(standing, notice, visitor.format, self.render.as_ref());
 
         let Some(place) = place.filter(|_| !visitor.is_shadow) else { return decision };
-        if notice.is_none_or(|notice| notice.is_temporary()) {
-            self.client.see(place, now + standing.next_poll + GRACE);
-        }
+        let is_told_to_poll = notice.is_none_or(|notice| notice.is_temporary());
+        self.client.see(place, now + if is_told_to_poll { standing.next_poll + GRACE } else { LINGERS_FOR });
         let mut signed_at = now;
         if let Some((_, held)) = visitor.held {
             if let Some(number) = place.number().filter(|number| *number >= view.issued) {

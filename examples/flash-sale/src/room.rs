@@ -1,7 +1,8 @@
 //! The wiring for `--waiting-room`: a line in front of the checkout, which is closed while the stock is sold out.
 
+use std::collections::HashMap;
 use std::env;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Extension;
@@ -14,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tower::BoxError;
 use tower_weir::Priority;
 use tower_weir_redis::Redis;
-use tower_weir_stock::Stock;
+use tower_weir_stock::{Stock, StockError, Ticket};
 use tower_weir_waiting_room::{Notice, WaitingRoomLayer};
 
 use crate::shop::{self, Checkout, NoSale};
@@ -52,7 +53,7 @@ fn name_for(sale: &str) -> String {
 
 /// Puts the room outside the checkout's limits, so that waiting spends none of a buyer's tries.
 pub(crate) fn in_front_of(checkout: Checkout, room: WaitingRoomLayer, stock: Arc<dyn Stock>) -> Checkout {
-    let sale = Arc::new(Sale { room: room.clone(), stock });
+    let sale = Arc::new(Sale { room: room.clone(), stock, winners: Mutex::default() });
     let checkout = checkout.route_layer(room).route_layer(from_fn_with_state(sale.clone(), after_answer));
     tokio::spawn(async move {
         loop {
@@ -66,9 +67,20 @@ pub(crate) fn in_front_of(checkout: Checkout, room: WaitingRoomLayer, stock: Arc
 struct Sale {
     room: WaitingRoomLayer,
     stock: Arc<dyn Stock>,
+    /// The tickets that were asked for while the room was closed. There are no more of them than items.
+    winners: Mutex<HashMap<String, Ticket>>,
 }
 
 impl Sale {
+    /// No limit applies in front of a closed room, so a winner who keeps asking must not reach Redis each time.
+    async fn ticket_of(&self, buyer: &str) -> Result<Option<Ticket>, StockError> {
+        let winners = || self.winners.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(ticket) = winners().get(buyer) {
+            return Ok(Some(ticket.clone()));
+        }
+        Ok(self.stock.ticket(buyer).await?.inspect(|ticket| _ = winners().insert(buyer.to_owned(), ticket.clone())))
+    }
+
     /// Every instance does this again and again. So the next check mends a call that failed, a room that was closed
     /// just after a restock, and one that Redis has forgotten.
     async fn follow_stock(&self) {
@@ -94,7 +106,7 @@ async fn after_answer(
         StatusCode::OK => _ = timeout(STOCK_CHECK, sale.follow_stock()).await,
         // A closed room does not know who has won. The stock does, and answers the losers without asking Redis.
         StatusCode::GONE => {
-            if let Some(ticket) = sale.stock.ticket(&user.id).await.map_err(NoSale)? {
+            if let Some(ticket) = sale.ticket_of(&user.id).await.map_err(NoSale)? {
                 return Ok(shop::receipt(ticket).into_response());
             }
         }

@@ -28,6 +28,7 @@ async fn page_tells_who_is_refused_now_and_who_only_would_be() {
     page.sees(&part(USERS, ".refusals"), &["Nothing refused so far", "would refuse, in all\n7"]).await;
     page.click(&part(USERS, "[value=enforce]")).await;
     page.no_longer_sees(&part(USERS, ".badge"), "Shadow").await;
+    page.sees(&part(USERS, ".part:has(.keys) h4"), &["Keys that it would refuse"]).await;
 
     // More bots than the list has places, each refused far more than the newcomer will be.
     for bot in ["bot-1", "bot-2", "bot-3", "bot-4"] {

@@ -56,6 +56,26 @@ async fn line_holds_its_order_through_a_long_pause() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn those_who_ask_on_through_a_sell_out_are_ahead_of_newcomers_and_those_who_left_are_not() {
+    for (instances, ask_on) in [(1, true), (3, true), (1, false), (3, false)] {
+        let rooms = fleet(instances, || room(2));
+        let mut line = arrive(&rooms, 30).await;
+        line.retain(|(_, heard)| !heard.is_in());
+        rooms[0].close(Notice::new(StatusCode::GONE, "sold_out", "")).await.unwrap();
+        for second in 0..10 {
+            sleep(SECOND).await;
+            for (visitor, _) in line.iter_mut().filter(|_| ask_on || second < 8) {
+                assert_eq!(visitor.ask(&rooms[instances - 1]).await.status, 410);
+            }
+        }
+        rooms[0].open().await.unwrap();
+        sleep(SECOND / 2).await;
+        assert_eq!(Visitor::new("newcomer").ask(&rooms[0]).await.is_in(), !ask_on, "on {instances}");
+        assert!(line[0].0.ask(&rooms[0]).await.is_in(), "on {instances}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn instance_that_starts_later_is_closed_from_its_first_request() {
     let rooms = fleet(2, || room(100));
     rooms[0].close(Notice::new(StatusCode::GONE, "sold_out", "")).await.unwrap();

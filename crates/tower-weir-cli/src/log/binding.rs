@@ -114,7 +114,9 @@ impl Named<'_> {
                 let with_unit = with_unit.flat_map(|(name, unit)| {
                     self.called(&name).into_iter().map(move |source| Source { unit: Some(unit), ..source })
                 });
-                self.any_of(DURATIONS).into_iter().chain(with_unit).collect()
+                // Traefik, which has the column `StartUTC`, counts nanoseconds.
+                let unit = self.names.iter().any(|name| name == "StartUTC").then_some(Duration::from_nanos(1));
+                self.any_of(DURATIONS).into_iter().map(|source| Source { unit, ..source }).chain(with_unit).collect()
             }
             Meaning::Status => self.any_of(STATUSES),
             Meaning::Address => self.any_of(ADDRESSES),

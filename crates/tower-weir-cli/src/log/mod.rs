@@ -1,6 +1,7 @@
 //! Reads logs into records, in order of arrival.
 
 mod binding;
+mod cells;
 mod complaint;
 mod format;
 mod lines;

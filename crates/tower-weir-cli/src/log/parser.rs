@@ -68,15 +68,16 @@ impl<'a> Parser<'a> {
         if table::is_filler(line) {
             return Ok(Parsed::Nothing);
         }
-        let Some((sheet, header, splitter)) = &mut self.table else { return self.parse_outside_table(line) };
+        let Some((place, header, splitter)) = &mut self.table else { return self.parse_outside_table(line) };
         if line == header {
             return Ok(Parsed::Nothing);
         }
-        let sheet = &mut self.sheets[*sheet];
+        let sheet = &mut self.sheets[*place];
         let parsed = splitter.split(line, &mut self.row).and_then(|()| sheet.check_width(&self.row));
-        match parsed.map_err(BadLine::from).and_then(|()| sheet.read(&self.row, self.fields, &mut self.record)) {
-            // What was taken for the header may have been a title.
-            Err(error @ BadLine::Unreadable(_)) if sheet.records == 0 => {
+        match parsed.map_err(BadLine::from).and_then(|()| sheet.read(*place, &self.row, self.fields, &mut self.record))
+        {
+            // What was taken for the header may have been a title. Or another file has been joined on, with its own.
+            Err(error @ BadLine::Unreadable(_)) if sheet.records == 0 || sheet.columns.are_named_in(line) => {
                 self.parse_outside_table(line).map_err(|_| error)
             }
             parsed => parsed.map(Parsed::Request),
@@ -97,7 +98,8 @@ impl<'a> Parser<'a> {
         } else {
             return if self.take_as_header(line) { Ok(Parsed::Nothing) } else { Err(NO_FORMAT.into()) };
         };
-        self.sheets[sheet?].read(&self.row, self.fields, &mut self.record).map(Parsed::Request)
+        let place = sheet?;
+        self.sheets[place].read(place, &self.row, self.fields, &mut self.record).map(Parsed::Request)
     }
 
     fn take_as_header(&mut self, line: &[u8]) -> bool {
@@ -117,7 +119,11 @@ impl<'a> Parser<'a> {
                 self.table = Some((place, line.to_owned(), splitter));
                 return true;
             }
-            if sheet.columns.names().len() > self.timeless_header.as_ref().map_or(1, |other| other.names().len()) {
+            // A row of data has numbers, and may have secrets.
+            let is_data = sheet.columns.names().iter().any(|name| name.starts_with(|it: char| it.is_ascii_digit()));
+            if !is_data
+                && sheet.columns.names().len() > self.timeless_header.as_ref().map_or(1, |other| other.names().len())
+            {
                 self.timeless_header = Some(sheet.columns);
             }
         }

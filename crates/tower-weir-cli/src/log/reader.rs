@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::complaint;
 use super::lines::{Lines, MAX_LINE_BYTES, is_standard_input};
 use super::parser::{Parsed, Parser};
-use super::sheet::{Arrival, BadLine};
+use super::sheet::{Arrival, BadLine, Sheet};
 use super::summary::Summary;
 use crate::arguments::ReplayArguments;
 use crate::failure::{Failure, Outcome};
@@ -41,6 +41,7 @@ pub(crate) fn read(arguments: &ReplayArguments, fields: &[Field]) -> Outcome<(So
     let sheets = || parser.sheets.iter().filter(|sheet| sheet.records > 0);
     summary.formats = sheets().map(|sheet| sheet.format.name()).collect();
     summary.formats.dedup();
+    summary.is_coarse = parser.sheets.iter().map(Sheet::is_coarse).collect();
     summary.columns_read = (0..fields.len()).map(|id| sheets().find_map(|it| it.column_of(FieldId(id)))).collect();
     let largest = sheets().max_by_key(|sheet| sheet.records);
     summary.column_list = largest.map(|sheet| complaint::list(&sheet.columns)).unwrap_or_default();
@@ -127,7 +128,6 @@ impl Reader<'_> {
         for (count, value) in summary.with_value.iter_mut().zip(record.values()) {
             *count += u64::from(!value.is_empty());
         }
-        summary.coarse_times += u64::from(arrival.logged.is_coarse);
         summary.zoneless_times += u64::from(arrival.logged.lacks_zone);
         summary.moved_back += u64::from(arrival.is_moved_back);
         summary.busy_seconds += record.span(FieldId::DURATION).unwrap_or_default().as_secs_f64();
@@ -141,8 +141,11 @@ impl Reader<'_> {
         };
         self.summary.unreadable_lines += 1;
         if self.summary.unreadable.len() < MAX_SHOWN_LINES {
-            let text = if self.hides_lines { String::new() } else { excerpt(line) };
-            let cause = printable(&cause);
+            let (text, cause) = match cause.split_once('"').zip(cause.rsplit_once('"')) {
+                _ if !self.hides_lines => (excerpt(line), printable(&cause)),
+                Some(((before, _), (_, after))) => (String::new(), printable(&format!("{}{after}", before.trim_end()))),
+                None => (String::new(), printable(&cause)),
+            };
             self.summary.unreadable.push(UnreadableLine { file: self.file.clone(), line: number, cause, text });
         }
         Ok(())

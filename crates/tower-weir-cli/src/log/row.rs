@@ -24,6 +24,16 @@ impl Columns {
         &self.names
     }
 
+    /// Whether at least two of the names are in the line.
+    pub(super) fn are_named_in(&self, line: &[u8]) -> bool {
+        let line = String::from_utf8_lossy(line).to_lowercase();
+        self.names.iter().filter(|name| !name.is_empty() && line.contains(&name.to_lowercase())).nth(1).is_some()
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.places.get(name.as_bytes()).copied()
+    }
+
     /// The column of this name. It is added if it is new, and there is room.
     pub(super) fn place(&mut self, name: &[u8]) -> Option<usize> {
         const MAX_NAME_BYTES: usize = 200;

@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use http::HeaderValue;
-
 use super::binding::{self, Source};
+use super::cells::{cells, write_value};
 use super::format::Format;
 use super::row::{Columns, Row};
 use super::time::{BadTime, Logged, Times};
-use super::value;
 use crate::field::{Field, FieldId, Meaning, Need};
 use crate::record::{Moment, Record};
 use crate::words::excerpt;
+
+/// What Caddy writes for a credential.
+const REDACTED: &str = "REDACTED";
 
 pub(super) enum BadLine {
     Unreadable(Cow<'static, str>),
@@ -39,6 +40,7 @@ pub(super) struct Sheet {
     /// How many lines fit these columns and had a good time, or no column for one.
     pub(super) rows: u64,
     pub(super) records: u64,
+    coarse_records: u64,
     /// For each field.
     sources: Vec<Vec<Source>>,
     /// How many columns there were when `sources` were found.
@@ -55,6 +57,7 @@ impl Sheet {
             columns,
             rows: 0,
             records: 0,
+            coarse_records: 0,
             sources: Vec::new(),
             bound_columns: 0,
             time_is_start: false,
@@ -92,36 +95,74 @@ impl Sheet {
         }
     }
 
-    pub(super) fn read(&mut self, row: &Row, fields: &[Field], record: &mut Vec<u8>) -> Result<Arrival, BadLine> {
+    /// In a finer log, a few times happen to be whole seconds.
+    pub(super) fn is_coarse(&self) -> Option<bool> {
+        (self.records > 0).then_some(self.coarse_records as f64 > 0.9 * self.records as f64)
+    }
+
+    /// `place` is the sheet's own among the others. The record has it in place of the time.
+    pub(super) fn read(
+        &mut self,
+        place: usize,
+        row: &Row,
+        fields: &[Field],
+        record: &mut Vec<u8>,
+    ) -> Result<Arrival, BadLine> {
         if self.columns.names().len() != self.bound_columns {
             self.bind(fields);
         }
         let logged = self.time(row);
         self.rows += u64::from(logged.is_ok() || self.sources[FieldId::TIME.0].is_empty());
         let logged = logged?;
+        // Apache's `%D` counts microseconds, and its time is the request's start. nginx writes a fraction.
+        let duration = cells(&self.sources[FieldId::DURATION.0], row).filter(|_| self.format == Format::Access);
+        let is_apache = duration.is_some_and(|cells| cells.first().iter().all(u8::is_ascii_digit));
         record.clear();
-        let mut time_is_start = self.time_is_start;
         for (field, sources) in fields.iter().zip(&self.sources) {
-            let cells = cells(sources, row).filter(|_| field.meaning != Meaning::Time);
+            let mut cells = cells(sources, row);
+            if let Some(cells) = cells.as_mut().filter(|_| is_apache && field.meaning == Meaning::Duration) {
+                cells.unit = cells.unit.or(Some(Duration::from_micros(1)));
+            }
+            if field.need == Need::Always && cells.is_some_and(|cells| cells.first() == REDACTED.as_bytes()) {
+                let name = &field.name;
+                return Err(BadLine::Ambiguous(format!(
+                    "the server wrote {REDACTED} in place of {name}, so all callers would look like one; add --field \
+                     {name}=COLUMN with another column that tells them apart"
+                )));
+            }
             let write = |out: &mut Vec<u8>| match cells {
-                Some(mut cells) => {
-                    // Apache's `%D` counts microseconds, and its time is the request's start. nginx writes a fraction.
-                    let is_apache = field.meaning == Meaning::Duration
-                        && self.format == Format::Access
-                        && cells.first().iter().all(u8::is_ascii_digit);
-                    time_is_start |= is_apache;
-                    cells.unit = cells.unit.or(is_apache.then_some(Duration::from_micros(1)));
-                    write_value(field, cells, out)
+                _ if field.meaning == Meaning::Time => {
+                    out.extend((place as u32).to_le_bytes());
+                    Ok(())
                 }
-                None if field.meaning == Meaning::Address && field.need == Need::Always => Err("is missing".into()),
+                Some(cells) => write_value(field, cells, out),
                 None => Ok(()),
             };
-            Record::pack(record, write)
-                .map_err(|problem| BadLine::Unreadable(format!("its {} {problem}", field.name).into()))?;
+            let unreadable = |problem| BadLine::Unreadable(format!("its {} {problem}", field.name).into());
+            Record::pack(record, write).map_err(unreadable)?;
         }
+        self.check_is_request(Record(record), row, fields)?;
         self.records += 1;
-        let lead = Record(record).number(FieldId::DURATION).filter(|_| !time_is_start).unwrap_or(0);
+        self.coarse_records += u64::from(logged.is_coarse);
+        let lead = Record(record).number(FieldId::DURATION).filter(|_| !self.time_is_start && !is_apache).unwrap_or(0);
         Ok(Arrival { moment: Moment(logged.moment.0.saturating_sub_unsigned(lead)), logged, is_moved_back: lead > 0 })
+    }
+
+    fn check_is_request(&self, record: Record<'_>, row: &Row, fields: &[Field]) -> Result<(), &'static str> {
+        let present =
+            || fields.iter().zip(record.values()).filter(|(_, value)| !value.is_empty()).map(|(field, _)| field);
+        // A server writes its own messages to the same file, and some have a duration.
+        let has = |name: &str| self.columns.find(name).is_some_and(|column| row.get(column).is_some());
+        if self.format == Format::Json
+            && present().all(|it| matches!(it.meaning, Meaning::Time | Meaning::Duration))
+            && has("level")
+            && has("msg")
+        {
+            return Err("it is a message of the server's, and not a request");
+        }
+        // A server always knows its peer, so a layer has no rule for a request without one. Another key may stand in.
+        let lacks_address = fields[FieldId::ADDRESS.0].need == Need::Always && record.bytes(FieldId::ADDRESS).is_none();
+        if lacks_address && !present().any(|field| field.identifies) { Err("its ip is missing") } else { Ok(()) }
     }
 
     fn time(&mut self, row: &Row) -> Result<Logged, BadLine> {
@@ -129,7 +170,7 @@ impl Sheet {
         let cell: Cow<'_, [u8]> = match cells.columns {
             [_] => cells.first().into(),
             // A time of day follows its date. A column `time` that has the date too needs no other.
-            _ => match cells.each().last().filter(|last| last.iter().take(4).all(u8::is_ascii_digit)) {
+            _ => match cells.each().last().filter(|last| last.len() > 8 && last[..4].iter().all(u8::is_ascii_digit)) {
                 Some(whole) => whole.into(),
                 None => cells.each().collect::<Vec<_>>().join(&b' ').into(),
             },
@@ -141,78 +182,4 @@ impl Sheet {
             BadTime::Ambiguous(problem) => BadLine::Ambiguous(format!("the time \"{}\" {problem}", excerpt(&cell))),
         })
     }
-}
-
-/// A field's cells in one row.
-#[derive(Clone, Copy)]
-struct Cells<'a> {
-    row: &'a Row,
-    columns: &'a [usize],
-    unit: Option<Duration>,
-}
-
-/// Those of the first source that has any.
-fn cells<'a>(sources: &'a [Source], row: &'a Row) -> Option<Cells<'a>> {
-    let mut each = sources.iter().map(|source| Cells { row, columns: &source.columns, unit: source.unit });
-    each.find(|cells| cells.each().next().is_some())
-}
-
-impl<'a> Cells<'a> {
-    fn each(self) -> impl Iterator<Item = &'a [u8]> {
-        self.columns.iter().filter_map(|column| self.row.get(*column))
-    }
-
-    fn first(self) -> &'a [u8] {
-        self.each().next().unwrap_or_default()
-    }
-
-    fn text(self) -> Cow<'a, str> {
-        match self.columns {
-            // The strict check is several times quicker.
-            [_] => str::from_utf8(self.first()).map_or_else(|_| String::from_utf8_lossy(self.first()), Cow::from),
-            _ => self.each().map(String::from_utf8_lossy).collect::<Vec<_>>().join("+").into(),
-        }
-    }
-
-    fn sum(self, read: impl Fn(&str) -> Result<Option<u64>, &'static str>) -> Result<Option<u64>, &'static str> {
-        self.each().try_fold(None, |sum: Option<u64>, cell| {
-            Ok(read(String::from_utf8_lossy(cell).trim())?.map(|it| it.saturating_add(sum.unwrap_or(0))).or(sum))
-        })
-    }
-}
-
-fn write_value(field: &Field, cells: Cells<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-    let text = cells.text();
-    let text = text.trim();
-    let mut write = |text: &str| {
-        out.extend_from_slice(text.as_bytes());
-        Ok(None)
-    };
-    let number = match &field.meaning {
-        Meaning::Time => Ok(None),
-        Meaning::Duration | Meaning::Deadline => cells.sum(|text| {
-            Ok(value::span(text, cells.unit.unwrap_or(Duration::from_secs(1)))?.map(|span| span.as_nanos() as u64))
-        }),
-        Meaning::Status => value::status(text),
-        Meaning::Cost => cells.sum(|text| value::whole(text).map(Some)),
-        Meaning::Priority => value::rank(text).map(Some),
-        Meaning::Condition => Ok(value::is_true(text).then_some(1)),
-        Meaning::Address => value::address(text, out).map(|()| None),
-        Meaning::Route => write(value::route(text)),
-        Meaning::Key | Meaning::Plan => write(text),
-        Meaning::Bearer if !text.contains(' ') => write(&format!("Bearer {}", as_header(text))),
-        Meaning::Header(_) | Meaning::Bearer => write(&as_header(text)),
-    };
-    match number {
-        Ok(number) => out.extend(number.into_iter().flat_map(u64::to_le_bytes)),
-        // A column that merely has a usual name may hold something else, and the replay can do without it.
-        Err(_) if field.need == Need::Never && field.column.is_none() => {}
-        Err(problem) => return Err(format!("\"{}\" {problem}", excerpt(text.as_bytes()))),
-    }
-    Ok(())
-}
-
-/// A log can hold characters that a header cannot.
-fn as_header(text: &str) -> Cow<'_, str> {
-    if HeaderValue::from_bytes(text.as_bytes()).is_ok() { text.into() } else { text.escape_debug().to_string().into() }
 }

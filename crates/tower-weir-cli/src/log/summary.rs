@@ -11,7 +11,8 @@ pub(crate) struct Summary {
     pub(crate) span: Option<(Moment, Moment)>,
     /// For each field, how many requests have a value.
     pub(crate) with_value: Vec<u64>,
-    pub(crate) coarse_times: u64,
+    /// For each sheet that has requests, whether its times are whole seconds.
+    pub(crate) is_coarse: Vec<Option<bool>>,
     pub(crate) zoneless_times: u64,
     /// Requests that arrived one duration before their line's time.
     pub(crate) moved_back: u64,
@@ -28,13 +29,12 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// Whether most requests have a value for the field.
+    /// Whether any request has a value for the field.
     pub(crate) fn has(&self, field: FieldId) -> bool {
-        self.with_value[field.0] > self.requests / 2
+        self.with_value[field.0] > 0
     }
 
-    /// In a finer log, a few times happen to be whole seconds.
     pub(crate) fn has_whole_seconds(&self) -> bool {
-        self.coarse_times as f64 > 0.9 * self.requests as f64
+        self.is_coarse.contains(&Some(true))
     }
 }

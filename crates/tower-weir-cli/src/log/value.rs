@@ -27,9 +27,12 @@ pub(super) fn unit_named(word: &str) -> Option<Duration> {
 
 /// `unit` is that of a bare number. `None` is the -1 that a balancer writes when no target answered.
 pub(super) fn span(text: &str, unit: Duration) -> Read<Option<Duration>> {
-    // nginx lists the time of each upstream that it tried.
-    if let Some((first, _)) = text.split_once(", ") {
-        return span(first, unit);
+    // nginx lists the time of each upstream that it tried, with a dash for one that it did not reach.
+    if text.contains(", ") || text.contains(" : ") {
+        let mut parts = text.split([',', ':']).map(str::trim).filter(|part| *part != "-");
+        return parts.try_fold(None, |sum, part| {
+            Ok(span(part, unit)?.into_iter().chain(sum).reduce(|one, other| MAX_SPAN.min(one + other)))
+        });
     }
     if text.contains(',') && unit < Duration::from_secs(1) && without_grouping(text).is_some() {
         return Err("has a comma that could mark thousands or a fraction; save the number without grouping");

@@ -33,10 +33,10 @@ impl Coverage {
             AnyLayer::Custom(_) => Self::none("visitors in line ask again with a ticket, and a log cannot show that"),
             AnyLayer::Outbound(_) => Self::none("a log does not hold what the servers that you call had to say"),
             AnyLayer::ConcurrencyLimit(_) if !has_durations => Self::none(NO_DURATIONS),
-            AnyLayer::ConcurrencyLimit(limit) => Self::without([unless(
-                limit.is_adaptive(),
-                "the durations are those of the log, which do not change with the limit as real ones would",
-            )]),
+            AnyLayer::ConcurrencyLimit(limit) => Self::without([
+                unless(log.has_whole_seconds(), "the log has whole seconds, so which requests overlap is a guess"),
+                unless(limit.is_adaptive(), "the logged durations do not change with the limit, as real ones would"),
+            ]),
             AnyLayer::CircuitBreaker(_) if !has_durations && !has_statuses => {
                 Self::none("the log has no durations and no statuses")
             }
@@ -77,7 +77,7 @@ impl Coverage {
             outside => Self::without([
                 outside,
                 is_degrade
-                    .then(|| "a fallback or a last good reply would answer some that count as refused".to_owned()),
+                    .then(|| "those that a fallback or a last good reply would answer count as refused".to_owned()),
             ]),
         }
     }

@@ -40,9 +40,12 @@ pub(crate) fn run(arguments: &ReplayArguments) -> Outcome<Report> {
     let stack = choose_stack(&survey, arguments.stack.as_deref())?;
     let needs = Needs::of(&layers_of(&survey, stack), &arguments.fields);
     let (sorted, log) = log::read(arguments, &needs.fields)?;
-    let spreads = log.has_whole_seconds();
-    let [first, last] =
-        <[_; 2]>::from(log.span.unwrap_or_default()).map(|it| if spreads { nearest_second(it) } else { it });
+    let (first, last) = log.span.unwrap_or_default();
+    let [first, last] = match (log.has_whole_seconds(), log.is_coarse.contains(&Some(false))) {
+        (false, _) => [first, last],
+        (true, false) => [first, last].map(nearest_second),
+        (true, true) => [first.min(nearest_second(first)), last.max(nearest_second(last))],
+    };
     let timeline = Timeline::covering(first, last);
 
     // The layers draw lots on this thread, and a replay should repeat.
@@ -71,7 +74,7 @@ pub(crate) fn run(arguments: &ReplayArguments) -> Outcome<Report> {
         tally: RefCell::new(Tally::new(&layers, timeline)),
         demand: RefCell::new(Ok(Demand::new(&layers, &needs))),
     };
-    let arrivals = Arrivals::new(sorted, &needs.fields, spreads);
+    let arrivals = Arrivals::new(sorted, &needs.fields, &log)?;
     runtime.block_on(unconstrained(rehearsal.run(arrivals, &needs, first, log.requests)))?;
 
     let tally = rehearsal.tally.into_inner();

@@ -2,6 +2,7 @@
 
 use http::HeaderName;
 use http::header::{AUTHORIZATION, HOST};
+use tower_weir::key::KeySource;
 use tower_weir::{AnyLayer, Deadline, Enforcement, Key, key};
 use tower_weir_policy::survey::{KeyPart, SurveyedLayer};
 use tower_weir_policy::{Policy, PolicyBuilder};
@@ -28,6 +29,17 @@ const CLOSURES: [(&str, Meaning, Need); 9] = [
     ("trust_if", Meaning::Condition, Need::Never),
 ];
 
+pub(super) fn active_key(layer: &SurveyedLayer) -> Option<&KeySource> {
+    let is_rehearsed = !matches!(layer.layer(), AnyLayer::Custom(_) | AnyLayer::Outbound(_));
+    layer.key().filter(|_| is_rehearsed && layer.layer().enforcement() != Enforcement::Off)
+}
+
+/// The place of the first layer whose key is more than a route or a host.
+pub(super) fn first_to_name_callers(layers: &[&SurveyedLayer]) -> Option<usize> {
+    let names_caller = |part: &KeyPart| !matches!(part, KeyPart::Route | KeyPart::Host);
+    layers.iter().position(|layer| active_key(layer).is_some() && layer.key_parts().iter().any(names_caller))
+}
+
 pub(super) struct Needs {
     pub(super) fields: Vec<Field>,
     /// The names in `--field` that the stack has no use for.
@@ -42,20 +54,22 @@ impl Needs {
         needs.add("status", Meaning::Status, Need::Never);
         needs.add("ip", Meaning::Address, Need::Never);
         let has_leaky_queue = layers.iter().any(|layer| matches!(layer.layer(), AnyLayer::LeakyQueue(_)));
-        for layer in layers.iter().filter(|layer| layer.layer().enforcement() != Enforcement::Off) {
-            match layer.layer() {
-                AnyLayer::Custom(_) | AnyLayer::Outbound(_) => {}
-                AnyLayer::ConcurrencyLimit(_) | AnyLayer::Degrade(_) => needs.add_for(layer, Need::WithDurations),
-                AnyLayer::PriorityShed(_) if !has_leaky_queue => needs.add_for(layer, Need::WithDurations),
-                _ => needs.add_for(layer, Need::Always),
-            }
+        let of_callers = first_to_name_callers(layers).or(layers.iter().position(|it| active_key(it).is_some()));
+        for (place, layer) in layers.iter().enumerate().filter(|(_, it)| it.layer().enforcement() != Enforcement::Off) {
+            let need = match layer.layer() {
+                AnyLayer::Custom(_) | AnyLayer::Outbound(_) => continue,
+                AnyLayer::ConcurrencyLimit(_) | AnyLayer::Degrade(_) => Need::WithDurations,
+                AnyLayer::PriorityShed(_) if !has_leaky_queue => Need::WithDurations,
+                _ => Need::Always,
+            };
+            needs.add_for(layer, need, Some(place) == of_callers);
         }
         mappings.iter().for_each(|mapping| needs.map(mapping));
         needs
     }
 
     /// `at_most` is how much the layer itself is needed.
-    fn add_for(&mut self, layer: &SurveyedLayer, at_most: Need) {
+    fn add_for(&mut self, layer: &SurveyedLayer, at_most: Need, names_callers: bool) {
         let header = |name: &str| name.parse::<HeaderName>().map_or(Meaning::Key, Meaning::Header);
         for part in layer.key_parts() {
             let field = match part {
@@ -68,7 +82,7 @@ impl Needs {
                 KeyPart::Registered(name) => self.add(name, Meaning::Key, at_most),
                 _ => continue,
             };
-            field.identifies = true;
+            field.identifies |= names_callers;
         }
         let is_breaker = matches!(layer.layer(), AnyLayer::CircuitBreaker(_));
         for (setting, meaning, need) in CLOSURES.into_iter().filter(|_| !is_breaker) {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use http::Request;
-use tower_weir::{AnyLayer, Enforcement, Reason, key};
-use tower_weir_policy::survey::{Event, KeyPart, SurveyedLayer};
+use tower_weir::{AnyLayer, Reason, key};
+use tower_weir_policy::survey::{Event, SurveyedLayer};
 
 use super::coverage::Coverage;
+use super::needs::{active_key, first_to_name_callers};
 use super::roster::{Caller, Counts, MAX_CALLERS, Roster};
 use super::timeline::Timeline;
 use crate::record::{Moment, Record};
@@ -56,13 +57,8 @@ pub(super) struct Tally<'a> {
 impl<'a> Tally<'a> {
     /// A caller is what the first key that names one says, or else an address.
     pub(super) fn new(layers: &[&'a SurveyedLayer], timeline: Timeline) -> Self {
-        let key_of =
-            |layer: &SurveyedLayer| layer.key().filter(|_| layer.layer().enforcement() != Enforcement::Off).cloned();
-        let names_caller = |layer: &SurveyedLayer| {
-            key_of(layer).is_some()
-                && layer.key_parts().iter().any(|part| !matches!(part, KeyPart::Route | KeyPart::Host))
-        };
-        let first = layers.iter().position(|layer| names_caller(layer));
+        let key_of = |layer: &SurveyedLayer| active_key(layer).cloned();
+        let first = first_to_name_callers(layers);
         let mut rosters =
             vec![Roster::new(first.and_then(|it| key_of(layers[it])).unwrap_or_else(|| key::address().into()))];
         let tally = |(place, &surveyed): (usize, &&'a SurveyedLayer)| LayerTally {
@@ -111,7 +107,10 @@ impl<'a> Tally<'a> {
                 Some(Event::Refused(reason)) => {
                     (layer.refused, is_refused) = (layer.refused + 1, true);
                     layer.note(reason, step, *arrival);
-                    break;
+                    // A call that timed out has been through the inner layers.
+                    if reason != Reason::TimedOut {
+                        break;
+                    }
                 }
                 Some(Event::WouldRefuse(reason)) => {
                     (layer.would_refuse, would_be) = (layer.would_refuse + 1, true);

@@ -136,3 +136,33 @@ fn one_of_several_stacks_must_be_chosen() {
     assert_has(desk.replay(&["log", "--stack", "bye"]).error, &["\"bye\"", "api, buy"]);
     assert_eq!(counts(&desk.report(&["log", "--stack", "buy"])), [5, 2, 0]);
 }
+
+#[test]
+fn credential_that_the_server_has_redacted_is_an_error() {
+    let log = json!({ "ts": 1.5, "request": { "client_ip": "::1", "headers": { "Authorization": ["REDACTED"] } } })
+        .to_string();
+    assert_has(error(&keyed("\"bearer\""), &log, &[]), &["line 1", "REDACTED", "--field authorization="]);
+    assert_eq!(counts(&report(&keyed("\"bearer\""), &log, &["--field", "authorization=client_ip"])), [1, 0, 0]);
+}
+
+#[test]
+fn list_of_upstreams_is_one_column_whose_times_add_up() {
+    for list in ["0.5, 0.25", "urt=0.5 : 0.25", "0.5, -, 0.25"] {
+        let log = combined("192.0.2.1", 0).replace('\n', &format!(" {list} ada\n")).repeat(4);
+        let report = report(&keyed("\"user\""), log, &["--field", "duration=extra1", "--field", "user=extra2"]);
+        assert_has(report, &["750.000 ms", r#""key":"ada""#]);
+    }
+}
+
+#[test]
+fn durations_in_the_wrong_unit_are_not_dropped_in_silence() {
+    assert_has(error(BY_ADDRESS, table("ip,duration", [(0, "::1,5000000")]), &[]), &["duration=COLUMN:ms"]);
+    let traefik = json!({ "StartUTC": "2031-03-14T09:00:00.5Z", "ClientAddr": "192.0.2.1:80", "Duration": 5_000_000 });
+    assert_has(report(BY_ADDRESS, traefik.to_string(), &[]), &["average 5.000 ms"]);
+}
+
+#[test]
+fn request_with_another_key_needs_no_address() {
+    let log = table("x-api-key,ip", [(0, "abc,"), (1, ",")]);
+    assert_eq!(counts(&report(&keyed(r#"{ or = ["header:x-api-key", "ip"] }"#), log, &[])), [1, 0, 1]);
+}

@@ -92,6 +92,9 @@ fn json_lines_where_caddy_names_the_client_behind_a_proxy() {
         json!({ "level": "info", "ts": time.as_second() as f64 + 0.25, "msg": "handled request", "request": request, "duration": 0.01, "status": 200 }).to_string()
     }));
     assert_right(written("", |address, time| json!({ "@timestamp": time, "remote_addr": address }).to_string()));
+    assert_right(written("", |address, time| {
+        json!({ "level": "info", "ts": time, "msg": "hit", "client_ip": address }).to_string()
+    }));
 }
 
 #[test]
@@ -106,6 +109,7 @@ fn csv_with_any_separator_case_and_quoting() {
     }
     assert_right(written("Export,Date,14 March\n\ntime,ip\n", |address, time| format!("{time},{address}")));
     assert_right(written("note,ip,time\n", |address, time| format!("\"two\nlines, \"\"quoted\"\"\",{address},{time}")));
+    assert_right(written("date,time,ip\n", |address, time| format!("{},{address}", time.strftime("%F,%H%M%S"))));
     assert_right(written("date;time;ip\n", |address, time| format!("{};{address}", time.strftime("%d.%m.%Y;%T"))));
 }
 
@@ -147,6 +151,10 @@ fn files_as_they_are_saved_and_joined() {
     assert_right(utf16(format!("\u{feff}{}", clean())));
     assert_right(clean().split_inclusive('\n').flat_map(gzipped).collect::<Vec<_>>());
     assert_right(written("", |address, time| format!("time,ip\n{time},{address}")));
+    assert_right(written("", |address, time| match time.as_second() % 2 {
+        0 => format!("time,ip\n{time},{address}"),
+        _ => format!("IP;Time\n{address};{time}"),
+    }));
 }
 
 #[test]

@@ -139,3 +139,31 @@ fn layers_that_need_durations_say_that_they_were_not_rehearsed() {
         &["could not rehearse api.degrade, api.priority_shed, api.concurrency_limit", "would retry"],
     );
 }
+
+#[test]
+fn spreading_depends_neither_on_further_layers_nor_on_a_finer_log_beside_it() {
+    let limit = |key: &str, count: u32| {
+        format!(
+            "[[stacks.api.rate_limit]]\nkey = {key:?}\nquotas = {{ algorithm = \"smooth\", count = {count}, per = \"1s\", burst = 0 }}\n"
+        )
+    };
+    let coarse: String =
+        (0..200).map(|it| combined("192.0.2.1", it / 2).replace("phones", &format!("{}", it % 7))).collect();
+    let fine = |millis: u64| format!("{}\n", json!({ "ts": after(millis), "ip": "192.0.2.2", "path": "/fine" }));
+    let log = coarse + &[10_400, 10_800, 11_150, 11_200].map(fine).concat();
+    let report = report(&(limit("ip", 3) + &limit("route", 1_000_000)), log, &[]);
+    assert_eq!(report["layers"][0]["most_refused"], json!([{ "key": "192.0.2.2", "refused": 1, "requests": 4 }]));
+    assert_eq!(report["layers"][0]["first_refusal"], after(11_200).to_string());
+}
+
+#[test]
+fn degrade_gives_up_on_slow_calls_which_frees_their_slots() {
+    for answer in ["fallback = \"empty\"", "last_good = \"1m\""] {
+        let stack = format!("degrade = {{ time_budget = \"1s\", {answer} }}\nconcurrency_limit.limit = 1");
+        let log = table("duration,status", [(0, "5,200"), (2000, "5,200"), (4000, "0.1,500")])
+            .replace("time,", "start_time,");
+        let report = report(&stack, log, &[]);
+        assert_eq!((counts(&report), &report["layers"][0]["reasons"]), ([3, 2, 0], &json!({ "timed_out": 2 })));
+        assert_eq!([&report["layers"][1]["requests"], &report["layers"][1]["refused"]], [3, 0]);
+    }
+}

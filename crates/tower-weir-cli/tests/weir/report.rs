@@ -38,8 +38,10 @@ fn bearer_token_is_never_shown() {
         "authorization",
         [(0, "Bearer s3cret"), (1, "s3cret"), (2, "bearer  s3cret"), (3, "s3cret"), (4, "s3cret,x")],
     );
-    let report = Desk::new(&BY_ADDRESS.replace("\"ip\"", "\"bearer\"")).with("log", log).report(&["log"]);
-    assert_eq!([&report["refused"], &report["unreadable_lines"]], [1, 1]);
+    let desk = Desk::new(&BY_ADDRESS.replace("\"ip\"", "\"bearer\"")).with("log", log + "s3cret,5.0\n");
+    let (report, desk) = (desk.report(&["log"]), desk.with("bare", "1800000000,Bearer s3cret\n"));
+    assert!(!desk.replay(&["bare"]).error.contains("s3cret"));
+    assert_eq!([&report["refused"], &report["unreadable_lines"]], [1, 2]);
     assert!(!report.to_string().contains("s3cret"), "{report}");
 }
 
@@ -47,7 +49,7 @@ fn bearer_token_is_never_shown() {
 fn page_never_overwrites_an_input_and_its_failure_loses_no_report() {
     let log = table("ip", [(0, "::1")]);
     let desk = Desk::new(BY_ADDRESS).with("log", &log);
-    assert_has(desk.replay(&["log", "--html", "./log"]).error, &["overwrite"]);
+    assert_has(desk.replay(&["--html", "log", "-"]).error, &["overwrite"]);
     assert_eq!(fs::read_to_string(desk.0.path().join("log")).unwrap(), log);
 
     let run = desk.replay(&["log", "--html", "absent/page.html"]);

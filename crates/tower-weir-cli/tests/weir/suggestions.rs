@@ -85,3 +85,20 @@ fn says_when_no_count_would_do() {
     );
     assert_eq!(report["layers"][0]["suggestions"][0]["quotas"], json!(null));
 }
+
+#[test]
+fn suggestion_leaves_room_for_estimates_until_they_are_settled() {
+    for (seed, settling) in (0..).zip(["final_cost = \"metered\"", "metered = true"]) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut row = || format!("ada,{},{},{:.3}", random.u32(50..100), random.u32(1..70), 3.0 * random.f64());
+        let log = table("user,guess,metered,duration", (0..300).map(|request| (400 * request, row())));
+        for algorithm in ["exact", "token_bucket", "fixed_window"] {
+            let replay = |count: u64| {
+                let quota = format!("{{ algorithm = {algorithm:?}, count = {count}, per = \"10s\" }}");
+                report(&format!("{}\ncost = \"guess\"\n{settling}", stack(&quota)), &log, &[])
+            };
+            let count = replay(10)["layers"][0]["suggestions"][0]["quotas"][0]["count"].as_u64().unwrap();
+            assert!(replay(count)["refused"] == 0 && replay(count - 1)["refused"] != 0, "{algorithm}: {count}");
+        }
+    }
+}

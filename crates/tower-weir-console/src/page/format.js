@@ -55,7 +55,9 @@ function roughly(seconds) {
   return `${WHOLE.format(Math.max(1, seconds / size))} ${unit}`;
 }
 
-const quotaInWords = (quota) => `${exactly(quota.count)} in ${period(quota.period_seconds)}`;
+function quotaInWords({ count, period_seconds: seconds, burst }) {
+  return `${exactly(count)} in ${period(seconds)}${burst === null ? "" : ` with a burst of ${exactly(burst)}`}`;
+}
 
 const OVERRIDE_SOURCES = { local: "set on this process", shared: "set for the fleet", builder: "set in the settings" };
 

@@ -35,8 +35,9 @@ function refusedKeysView(layer, api) {
       const gone = (old) => ({ ...old, weight: 0, detail: "no longer among the most refused" });
       const kept = placed.map((old) => fresh.find(({ id }) => id === old.id) ?? gone(old));
       const newcomers = fresh.filter((key) => !placed.some(({ id }) => id === key.id));
-      const heading = latest.enforcement === "shadow" ? "Keys that it would refuse" : "Keys that it refuses";
-      ranking.update(heading, [...kept, ...newcomers]);
+      const keys = [...kept, ...newcomers];
+      const verbs = new Set(keys.map((key) => (key.inShadow ? "would refuse" : "refused")));
+      ranking.update(`Keys that it ${[...verbs].sort().join(" or ")}`, keys);
     },
   };
 }

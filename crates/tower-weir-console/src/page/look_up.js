@@ -37,7 +37,10 @@ function lookUpView(api) {
     question.nextAt = Infinity;
     const lines = await api.lookUp(question.which).then(foundInWords, (problem) => [problem.message]);
     question.nextAt = performance.now() + LOOK_AGAIN_MS;
-    if (question === asked) setText(found, lines.join("\n"));
+    if (question !== asked) return;
+    // A reset that found nothing is out of date once the key has spent something.
+    if (message.node.textContent.startsWith("No such key") && !lines[0].startsWith("No such key")) message.clear();
+    setText(found, lines.join("\n"));
   }
 
   function forget() {

@@ -1,12 +1,14 @@
 //! The table `degrade`.
 
-use tower_weir::DegradeLayer;
-use tower_weir::degrade::DegradeBuilder as B;
+use http::Response;
+use tower_weir::degrade::{Cause, DegradeBuilder as B};
+use tower_weir::{DegradeLayer, Reason};
 
 use super::common::{PRIORITIES, Site};
 use crate::document::Described;
 use crate::error::Problem;
 use crate::registry::registered;
+use crate::rehearsal::Event;
 use crate::syntax::{choice, duration, header, whole};
 
 pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
@@ -42,5 +44,23 @@ pub(super) fn make(site: &Site<'_>) -> Result<Described, Problem> {
             B::fallback_reads,
             "shows fallbacks only the headers [{}]",
         );
+    let has_answer = ["fallback", "grpc_fallback", "last_good"].into_iter().any(|key| site.field(key).value.is_some());
+    let settings = match site.registry.rehearsal.as_ref().filter(|_| has_answer) {
+        Some(rehearsal) => settings.adjust(|builder| answering(builder, rehearsal.listener_of(site.entry.position))),
+        None => settings,
+    };
     site.make(settings, "lets the feature step aside")
+}
+
+/// The layer gives up on a slow call only if it has an answer. A rehearsal has no real one, and counts these as refusals.
+fn answering(builder: B, tell: impl Fn(Event) + Send + Sync + 'static) -> B {
+    builder.fallback(move |_, cause| {
+        let reason = match cause {
+            Cause::Slow => Reason::TimedOut,
+            Cause::Pressure | Cause::SwitchedOff => Reason::SwitchedOff,
+            _ => return None,
+        };
+        tell(Event::Refused(reason));
+        Some(Response::default())
+    })
 }

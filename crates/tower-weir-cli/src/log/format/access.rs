@@ -57,7 +57,7 @@ impl Splitter {
             self.named[which].into_iter().for_each(|column| row.set(column, Clone::clone(&cell)));
         };
         let (mut headers, mut extras) = (0, 0);
-        while let Some(token) = tokens.next_with_label()?.filter(|_| extras < MAX_EXTRAS) {
+        while let Some(token) = tokens.next_extra()?.filter(|_| extras < MAX_EXTRAS) {
             if token.is_quoted && token.label.is_none() && extras == 0 && headers < 2 {
                 set_named(headers, token.value, columns, row);
                 headers += 1;

@@ -11,19 +11,13 @@ pub(in crate::log) fn split(line: &[u8], columns: &mut Columns, row: &mut Row) -
     let line = line.strip_suffix(b",").unwrap_or(line);
     let object: Map<String, Value> = serde_json::from_str(&String::from_utf8_lossy(line))
         .map_err(|error| if error.is_eof() { "its JSON is cut short" } else { "it is not a JSON object" })?;
-    if is_other_message_of_caddy(&object) {
+    // Caddy writes these to the same file, and the request has its own line as well.
+    if object.get("logger").and_then(Value::as_str).is_some_and(|logger| logger.starts_with("http.log.error")) {
         return Err("it is a message of the server's, and not a request");
     }
     row.start(&[]);
     add(&object, &mut Vec::new(), columns, row);
     Ok(())
-}
-
-/// Caddy writes these to the same file. An error's request has its own line as well.
-fn is_other_message_of_caddy(object: &Map<String, Value>) -> bool {
-    let has = |key| object.contains_key(key);
-    let is_error = object.get("logger").and_then(Value::as_str).is_some_and(|it| it.starts_with("http.log.error"));
-    is_error || (has("level") && has("ts") && has("msg") && !has("request") && !has("status") && !has("ip"))
 }
 
 /// serde_json has bounded the depth.

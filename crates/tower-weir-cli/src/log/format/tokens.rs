@@ -23,8 +23,16 @@ impl Tokens<'_> {
         self.read(false)
     }
 
-    pub(super) fn next_with_label(&mut self) -> Result<Option<Token>, &'static str> {
-        self.read(true)
+    /// After a retry, nginx lists a value for each upstream, as in `0.5, 0.2` or `0.5 : 0.2`. That is one token.
+    pub(super) fn next_extra(&mut self) -> Result<Option<Token>, &'static str> {
+        let Some(mut token) = self.read(true)? else { return Ok(None) };
+        while !token.is_quoted
+            && (matches!(self.line[token.value.clone()], [.., b',' | b':']) || self.line[self.at..].starts_with(b" : "))
+        {
+            let Some(more) = self.read(false)? else { break };
+            token.value.end = more.value.end;
+        }
+        Ok(Some(token))
     }
 
     #[inline(always)]

@@ -9,8 +9,8 @@ use tower_weir::Quota;
 use crate::failure::Outcome;
 use crate::sorter::no_scratch_space;
 
-/// A time in nanoseconds, and a cost.
-type Entry = [u8; 16];
+/// A request's start in nanoseconds and its estimate, then its end and its cost.
+type Entry = [u8; 32];
 
 /// Older entries go to a temporary file.
 const MAX_BYTES_IN_MEMORY: usize = 1 << 16;
@@ -22,8 +22,9 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn entry(elapsed: Duration, cost: u64) -> Entry {
-        (u128::from(elapsed.as_nanos() as u64) << 64 | u128::from(cost)).to_le_bytes()
+    pub(super) fn entry([(start, estimate), (end, cost)]: [(Duration, u64); 2]) -> Entry {
+        let words = [start.as_nanos() as u64, estimate, end.as_nanos() as u64, cost].map(u64::to_le_bytes);
+        words.as_flattened().try_into().unwrap_or_default()
     }
 
     pub(super) fn push(&mut self, entry: &[u8]) -> Outcome {
@@ -45,8 +46,8 @@ impl History {
 
     pub(super) fn is_admitted_by(&self, quota: Quota, start: SystemTime) -> Outcome<bool> {
         let request = |entry: Entry| {
-            let entry = u128::from_le_bytes(entry);
-            (Duration::from_nanos((entry >> 64) as u64), entry as u64)
+            let word = |place: usize| u64::from_le_bytes(entry.as_chunks().0[place]);
+            [0, 2].map(|place| (Duration::from_nanos(word(place)), word(place + 1)))
         };
         let newer = self.newer.as_chunks().0.iter().copied();
         let Some((file, count)) = &self.older else { return Ok(quota.admits_all(start, newer.map(request))) };

@@ -38,6 +38,9 @@ struct Plan {
 struct Limit {
     is_keyed: bool,
     plan: Option<FieldId>,
+    estimate: Option<FieldId>,
+    /// For a request that has none.
+    usual_estimate: u64,
     /// The first that a request has is what it costs in the end.
     costs: Vec<FieldId>,
     /// Its places among all the plans. The first is the default.
@@ -72,7 +75,9 @@ impl Demand {
             Some(Limit {
                 is_keyed: layer.key().is_some(),
                 plan: needs.of_setting(layer, "plan_fn", &Meaning::Plan),
-                costs: [metered, last, estimate].into_iter().flatten().collect(),
+                estimate,
+                usual_estimate: (estimate.is_some() || layer.setting(METERED).is_none()).into(),
+                costs: [metered, last].into_iter().flatten().collect(),
                 plans: first..plans.len(),
             })
         };
@@ -88,10 +93,12 @@ impl Demand {
         };
         let name = limit.plan.and_then(|field| record.text(field));
         let plan = name.and_then(|name| limit.plans.clone().find(|plan| self.plans[*plan].name == name));
-        let cost = limit.costs.iter().find_map(|field| record.number(*field)).unwrap_or(1);
+        let estimate = limit.estimate.and_then(|field| record.number(field)).unwrap_or(limit.usual_estimate);
+        let cost = limit.costs.iter().find_map(|field| record.number(*field)).unwrap_or(estimate);
+        let end = elapsed + record.span(FieldId::DURATION).unwrap_or_default();
         self.count += 1;
         let key = (plan.unwrap_or(limit.plans.start) as i64) << 32 | i64::from(caller);
-        self.requests.push(key, &History::entry(elapsed, cost))
+        self.requests.push(key, &History::entry([(elapsed, estimate), (end, cost)]))
     }
 
     /// Each suggestion with its layer. `start` is the date of the replay's start.
