@@ -38,7 +38,7 @@ pub enum StockError {
     /// A restock added nothing, and repeating it will not help. Its id was used with another quantity, the sale is at
     /// one of its limits or does not exist, or this kind of stock cannot grow.
     RestockRefused {
-        /// Which of these it is, and the mend.
+        /// Which of these it is, and what to do about it.
         cause: String,
     },
 }

@@ -76,9 +76,9 @@ impl Sale {
     async fn ticket_of(&self, buyer: &str) -> Result<Option<Ticket>, StockError> {
         let winners = || self.winners.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(ticket) = winners().get(buyer) {
-            return Ok(Some(ticket.clone()));
+            return Ok(Some(*ticket));
         }
-        Ok(self.stock.ticket(buyer).await?.inspect(|ticket| _ = winners().insert(buyer.to_owned(), ticket.clone())))
+        Ok(self.stock.ticket(buyer).await?.inspect(|ticket| _ = winners().insert(buyer.to_owned(), *ticket)))
     }
 
     /// Every instance does this again and again. So the next check mends a call that failed, a room that was closed
