@@ -63,7 +63,7 @@ pub(crate) struct Brake {
 impl Brake {
     pub(crate) fn observe(&mut self, level: f64, now: Moment) {
         let weight = 1.0 - (-(now - self.updated).as_secs_f64() / SMOOTHING_SECONDS).exp();
-        (self.level, self.updated) = (self.level + weight * (level - self.level), now);
+        (self.level, self.updated) = (self.level + weight * (level - self.level), now.max(self.updated));
     }
 
     /// The part of the set rate that the pressure leaves.

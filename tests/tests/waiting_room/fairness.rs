@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use tokio::runtime::Builder;
 use tokio::time::sleep;
 use tower_weir::{Enforcement, Priority};
 use weir_tests::room::{Visitor, arrive, room};
@@ -57,6 +58,26 @@ async fn line_keeps_its_rate_and_order_whoever_leaves() {
         let turns = entered.iter().filter_map(|(who, _)| stayers.binary_search(who).ok());
         let lead = turns.enumerate().map(|(entry, turn)| turn.saturating_sub(entry)).max().unwrap();
         assert!(lead <= slack, "{case}: someone overtook {lead}");
+    }
+}
+
+/// Threads, like instances, can bring the line their readings of the time out of order.
+#[test]
+fn clocks_that_differ_do_not_raise_the_rate() {
+    for seed in 0..3 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (rate, instances, lead) = (random.u64(20..60), random.usize(2..5), random.u32(30..60) * MILLISECOND);
+        // A room starts from the real time, so one that is built later stays ahead while tokio's time is paused.
+        let later_room = || {
+            std::thread::sleep(lead);
+            room(rate)
+        };
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let entered = runtime.block_on(async {
+            let members = vec![(Duration::ZERO, Habit::Patient); 25 * rate as usize];
+            crowd::run(&fleet(instances, later_room), &members, 20 * SECOND, &mut random).await.len() as u64
+        });
+        assert!((18 * rate..=22 * rate).contains(&entered), "{entered} in 20 s at {rate}, on {instances}");
     }
 }
 

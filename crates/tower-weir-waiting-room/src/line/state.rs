@@ -77,6 +77,8 @@ impl Line {
     /// The bucket holds a second's admissions, and up to one more second's for visitors who have yet to poll for them.
     fn refill(&mut self, report: &Report, now: Moment) {
         let burst = report.rate.max(1.0);
+        // Readings can arrive out of order, and no time may count twice.
+        let now = self.updated.map_or(now, |updated| updated.max(now));
         let Some(updated) = self.updated.replace(now) else { return self.tokens = burst };
         let seconds = (now - updated).as_secs_f64();
         self.unreported *= (-seconds / UNREPORTED_DECAY_SECONDS).exp();
