@@ -71,13 +71,20 @@ async fn page_shows_the_fleets_slots_and_overrides_and_a_store_that_fails() {
 #[tokio::test]
 async fn page_shows_a_clients_throttle_and_a_rooms_line() {
     let (port, client) = (Port::reserve(), OutboundLayer::builder().name("stock").build().unwrap());
-    let room = room(2).name("door").opens_at(std::time::SystemTime::now() + 3600 * SECOND).build().unwrap();
+    let room = room(1).name("door").rate(1, 3600 * SECOND).build().unwrap();
     let server = Server::start(&port, console().layer("buy", &room).layer("calls", &client));
     let page = &mut Operator::at(&port).await;
 
-    let _waiting = arrive(std::slice::from_ref(&room), 250).await;
+    // One enters. The next keeps polling, so the line stays whole however slow the browser is.
+    let ((mut first_in_line, _), polled) = (arrive(std::slice::from_ref(&room), 251).await.remove(1), room.clone());
+    server.spawn(async move {
+        while !first_in_line.ask(&polled).await.is_in() {
+            tokio::time::sleep(SECOND).await;
+        }
+    });
     let door = "buy.custom.door";
     page.sees(&part(door, "[data-figure=waiting]"), &["In line", "250"]).await;
+    room.set_rate(2, SECOND).unwrap();
     page.sees(&part(door, "[data-figure=rate]"), &["Let in each second", "2"]).await;
 
     page.sees(&part("calls.outbound.stock", ".notes"), &["Holding nothing back"]).await;
